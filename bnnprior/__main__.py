@@ -1,0 +1,3 @@
+from bnnprior.cli import main
+
+main()

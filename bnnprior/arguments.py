@@ -1,0 +1,61 @@
+"""The keywords that many functions share, and their checks."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+Side = Literal["both", "left", "right"]
+Index = int | Sequence[int] | None
+
+_MOST_LISTED = 30
+
+
+def check_choice(kind: str, value: object, choices: Iterable[str]) -> None:
+    """Raise unless `value` is one of `choices`, suggesting the nearest."""
+    names = list(choices)
+    if isinstance(value, str) and value in names:
+        return
+    by_lower_case = {name.lower(): name for name in names}
+    nearest = get_close_matches(str(value).lower(), by_lower_case, n=1)
+    hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
+    raise ValueError(f"Unknown {kind} {value!r}.{hint} Choose from: {listed}.")
+
+
+def check_side(side: object) -> None:
+    check_choice("side", side, get_args(Side))
+
+
+def site_names(sites: str | Iterable[str] | None) -> list[str] | None:
+    """One name or several as a list; None, which means all, stays None."""
+    if sites is None:
+        return None
+    names = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites))
+    if not names:
+        raise ValueError("sites is empty. Name at least one site, or pass None for all of them.")
+    return names
+
+
+def whole_number(name: str, value: Any, *, least: int = 1) -> int:
+    """`value` as an int. A whole float passes, because people write `draws=1e6`."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def element_of(site: str, shape: Sequence[int], index: Index) -> tuple[int, ...]:
+    """The position that `index` names in a site.
+
+    Sites differ in rank, so a short index is padded with zeros and a long one is cut.
+    """
+    given: list[Any] = [] if index is None else [*index] if isinstance(index, Iterable) else [index]
+    position = (given + [0] * len(shape))[: len(shape)]
+    pairs = list(zip(position, shape, strict=True))
+    if not all(isinstance(i, Integral) and -size <= int(i) < size for i, size in pairs):
+        raise ValueError(
+            f"Site {site!r} has shape {tuple(shape)}, so it has no element {tuple(position)}. "
+            "An index is a whole number or a tuple of them, counted from 0."
+        )
+    return tuple(int(i) % size for i, size in pairs)

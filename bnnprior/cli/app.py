@@ -1,0 +1,173 @@
+"""The commands and their options."""
+
+import io
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+app = typer.Typer(
+    help="See what a Bayesian neural network's prior does to the tails of its hidden units.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+Rows = Annotated[str | None, _option("LIST", "Rows of the file, counted from 0: 3 or 0,5,10:20.")]
+Columns = Annotated[
+    str | None, _option("LIST", "Columns of the file, by name or from 0: age,bmi or 0:64.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header",
+        help="Whether a text file's first row names its columns. Detected by default.",
+        show_default=False,
+    ),
+]
+Decimal = Annotated[
+    str | None, _option("MARK", "A text file's decimal mark, '.' or ','. Detected by default.")
+]
+Sites = Annotated[str | None, _option("LIST", "Only these sites: layer1,layer3.")]
+Index = Annotated[
+    str | None,
+    _option("LIST", "The element of each site to describe: 3, or 3,1 for unit 1 at input 3."),
+]
+Side = Annotated[str, _option("NAME", "The tail: both (magnitudes), left or right.")]
+Method = Annotated[
+    str,
+    _option(
+        "NAME", "The estimator: generalized_gamma, girard, least_squares, bias_reduced, moments."
+    ),
+]
+Out = Annotated[Path | None, _option("DIR", "Write the figures, the table and new draws here.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the table as JSON, and nothing else.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"bnnprior {version('bnnprior')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def check(
+    widths: Annotated[
+        str | None, _option("LIST", "Every layer's width, the output included.  [default: 4,4,4,4]")
+    ] = None,
+    prior: Annotated[
+        str | None,
+        _option(
+            "LIST",
+            "The weight prior, or one per layer: normal, laplace, logistic, uniform, cauchy, "
+            "gennorm:BETA, dweibull:BETA, dgamma:SHAPE or student-t:DF. One more number is the "
+            "scale: normal:0.1, gennorm:0.8:2.  [default: normal]",
+        ),
+    ] = None,
+    activation: Annotated[
+        str | None, _option("NAME", "A function in jax.nn, or linear.  [default: relu]")
+    ] = None,
+    bias: Annotated[
+        str | None, _option("LIST", "The bias prior, written as --prior is.  [default: none]")
+    ] = None,
+    scaling: Annotated[
+        str | None,
+        _option("NAME", "Rescale the prior to variance 2/fan_in (he) or 1/fan_in (lecun)."),
+    ] = None,
+    post: Annotated[bool, typer.Option("--post", help="Also report the activations.")] = False,
+    model: Annotated[
+        str | None, _option("FILE:NAME", "Your own NumPyro model, instead of the options above.")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        _option(
+            "FILE", "Inputs, one per row: .csv, .tsv or .npy.  [default: 10,000 normal values]"
+        ),
+    ] = None,
+    rows: Rows = None,
+    columns: Columns = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    draws: Annotated[
+        float | None, _option("N", "How many draws.  [default: 1e6, or fewer for a slow model]")
+    ] = None,
+    seed: Annotated[int, _option("N", "The seed of the draws.")] = 0,
+    sites: Sites = None,
+    index: Index = None,
+    side: Side = "both",
+    method: Method = "generalized_gamma",
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Compare the tails of a network's units with the theory.
+
+    With no options, run the experiment of Vladimirova, Arbel and Girard: four ReLU layers of four
+    units, Gaussian weights, one input of 10,000 values, a million draws.
+    """
+    from bnnprior.cli import commands, data_files, networks, output
+
+    with output.reporting(out, as_json=json) as deliver:
+        network = networks.NetworkOptions(widths, prior, activation, bias, scaling, post)
+        selection = data_files.Selection(rows, columns, header, decimal)
+        options = {"draws": draws, "seed": seed, "side": side, "method": method}
+        deliver(commands.check(model, network, data, selection, sites, index, **options))
+
+
+@app.command()
+def estimate(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="ArviZ's .nc; .npy shaped (draw,), (chain, draw) or (chain, draw, unit); "
+            "or .csv or .tsv with a row per draw and a column per variable.",
+        ),
+    ],
+    group: Annotated[
+        str | None, _option("NAME", "The group of a .nc file.  [default: prior, else posterior]")
+    ] = None,
+    sites: Sites = None,
+    index: Index = None,
+    rows: Rows = None,
+    columns: Columns = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    side: Side = "both",
+    method: Method = "generalized_gamma",
+    exceedances: Annotated[
+        int | None, _option("N", "Fit the N largest values.  [default: chosen from the draws]")
+    ] = None,
+    out: Out = None,
+    json: Json = False,
+) -> None:
+    """Estimate the tail parameter of draws in a file, whoever made them."""
+    from bnnprior.cli import commands, data_files, output
+
+    with output.reporting(out, as_json=json) as deliver:
+        selection = data_files.Selection(rows, columns, header, decimal)
+        options = {"side": side, "method": method, "exceedances": exceedances}
+        deliver(commands.estimate(file, selection, group, sites, index, **options))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console without Greek still gets the table
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="bnnprior")

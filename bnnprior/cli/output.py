@@ -1,0 +1,54 @@
+"""What a command prints and writes, and its exit status."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from bnnprior.files import writable_folder
+from bnnprior.report.report import Report
+
+BAD_INPUT = 2
+
+
+@contextmanager
+def reporting(out: Path | None, *, as_json: bool) -> Iterator[Callable[[Report], None]]:
+    """Yield a function that prints and saves a report. Bad input ends in one line, on stderr."""
+    stdout = sys.stdout
+
+    def deliver(report: Report) -> None:
+        print(_as_json(report) if as_json else report, file=stdout, flush=True)
+        if out is not None:
+            report.save(out)
+            typer.echo(f"\nSaved the results in {out}", err=True)
+
+    try:
+        if out is not None:
+            writable_folder(out)
+        with redirect_stdout(sys.stderr):  # a model's own prints must not spoil the JSON
+            yield deliver
+    except BrokenPipeError:
+        raise
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        typer.echo(f"Error: {message}", err=True)
+        raise typer.Exit(BAD_INPUT) from error
+
+
+def _as_json(report: Report) -> str:
+    rows = report.table.reset_index().to_dict("records")
+    sites = [{column: _strict(value) for column, value in row.items()} for row in rows]
+    return json.dumps({"sites": sites}, allow_nan=False, indent=2)
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

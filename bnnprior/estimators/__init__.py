@@ -1,0 +1,1 @@
+"""The tail parameter, estimated from draws."""

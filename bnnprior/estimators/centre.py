@@ -1,0 +1,39 @@
+"""Where to measure a tail from. A shift changes no β, but it changes every estimate of one."""
+
+import numpy as np
+
+from bnnprior.estimators.sample import design_effect, split_into_blocks
+
+_LEVELS = np.array([1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5])
+_STANDARD_ERRORS = 5
+# A small sample of one sign passes for symmetric too easily, and is more often one-sided.
+_SMALL_SAMPLE, _STANDARD_ERRORS_IF_ONE_SIGN = 20_000, 3
+
+
+def symmetric_centre(values: np.ndarray) -> float | None:
+    """The centre of `(draw, unit)` values whose quantiles are symmetric, or None if they are not.
+
+    A centre that cannot be told from 0 is returned as 0.
+    """
+    ordered = np.sort(values, axis=None)
+    blocks = split_into_blocks(values)
+    hits = np.array([np.count_nonzero(block > ordered[ordered.size // 2]) for block in blocks])
+    count = ordered.size / design_effect(hits, np.array([block.size for block in blocks]))
+
+    def quantile(level: np.ndarray) -> np.ndarray:
+        return ordered[np.rint(level * (ordered.size - 1)).astype(int)]
+
+    levels = _LEVELS[np.minimum(10 / count, 0.3) <= _LEVELS]
+    both = np.array([levels, 1 - levels])
+    reach = np.minimum(2 * np.sqrt(levels * (1 - levels) / count), levels)
+    errors = (quantile(both + reach) - quantile(both - reach)) / 4
+    # The two quantiles of a level have correlation p / (1 - p).
+    error = np.hypot(*errors) * np.sqrt(1 / (1 - levels)) / 2
+    error += 1e-12 * np.abs(quantile(both)).max(0) + np.finfo(float).tiny
+    middles = quantile(both).mean(0)
+    centre = np.average(middles, weights=(error.min() / error) ** 2)
+    doubtful = count < _SMALL_SAMPLE and not ordered[0] < 0 < ordered[-1]
+    allowed = _STANDARD_ERRORS_IF_ONE_SIGN if doubtful else _STANDARD_ERRORS
+    if np.any(np.abs(middles - centre) > allowed * error):
+        return None
+    return float(centre) if abs(centre) > _STANDARD_ERRORS * error.min() else 0.0

@@ -1,0 +1,38 @@
+"""What the draws show with no model at all: survival, density and the visible slope."""
+
+import numpy as np
+import pandas as pd
+
+from bnnprior.estimators.sample import TailSample
+
+MIN_VISIBLE_EXCEEDANCES = 10
+_DENSITY_BINS, _DENSITY_RANGE = 121, (-6, 6)  # in standard deviations; 0 is the middle of a bin
+
+
+def visible_slope(sample: TailSample, probability: float) -> float:
+    """The slope of log(−log P) against log t around P = `probability`, or NaN if out of reach."""
+    probabilities = sample.probabilities
+    near = (probability**1.25 <= probabilities) & (probabilities <= probability**0.8)
+    if probability * sample.size < MIN_VISIBLE_EXCEEDANCES or near.sum() < 3:
+        return np.nan
+    if probabilities[-1] < probability:
+        return np.nan
+    # Bins are evenly spaced in log rank, so equal weights centre the window on `probability`.
+    theta = np.polyfit(np.log(-np.log(probabilities[near])), sample.log_values[near], 1)[0]
+    return float(1 / theta)
+
+
+def survival_curve(sample: TailSample) -> pd.DataFrame:
+    return pd.DataFrame({"value": np.exp(sample.log_values), "probability": sample.probabilities})
+
+
+def standard_deviation(values: np.ndarray) -> float:
+    largest = np.abs(values).max()  # squares of heavy-tailed values overflow
+    return float(largest * np.std(values / largest))
+
+
+def density_curve(values: np.ndarray, std: float) -> pd.DataFrame:
+    """A histogram of values / std. Exact zeros are an atom, which has no density."""
+    counts, edges = np.histogram(values[values != 0] / std, _DENSITY_BINS, _DENSITY_RANGE)
+    density = counts / (values.size * np.diff(edges))
+    return pd.DataFrame({"value": (edges[1:] + edges[:-1]) / 2, "density": density})

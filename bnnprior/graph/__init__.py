@@ -1,0 +1,1 @@
+"""Tracing a model: its sites, and what depends on what."""

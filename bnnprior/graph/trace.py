@@ -1,0 +1,149 @@
+"""Running a model once, abstractly, to learn its sites and its computation."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from numpyro.primitives import Messenger
+
+from bnnprior.arguments import check_choice
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.keys import KEY_WORDS, site_key
+from bnnprior.graph.nodes import Node, flatten
+from bnnprior.nn.layers import RESCALED
+from bnnprior.priors.scaling import RANDOM_VARIANCE
+
+_HOLDS_PARAMETERS = (dist.Distribution, dist.transforms.Transform, dist.constraints.Constraint)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A deterministic or latent site. A latent one has a `distribution` with nodes for tracers."""
+
+    name: str
+    node: Node
+    output: int  # its position among the jaxpr's outputs
+    distribution: dist.Distribution | None
+
+    @property
+    def has_random_parameters(self) -> bool:
+        return any(node.is_random for node in parameters_of(self.distribution, Node))
+
+    def fixed_distribution(self) -> dist.Distribution:
+        """The distribution with its parameters as arrays. They must not be random."""
+        return _replace(self.distribution, Node, lambda node: node.constant)
+
+
+@dataclass(frozen=True)
+class ModelGraph:
+    jaxpr: Any  # from one draw's key words to the sites' values
+    sites: dict[str, Site]  # in model order; observed sites are constants, and are left out
+
+    def select(self, names: list[str] | None) -> list[Site]:
+        """The named sites, or all deterministic ones."""
+        if names is None:
+            units = [site for site in self.sites.values() if site.distribution is None]
+            if not units:
+                raise ValueError(
+                    "The model records no deterministic site, so it has no units to look at. "
+                    "Build its layers with bnnprior.dense, or wrap them in "
+                    "numpyro.deterministic('layer1', x @ w)."
+                )
+            return units
+        for name in names:
+            check_choice("site", name, self.sites)
+        return [self.sites[name] for name in names]
+
+
+class _Recorder(Messenger):
+    """Gives each site a key of its own, and keeps the sites' messages."""
+
+    def __init__(self, words: jax.Array) -> None:
+        super().__init__()
+        self.words, self.count = words, 0
+        self.latent: set[str] = set()
+        self.messages: dict[str, dict[str, Any]] = {}
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] not in ("sample", "prng_key", "plate", "control_flow"):
+            return
+        # Observed sites count too, so that passing y leaves the other sites' draws alone.
+        self.count += 1
+        if msg["value"] is None and msg["kwargs"]["rng_key"] is None:
+            msg["kwargs"]["rng_key"] = site_key(self.words, self.count)
+            if msg["type"] == "sample":
+                self.latent.add(msg["name"])
+                _require_proper(msg)
+
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] not in ("sample", "deterministic"):
+            return
+        if msg["name"] in self.messages:
+            raise ValueError(f"The model has two sites named {msg['name']!r}. Rename one.")
+        if msg["name"] in self.latent:
+            msg["value"] = jnp.copy(msg["value"])  # a variable of its own, to cut the graph at
+        self.messages[msg["name"]] = msg
+
+    def is_site(self, msg: dict[str, Any]) -> bool:
+        is_array = jax.tree_util.all_leaves([msg["value"]])
+        return is_array and (msg["type"] == "deterministic" or msg["name"] in self.latent)
+
+
+def _require_proper(msg: dict[str, Any]) -> None:
+    if parameters_of([msg["fn"]], dist.ImproperUniform):
+        raise ValueError(
+            f"Site {msg['name']!r} has an improper prior, which has no draws and no tail. "
+            "Give it a proper one."
+        )
+
+
+def trace_model(call: ModelCall, handler: Messenger | None = None) -> ModelGraph:
+    """Trace in float64, allocating no weights. `handler` goes around the model."""
+    messages: list[dict[str, Any]] = []
+    tracers: list[Any] = []
+
+    def run(words: jax.Array) -> list[Any]:
+        recorder = _Recorder(words)
+        with recorder, handler or nullcontext():
+            call()
+        messages.extend(filter(recorder.is_site, recorder.messages.values()))
+        tracers.extend(parameters_of([msg.get("fn") for msg in messages], jax.core.Tracer))
+        return [jnp.asarray(msg["value"]) for msg in messages] + tracers
+
+    with jax.enable_x64(True):
+        jaxpr = jax.make_jaxpr(run)(KEY_WORDS)
+    latent = {i: msg["name"] for i, msg in enumerate(messages) if msg["type"] == "sample"}
+    nodes = flatten(jaxpr, latent)
+    node_of = dict(zip(map(id, tracers), nodes[len(messages) :], strict=True))
+    sites = {}
+    for i, msg in enumerate(messages):
+        distribution = msg["fn"] if i in latent else None
+        distribution = _replace(distribution, jax.core.Tracer, lambda tracer: node_of[id(tracer)])
+        site = sites[msg["name"]] = Site(msg["name"], nodes[i], i, distribution)
+        if i in latent and msg["infer"].get(RESCALED) and site.has_random_parameters:
+            raise ValueError(f"Site {site.name!r} has random parameters. {RANDOM_VARIANCE}")
+    return ModelGraph(jaxpr, sites)
+
+
+def parameters_of(value: Any, kind: Any) -> list[Any]:
+    """Everything of that type inside a distribution."""
+    found: list[Any] = []
+    _replace(value, kind, found.append)
+    return found
+
+
+def _replace(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """Map over a distribution's attributes. A pytree map would miss the undeclared ones."""
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(_replace(item, kind, change) for item in value)
+    if isinstance(value, _HOLDS_PARAMETERS) and vars(value):
+        changed = object.__new__(type(value))
+        vars(changed).update({k: _replace(v, kind, change) for k, v in vars(value).items()})
+        return changed
+    return value

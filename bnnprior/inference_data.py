@@ -1,0 +1,106 @@
+"""ArviZ's containers and files. Only this module knows that ArviZ has two major versions."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import xarray as xr
+
+from bnnprior.arguments import check_choice
+from bnnprior.files import StrPath, replacing
+
+FORMAT_VERSION = 1
+_ATTRIBUTE = "bnnprior"
+
+
+def _arviz() -> ModuleType:
+    # Imported late: it is slow, and version 0 changes Matplotlib's registries and warns daily.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
+        import arviz
+    return arviz
+
+
+def container(groups: Mapping[str, xr.Dataset]) -> Any:
+    """`InferenceData` under ArviZ 0, `xarray.DataTree` from ArviZ 1 on."""
+    arviz = _arviz()
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xr.DataTree.from_dict(dict(groups))
+
+
+def _tree(idata: Any) -> xr.DataTree:
+    if isinstance(idata, xr.DataTree):
+        return idata
+    if isinstance(idata, str | os.PathLike):
+        return _read(Path(idata))
+    if not callable(getattr(idata, "groups", None)):
+        raise TypeError(
+            f"Expected an InferenceData, a DataTree or a path, got {type(idata).__name__}. "
+            "For a plain array, use estimate_tail."
+        )
+    groups = {name: idata[name] for name in idata.groups()}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=idata.attrs), **groups})
+
+
+def group_names(idata: Any) -> list[str]:
+    return list(_tree(idata).children)
+
+
+def get_group(idata: Any, group: str) -> xr.Dataset:
+    """One group of a container of either version, or of the file at a path."""
+    tree = _tree(idata)
+    if not tree.children:
+        raise ValueError("These draws have no groups, such as prior: they are not in ArviZ's form.")
+    check_choice("group", group, tree.children)
+    return tree[group].to_dataset()
+
+
+def with_provenance(dataset: xr.Dataset, record: Mapping[str, Any]) -> xr.Dataset:
+    # One JSON string: netCDF attributes cannot hold dicts, None or booleans.
+    text = json.dumps({"format_version": FORMAT_VERSION, **record})
+    return dataset.assign_attrs({_ATTRIBUTE: text})
+
+
+def provenance(dataset: xr.Dataset | xr.DataTree) -> dict[str, Any]:
+    """How a group was made; empty if another program made it."""
+    record = json.loads(dataset.attrs.get(_ATTRIBUTE, "{}"))
+    if record.get("format_version", 0) > FORMAT_VERSION:
+        raise ValueError(
+            f"These draws have format version {record['format_version']}, and this bnnprior reads "
+            f"up to {FORMAT_VERSION}. Upgrade bnnprior."
+        )
+    return record
+
+
+def save_draws(idata: Any, path: StrPath) -> None:
+    """Write draws as netCDF, readable under any ArviZ. If that fails, an old file stays whole."""
+    tree = _tree(idata)
+    with replacing(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf")
+
+
+def load_draws(path: StrPath) -> Any:
+    """Read a netCDF file of draws into the installed ArviZ's container, and close the file."""
+    tree = _read(Path(path))
+    idata = container({name: group.to_dataset() for name, group in tree.children.items()})
+    idata.attrs = tree.attrs
+    return idata
+
+
+def _read(path: Path) -> xr.DataTree:
+    path.open("rb").close()  # a missing or forbidden file has its own, clearer error
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="access")
+    except (OSError, KeyError, RuntimeError) as error:
+        raise ValueError(
+            f"Cannot read {path}: it is truncated, damaged or not a netCDF-4 file ({error}). "
+            "Copy or save it again."
+        ) from error
+    for group in tree.children.values():
+        provenance(group)
+    return tree

@@ -1,0 +1,100 @@
+"""The dense layer."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from bnnprior.arguments import check_choice, whole_number
+from bnnprior.priors.scaling import with_variance
+from bnnprior.priors.support import unwrap
+
+Scaling = Literal["he", "lecun"] | None
+GAINS = {"he": 2.0, "lecun": 1.0}
+# Keys in a weight site's `infer` dict, through which effect handlers learn about the layer.
+LAYER_INPUT, RESCALED = "bnnprior_input", "bnnprior_rescaled"
+
+
+@dataclass
+class LayerInput:
+    """What a weight site will be multiplied by. A handler may exchange the two together."""
+
+    value: jax.Array
+
+
+def dense(
+    name: str,
+    h: Any,
+    width: int,
+    *,
+    prior: dist.Distribution,
+    bias: dist.Distribution | None = None,
+    scaling: Scaling = None,
+) -> jax.Array:
+    """A fully connected layer: record `h @ weight + bias` as the site `name`, and return it.
+
+    Samples `{name}_weight`, of shape `(fan_in, width)`, and `{name}_bias` if there is a bias.
+
+    Args:
+        h: One input `(fan_in,)` or a batch `(..., fan_in)`.
+        prior: The law of each weight. Its batch shape broadcasts to `(fan_in, width)`.
+        bias: The law of each bias, or None for no bias. It is never rescaled.
+        scaling: None uses `prior` as given. `"he"` and `"lecun"` rescale it to variance 2/fan_in
+            and 1/fan_in, and the weight site holds the scaled weight.
+    """
+    width = whole_number(f"The width of {name!r}", width)
+    h = jnp.asarray(h if isinstance(h, jax.Array | list | tuple) else np.asarray(h))
+    if h.ndim == 0 or h.size == 0:
+        raise ValueError(
+            f"The input of {name!r} must have shape (features,) or (inputs, features), "
+            f"got {h.shape}."
+        )
+    check_prior(f"The prior of {name!r}", prior)
+    check_scaling(scaling)
+    shape = (h.shape[-1], width)
+    if scaling is not None:
+        _expanded(f"{name}_weight", prior, shape)
+        prior = with_variance(prior, GAINS[scaling] / shape[0])
+    layer_input = LayerInput(h)
+    infer = {LAYER_INPUT: layer_input, RESCALED: scaling is not None}
+    weight = numpyro.sample(
+        f"{name}_weight", _expanded(f"{name}_weight", prior, shape), infer=infer
+    )
+    del infer[LAYER_INPUT]  # traces keep this dict, and must not keep a tracer
+    units = layer_input.value @ weight
+    if bias is not None:
+        check_prior(f"The bias of {name!r}", bias)
+        units = units + numpyro.sample(f"{name}_bias", _expanded(f"{name}_bias", bias, (width,)))
+    return numpyro.deterministic(name, units)
+
+
+def check_prior(role: str, prior: object) -> None:
+    if not isinstance(prior, dist.Distribution):
+        raise TypeError(
+            f"{role} must be a NumPyro distribution, such as dist.Normal(0, 1); got {prior!r}."
+        )
+
+
+def check_scaling(scaling: object) -> None:
+    if scaling is not None:
+        check_choice("scaling", scaling, GAINS)
+
+
+def _expanded(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> dist.Distribution:
+    """`prior` as one event of the given shape."""
+    own = prior.shape()
+    fits = len(own) <= len(shape) and all(
+        size in (1, wanted) for size, wanted in zip(own[::-1], shape[::-1], strict=False)
+    )
+    inner = unwrap(prior)
+    batch_rank = len(shape) - inner.event_dim
+    if not fits or inner.event_shape != shape[batch_rank:]:
+        raise ValueError(
+            f"Site {site!r} has shape {shape}, but its prior has shape {own}. "
+            "Give a scalar prior, or one that broadcasts to that shape."
+        )
+    return inner.expand(shape[:batch_rank]).to_event()

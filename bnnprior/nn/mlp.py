@@ -1,0 +1,115 @@
+"""The multilayer perceptron."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpyro
+import numpyro.distributions as dist
+
+from bnnprior.arguments import whole_number
+from bnnprior.nn.activations import Activation, activation_function
+from bnnprior.nn.layers import Scaling, check_prior, check_scaling, dense
+
+_MOST_LAYERS = 1000
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class MLP:
+    """An immutable NumPyro model `(x, y=None)` with the sites `layer1`, `layer2`, ...
+
+    Args:
+        widths: The width of every layer, the output included.
+        prior: One weight prior, or one per layer. Standard normal by default.
+        activation: A name in `jax.nn`, `"linear"`, or any callable.
+        bias: None, one bias prior, or one per layer with None where there is no bias.
+        scaling: None, `"he"` or `"lecun"`; see `dense`.
+        post: Also record every layer's activations, as `layer1_post`, ...
+    """
+
+    widths: tuple[int, ...]
+    prior: tuple[dist.Distribution, ...]
+    activation: str | Activation
+    bias: tuple[dist.Distribution | None, ...]
+    scaling: Scaling
+    post: bool
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        *,
+        prior: dist.Distribution | Sequence[dist.Distribution] | None = None,
+        activation: str | Activation = "relu",
+        bias: dist.Distribution | Sequence[dist.Distribution | None] | None = None,
+        scaling: Scaling = None,
+        post: bool = False,
+    ) -> None:
+        listed = isinstance(widths, Iterable) and not isinstance(widths, str)
+        sizes = tuple(whole_number("Each width", width) for width in widths) if listed else ()
+        if not 1 <= len(sizes) <= _MOST_LAYERS:
+            got = f"{len(sizes)} layers" if listed else repr(widths)
+            raise ValueError(
+                f"widths must list 1 to {_MOST_LAYERS} layers, such as [64, 64, 1]; got {got}."
+            )
+        priors = _per_layer("prior", dist.Normal() if prior is None else prior, len(sizes))
+        biases = _per_layer("bias", bias, len(sizes))
+        for weight_prior, bias_prior in zip(priors, biases, strict=True):
+            check_prior("Each prior", weight_prior)
+            if bias_prior is not None:
+                check_prior("Each bias", bias_prior)
+        activation_function(activation)
+        check_scaling(scaling)
+        vars(self).update(
+            widths=sizes,
+            prior=priors,
+            activation=activation,
+            bias=biases,
+            scaling=scaling,
+            post=post,
+        )
+
+    def __call__(self, x: Any, y: Any = None) -> jax.Array:
+        """Return the last layer's pre-activations. There is no likelihood, so `y` is not used."""
+        activate = activation_function(self.activation)
+        layers = zip(self.widths, self.prior, self.bias, strict=True)
+        for depth, (width, prior, bias) in enumerate(layers, 1):
+            units = dense(f"layer{depth}", x, width, prior=prior, bias=bias, scaling=self.scaling)
+            x = activate(units)
+            if self.post:
+                x = numpyro.deterministic(f"layer{depth}_post", x)
+        return units
+
+    def __repr__(self) -> str:
+        activation = getattr(self.activation, "__name__", self.activation)
+        parts = [str(list(self.widths)), f"prior={_shown(self.prior)}", f"{activation=}"]
+        if any(bias is not None for bias in self.bias):
+            parts.append(f"bias={_shown(self.bias)}")
+        parts += [
+            f"{name}={value!r}" for name in ("scaling", "post") if (value := vars(self)[name])
+        ]
+        return f"MLP({', '.join(parts)})"
+
+
+def _per_layer(name: str, value: Any, layers: int) -> tuple[Any, ...]:
+    if not isinstance(value, list | tuple):
+        return (value,) * layers
+    if len(value) != layers:
+        raise ValueError(
+            f"{name} lists {len(value)} distributions, but there are {layers} layers. "
+            "Give one for all layers, or one per layer, the output included."
+        )
+    return tuple(value)
+
+
+def _shown(priors: Sequence[dist.Distribution | None]) -> str:
+    names = ["None" if prior is None else _call_of(prior) for prior in priors]
+    return names[0] if len(set(names)) == 1 else f"[{', '.join(names)}]"
+
+
+def _call_of(prior: dist.Distribution) -> str:
+    parameters = [vars(prior).get(name) for name in prior.arg_constraints]
+    plain = parameters and all(isinstance(value, int | float) for value in parameters)
+    shown = zip(prior.arg_constraints, parameters, strict=True)
+    arguments = ", ".join(f"{name}={value:g}" for name, value in shown) if plain else "..."
+    return f"{type(prior).__name__}({arguments})"

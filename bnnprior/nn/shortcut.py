@@ -1,0 +1,64 @@
+"""Drawing a Gaussian layer's units without drawing its weights."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.primitives import Messenger
+
+from bnnprior.nn.layers import LAYER_INPUT
+from bnnprior.priors.support import unwrap
+
+
+class GaussianShortcut(Messenger):
+    """Shrink each centred Gaussian `dense` weight to one row per input.
+
+    With hᵀ = QR, h W = Rᵀ (Qᵀ W), and Qᵀ W is again a matrix of independent Gaussians, whatever
+    h is. So the layer may use Rᵀ for h and draw that smaller matrix: the joint law of all units,
+    layers and inputs is unchanged. The handler must be outside any that fixes weights.
+
+    Args:
+        keep: Weight sites to leave whole.
+    """
+
+    def __init__(self, fn: Callable[..., Any] | None = None, keep: Collection[str] = ()) -> None:
+        super().__init__(fn)
+        self.keep = keep
+        self.shrunk: set[str] = set()
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "sample" or msg["value"] is not None or msg["name"] in self.keep:
+            return
+        layer_input = msg["infer"].get(LAYER_INPUT)
+        prior = unwrap(msg["fn"])
+        if layer_input is None or msg["fn"].batch_shape or not _same_down_columns(prior):
+            return
+        *batch, fan_in = layer_input.value.shape
+        inputs = math.prod(batch)
+        if 2 * inputs > fan_in:  # the factorisation would cost more than it saves
+            return
+        root = _gram_root(layer_input.value.reshape(inputs, fan_in))
+        layer_input.value = root.reshape(*batch, inputs)
+        column = dist.Normal(0.0, jnp.ravel(prior.scale))
+        msg["fn"] = column.expand((inputs, msg["fn"].event_shape[1])).to_event()
+        self.shrunk.add(msg["name"])
+
+
+def _same_down_columns(prior: dist.Distribution) -> bool:
+    """Whether the weights into each unit are i.i.d. Gaussians of mean 0."""
+    if type(prior) is not dist.Normal or isinstance(prior.loc, jax.core.Tracer):
+        return False
+    return not np.any(prior.loc) and jnp.shape(prior.scale)[:-1] in [(), (1,)]
+
+
+def _gram_root(h: jax.Array) -> jax.Array:
+    """A square L with L Lᵀ = h hᵀ. QR finds one even when h hᵀ is singular."""
+    h = h.astype(float)
+    if len(h) > 1:
+        return jnp.linalg.qr(h.T, mode="r").T
+    largest = jnp.max(jnp.abs(h))  # squares overflow long before the units do
+    return largest * jnp.linalg.norm(h / jnp.where(largest > 0, largest, 1), keepdims=True)

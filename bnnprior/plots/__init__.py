@@ -1,0 +1,1 @@
+"""Figures from computed results. Nothing here samples, and nothing calls `show`."""

@@ -1,0 +1,40 @@
+import numpy as np
+from matplotlib.axes import Axes
+
+from bnnprior.plots.series import GREY, Result, axes_for, series_of
+
+_MOST_LABELS = 16
+
+
+def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
+    """β site by site: the theory, the fit with its sampling error, and the visible slope."""
+    sites = series_of(result)
+    ax = axes_for(ax)
+    depth = np.arange(1, len(sites) + 1)
+    theory = np.array([site.tail.beta for site in sites])
+    status = np.array([site.tail.status for site in sites])
+    for kind, marker, label in [("exact", "s-", "theory"), ("bound", "^", "theory, at least")]:
+        known = np.where((status == kind) & np.isfinite(theory), theory, np.nan)
+        if np.isfinite(known).any():
+            ax.plot(depth, known, marker, color="black", markersize=5, linewidth=1, label=label)
+    for x in depth[np.isinf(theory)]:
+        ax.text(x, 1, "∞", ha="center", va="top", transform=ax.get_xaxis_transform())
+
+    fitted = np.array([site.estimate.beta for site in sites])
+    errors = np.abs(np.transpose([site.estimate.interval for site in sites]) - fitted)
+    errors = np.where(np.isfinite(errors), errors, np.nan)
+    label = "fitted, with sampling error"
+    ax.errorbar(depth + 0.07, fitted, errors, fmt="o", color="#0072B2", capsize=3, label=label)
+    visible = [site.estimate.visible_beta for site in sites]
+    label = f"visible at P = {sites[0].estimate.visible_probability:g}"
+    ax.plot(depth - 0.07, visible, "D", color="#D55E00", markerfacecolor="none", label=label)
+
+    step = -(-len(sites) // _MOST_LABELS)
+    labels = [site.label for site in sites[::step]]
+    crowded = sum(map(len, labels)) > 40
+    ax.set_xticks(depth[::step], labels, rotation=40 * crowded, ha="right" if crowded else "center")
+    ax.set(ylabel="tail parameter β (lower is heavier)", xlim=(0.5, len(sites) + 0.5))
+    ax.set_ylim(0, 1.1 * max(ax.get_ylim()[1], 0.1))
+    ax.grid(axis="y", color=GREY, alpha=0.15)
+    ax.legend(frameon=False, fontsize="small")
+    return ax

@@ -1,0 +1,48 @@
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from bnnprior.plots.series import GREY, Result, add_legend, axes_for, event_of, series_of
+
+_LARGEST_SHOWN, _LARGEST_FITTED = 0.2, 0.01
+_TICKS = [1, 2, 3, 4, 6, 9]
+
+
+def plot_weibull(result: Result, *, ax: Axes | None = None) -> Axes:
+    """log(−log P) against log t for each site: Figure 1 of Vladimirova, Arbel and Girard.
+
+    The slope tends to β. Each dashed line has the theory's slope, and the height that best fits
+    the draws beyond probability 0.01. If all sites are symmetric the right tail is shown, as in
+    the paper.
+    """
+    sites = [site for site in series_of(result) if len(site.estimate.survival)]
+    ax = axes_for(ax)
+    halved = all(site.estimate.side == "both" and site.estimate.symmetric for site in sites)
+    lines = []
+    for site in sites:
+        curve = site.estimate.survival
+        probability = curve["probability"].to_numpy() / (2 if halved else 1)
+        shown = probability <= _LARGEST_SHOWN
+        x, y = np.log(curve["value"].to_numpy()[shown]), np.log(-np.log(probability[shown]))
+        relation = "≥" if site.tail.status == "bound" else "="
+        theory = "" if np.isnan(site.tail.beta) else f",  β {relation} {site.tail.beta:.3g}"
+        lines += ax.plot(x, y, color=site.colour, label=site.label + theory.replace("inf", "∞"))
+        # The ten largest values are too noisy to place a line.
+        fitted = (probability[shown] <= _LARGEST_FITTED) & (np.arange(len(x)) >= 10)
+        if site.has_theory_slope and fitted.any():
+            height = np.mean(y[fitted] - site.tail.beta * x[fitted])
+            ends = np.array([x.min(), x.max()])
+            ax.plot(ends, height + site.tail.beta * ends, "--", color=site.colour, linewidth=1)
+    side = "right" if halved else sites[0].estimate.side
+    ax.set(xlabel=r"$\log t$", ylabel=rf"$\log(-\log P({event_of(side)}))$")
+    if sites:
+        _add_probability_axis(ax)
+    key = [Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="slope β from theory")]
+    add_legend(ax, lines, key if any(site.has_theory_slope for site in sites) else [])
+    return ax
+
+
+def _add_probability_axis(ax: Axes) -> None:
+    right = ax.secondary_yaxis("right")
+    right.set_ticks(np.log(np.log(10) * np.array(_TICKS)), [f"$10^{{-{n}}}$" for n in _TICKS])
+    right.set_ylabel("probability")

@@ -1,0 +1,1 @@
+"""Weight priors and their tails."""

@@ -1,0 +1,150 @@
+"""What the three priors share: |X − loc| / scale = G^(1/β), with G ~ Gamma(a) and a fair sign."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy.special import digamma, gammaln
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution, constraints
+from numpyro.distributions.util import promote_shapes, validate_sample
+
+from bnnprior.priors import incomplete_gamma
+
+_LOG_2 = float(np.log(2))
+
+
+class GammaPower(Distribution):
+    """A symmetric law whose magnitude is a power of a gamma variable. Subclasses give a and β."""
+
+    support = constraints.real
+    loc: jax.Array
+    scale: jax.Array
+
+    def __init__(self, validate_args: bool | None, **parameters: ArrayLike) -> None:
+        arrays = [np.asarray(v) if isinstance(v, list | tuple) else v for v in parameters.values()]
+        for name, value in zip(parameters, promote_shapes(*arrays), strict=True):
+            if name != "loc":
+                self._require_positive(name, value)
+            setattr(self, name, value)
+        batch_shape = lax.broadcast_shapes(*map(jnp.shape, arrays))
+        super().__init__(batch_shape=batch_shape, validate_args=validate_args)
+
+    def _require_positive(self, name: str, value: Any) -> None:
+        if isinstance(value, jax.core.Tracer):
+            return
+        if not np.all((np.asarray(value) > 0) & np.isfinite(np.asarray(value))):
+            hint = " A Gaussian tail has beta 2; smaller is heavier." if name == "beta" else ""
+            raise ValueError(
+                f"{type(self).__name__} needs a finite {name} above 0, got {value}.{hint}"
+            )
+
+    @property
+    def _a(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def _power(self) -> Any:
+        raise NotImplementedError
+
+    def _log_gamma_survival(self, log_g: jax.Array) -> jax.Array:
+        return incomplete_gamma.log_lower_and_upper(self._a, log_g)[1]
+
+    def _log_gamma_quantile(self, logit: jax.Array) -> jax.Array:
+        return incomplete_gamma.log_quantile(self._a, logit)
+
+    def _log_gamma_draw(self, logit: jax.Array) -> jax.Array:
+        with jax.ensure_compile_time_eval():
+            a = self._a
+        if isinstance(a, jax.core.Tracer) or np.ptp(np.asarray(a)) > 0:
+            return self._log_gamma_quantile(logit)
+        return incomplete_gamma.tabulated_log_quantile(float(np.asarray(a).flat[0]), logit)
+
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+        # One uniform gives sign and magnitude. The half step keeps it off 0 and ±1.
+        uniform = jax.random.uniform(key, sample_shape + self.batch_shape)
+        signed = (2 * uniform - 1) + jnp.finfo(uniform.dtype).eps
+        log_g = self._log_gamma_draw(jnp.log(jnp.abs(signed) / (1 - jnp.abs(signed))))
+        return self.loc + self.scale * jnp.sign(signed) * jnp.exp(log_g / self._power)
+
+    @validate_sample
+    def log_prob(self, value: ArrayLike) -> jax.Array:
+        a, power = self._a, self._power
+        z, log_z = self._standardise(value)
+        exponent = self._exponent_at_zero
+        at_zero = jnp.where(exponent == 0, 0, jnp.where(exponent > 0, -jnp.inf, jnp.inf))
+        shape = jnp.where(z == 0, at_zero, exponent * log_z - jnp.exp(power * log_z))
+        shape = jnp.where(jnp.isinf(z), -jnp.inf, shape)
+        return shape + jnp.log(power / (2 * self.scale)) - gammaln(a * 1.0)
+
+    @property
+    def _exponent_at_zero(self) -> Any:
+        """aβ − 1: the density near `loc` is proportional to this power of the distance."""
+        return self._a * self._power - 1
+
+    def _standardise(self, value: ArrayLike) -> tuple[jax.Array, jax.Array]:
+        """z, and log|z| with 0 in place of −∞ so that gradients at z = 0 stay finite."""
+        z = (jnp.asarray(value) - self.loc) / self.scale
+        return z, jnp.log(jnp.where(z == 0, 1, jnp.abs(z)))
+
+    def _log_exceeding(self, value: ArrayLike, sign: int) -> jax.Array:
+        z, log_z = self._standardise(value)
+        log_tail = self._log_gamma_survival(self._power * log_z) - _LOG_2
+        # The line through the centre gives the right slope there, where the density is finite.
+        peak = jnp.where(
+            self._exponent_at_zero == 0, self._power / jnp.exp(gammaln(self._a * 1.0)), 0
+        )
+        centre = -_LOG_2 - sign * peak * jnp.where(z == 0, z, 0)
+        inside = jnp.log1p(-jnp.exp(log_tail))
+        return jnp.where(z == 0, centre, jnp.where(sign * z > 0, log_tail, inside))
+
+    def log_sf(self, value: ArrayLike) -> jax.Array:
+        """log P(X > value), accurate long after the probability itself underflows."""
+        return self._log_exceeding(value, 1)
+
+    def log_cdf(self, value: ArrayLike) -> jax.Array:
+        """log P(X ≤ value)."""
+        return self._log_exceeding(value, -1)
+
+    def cdf(self, value: ArrayLike) -> jax.Array:
+        return jnp.exp(self.log_cdf(value))
+
+    def icdf(self, q: ArrayLike) -> jax.Array:
+        q = jnp.asarray(q) * 1.0
+        beyond = 2 * jnp.minimum(q, 1 - q)
+        regular = (beyond > 0) & (beyond < 1)
+        safe = jnp.where(regular, beyond, 0.5)
+        magnitude = jnp.exp(
+            self._log_gamma_quantile(jnp.log1p(-safe) - jnp.log(safe)) / self._power
+        )
+        edge = jnp.select([beyond == 0, beyond == 1], [jnp.inf, 0.0], jnp.nan)
+        return self.loc + self.scale * jnp.sign(q - 0.5) * jnp.where(regular, magnitude, edge)
+
+    def _log_moment(self, order: ArrayLike) -> jax.Array:
+        return gammaln(self._a + order / self._power) - gammaln(self._a * 1.0)
+
+    def absolute_moment(self, order: ArrayLike) -> jax.Array:
+        """E|X − loc|^order."""
+        moment = jnp.exp(order * jnp.log(self.scale) + self._log_moment(order))
+        return moment * jnp.ones(self.batch_shape)
+
+    @property
+    def mean(self) -> jax.Array:
+        return jnp.broadcast_to(self.loc * 1.0, self.batch_shape)
+
+    @property
+    def variance(self) -> jax.Array:
+        return self.absolute_moment(2)
+
+    @property
+    def kurtosis(self) -> jax.Array:
+        """E(X − loc)⁴ / variance², which is 3 for a Gaussian."""
+        kurtosis = jnp.exp(self._log_moment(4) - 2 * self._log_moment(2))
+        return jnp.broadcast_to(kurtosis, self.batch_shape)
+
+    def entropy(self) -> jax.Array:
+        a, power = self._a * 1.0, self._power
+        entropy = jnp.log(2 * self.scale / power) + gammaln(a) + a + (1 / power - a) * digamma(a)
+        return jnp.broadcast_to(entropy, self.batch_shape)

@@ -1,0 +1,171 @@
+"""`tail_of`, and the tails of NumPyro's distributions and ours."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import transforms
+
+from bnnprior.arguments import Side
+from bnnprior.priors.double_gamma import DoubleGamma
+from bnnprior.priors.double_weibull import DoubleWeibull
+from bnnprior.priors.generalized_normal import GeneralizedNormal
+from bnnprior.priors.support import WRAPPERS, support_bounds
+from bnnprior.priors.tail import Tail
+
+_BOUNDED = Tail(math.inf, reason="bounded")
+_MIRRORED: dict[Side, Side] = {"left": "right", "right": "left", "both": "both"}
+
+
+@singledispatch
+def tail_of(distribution: Any) -> Tail:
+    """The tail of a distribution. For a batch with several β, the heaviest, as a bound.
+
+    To add a prior, register a function that returns its `Tail`:
+
+        @tail_of.register
+        def _(prior: MyPrior) -> Tail:
+            return Tail(prior.beta)
+    """
+    if not isinstance(distribution, dist.Distribution):
+        raise TypeError(
+            f"tail_of needs a NumPyro distribution, such as dist.Normal(); got {distribution!r}."
+        )
+    if _is_bounded(distribution):
+        return _BOUNDED
+    name = type(distribution).__name__
+    return Tail.unknown(f"no tail is registered for {name}; add one with tail_of.register")
+
+
+def _is_bounded(distribution: dist.Distribution) -> bool:
+    return all(np.isfinite(limit).all() for limit in support_bounds(distribution))
+
+
+def _register(rule: Tail | Callable[[Any], Tail], names: str) -> None:
+    # By name, because older NumPyro releases lack a few of these.
+    for name in names.split():
+        if hasattr(dist, name):
+            tail_of.register(getattr(dist, name), rule if callable(rule) else lambda _: rule)
+
+
+def _from_parameter(beta: Any, reason: str) -> Tail:
+    # Through its shortest decimal, a float32 0.8 stays 0.8.
+    lowest, highest = (float(str(limit(np.asarray(beta)))) for limit in (np.min, np.max))
+    if lowest == highest:
+        return Tail(lowest, reason=reason)
+    return Tail(lowest, "bound", f"{reason}, with β from {lowest:g} to {highest:g}")
+
+
+_register(
+    Tail(2, reason="Gaussian"),
+    "Normal HalfNormal MultivariateNormal LowRankMultivariateNormal MatrixNormal CAR "
+    "CirculantNormal GaussianRandomWalk GaussianStateSpace ZeroSumNormal",
+)
+_register(
+    Tail(1, reason="exponential tail"),
+    "Laplace AsymmetricLaplace AsymmetricLaplaceQuantile SoftLaplace Logistic Exponential Gamma "
+    "LeftTruncatedGamma",
+)
+_register(
+    Tail(0, reason="power-law tail"),
+    "StudentT MultivariateStudentT Cauchy HalfCauchy Pareto InverseGamma Levy Dagum "
+    "LowerTruncatedPowerLaw InverseWishart",
+)
+_register(Tail(0, reason="log-normal tail"), "LogNormal")
+_register(Tail(1, reason="exponential right tail, lighter left tail", side="right"), "Gumbel")
+_register(Tail(math.inf, reason="doubly exponential tail"), "Gompertz")
+_register(Tail(1, reason="exponential tail on the diagonal", side="right"), "Wishart")
+_register(Tail(2, "bound", "Gaussian tails, or 0 above the diagonal"), "WishartCholesky")
+_register(Tail(0, "bound", "power-law tails, or 0 above the diagonal"), "InverseWishartCholesky")
+_register(Tail(math.inf, reason="a constant"), "Delta")
+_register(Tail.unknown("an improper prior has no tail"), "ImproperUniform")
+_register(lambda weibull: _from_parameter(weibull.concentration, "Weibull"), "Weibull")
+_register(lambda copula: tail_of(copula.marginal_dist), "GaussianCopula")
+_register(lambda mixture: tail_of(mixture.component_distribution), "MixtureSameFamily")
+_register(lambda fold: replace(tail_of(fold.base_dist), side="both"), "FoldedDistribution")
+# Censoring changes the likelihood, not the draws.
+_register(
+    lambda outer: tail_of(outer.base_dist),
+    "HurdleProbs ZeroInflatedProbs LeftCensoredDistribution RightCensoredDistribution "
+    "IntervalCensoredDistribution",
+)
+for _wrapper in WRAPPERS:
+    tail_of.register(_wrapper, lambda outer: tail_of(outer.base_dist))
+tail_of.register(GeneralizedNormal, lambda prior: _from_parameter(prior.beta, "generalized normal"))
+tail_of.register(DoubleWeibull, lambda prior: _from_parameter(prior.beta, "double Weibull"))
+tail_of.register(DoubleGamma, lambda _: Tail(1, reason="exponential tail"))
+
+
+def _truncated(distribution: Any) -> Tail:
+    return _BOUNDED if _is_bounded(distribution) else tail_of(distribution.base_dist)
+
+
+_register(
+    _truncated,
+    "LeftTruncatedDistribution RightTruncatedDistribution TwoSidedTruncatedDistribution "
+    "TwoSidedTruncatedGamma",
+)
+
+
+@tail_of.register(dist.MixtureGeneral)
+def _mixture(mixture: Any) -> Tail:
+    shares = np.asarray(mixture.mixing_distribution.probs)
+    shares = shares.reshape(-1, shares.shape[-1]).T
+    present = [
+        (tail_of(component), component, share)
+        for component, share in zip(mixture.component_distributions, shares, strict=True)
+        if share.any()
+    ]
+    for tail, _, _ in present:
+        if tail.status == "unknown":
+            return tail
+    tail, component, share = min(present, key=lambda entry: entry[0].beta)
+    return Tail(
+        tail.beta,
+        tail.status if share.all() else "bound",
+        f"the heaviest component: {tail.reason}",
+        side=_heavy_side(component, tail),
+    )
+
+
+def _heavy_side(distribution: dist.Distribution, tail: Tail) -> Side:
+    low, high = support_bounds(distribution)
+    return "right" if np.isfinite(low).any() else "left" if np.isfinite(high).any() else tail.side
+
+
+@tail_of.register(dist.TransformedDistribution)
+def _transformed(distribution: Any) -> Tail:
+    if _is_bounded(distribution):
+        return _BOUNDED
+    tail = tail_of(distribution.base_dist)
+    tail = replace(tail, side=_heavy_side(distribution.base_dist, tail))
+    for transform in distribution.transforms:
+        if tail.status != "unknown":
+            tail = _after(transform, tail)
+    return tail
+
+
+def _after(transform: transforms.Transform, tail: Tail) -> Tail:
+    if isinstance(transform, transforms.AffineTransform):
+        signs = set(np.sign(np.asarray(transform.scale)).flat)
+        if signs == {1} or (0 not in signs and tail.side == "both"):
+            return tail
+        if signs == {-1}:
+            return replace(tail, side=_MIRRORED[tail.side])
+        return replace(tail, status="bound", side="both")
+    if isinstance(transform, transforms.IdentityTransform | transforms.ReshapeTransform):
+        return tail
+    if isinstance(transform, transforms.AbsTransform):
+        return replace(tail, side="right")
+    if isinstance(transform, transforms.PowerTransform) and np.min(transform.exponent) > 0:
+        power = _from_parameter(1 / np.asarray(transform.exponent), "")
+        status = tail.status if power.status == "exact" else "bound"
+        return replace(tail, beta=tail.beta * power.beta, status=status)
+    exact_right = tail.status == "exact" and tail.side != "left" and tail.beta < math.inf
+    if isinstance(transform, transforms.ExpTransform) and exact_right:
+        return Tail(0, reason="the exponential of a Weibull or heavier tail", side="right")
+    return Tail.unknown(f"no rule for the tail after {type(transform).__name__}")

@@ -1,0 +1,38 @@
+"""What a distribution's wrappers and support say about its values."""
+
+import math
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+WRAPPERS = (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
+
+_WITHIN_ONE = tuple(
+    type(constraint)
+    for constraint in (constraints.corr_cholesky, constraints.corr_matrix, constraints.sphere)
+)
+
+
+def unwrap(distribution: dist.Distribution) -> dist.Distribution:
+    """The distribution inside `expand`, `to_event` and `mask`."""
+    while isinstance(distribution, WRAPPERS):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def support_bounds(distribution: dist.Distribution) -> tuple[Any, Any]:
+    """Limits, possibly infinite and possibly one per element, that no value passes."""
+    support = distribution.support
+    while hasattr(support, "base_constraint"):
+        support = support.base_constraint
+    if isinstance(support, type(constraints.simplex) | type(constraints.boolean)):
+        return 0.0, 1.0
+    if isinstance(support, _WITHIN_ONE):
+        return -1.0, 1.0
+    low, high = (
+        getattr(support, "lower_bound", -math.inf),
+        getattr(support, "upper_bound", math.inf),
+    )
+    return np.asarray(low, float), np.asarray(high, float)

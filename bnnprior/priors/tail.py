@@ -1,0 +1,54 @@
+"""The record of a tail."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from bnnprior.arguments import Side, check_choice, check_side
+
+Status = Literal["exact", "bound", "unknown"]
+
+
+def reciprocal(value: float) -> float:
+    """Turn β into θ or back, with 1/0 = ∞."""
+    return 1 / value if value else math.inf
+
+
+@dataclass(frozen=True)
+class Tail:
+    """How heavy a tail is: P(|X| > t) = exp(−t^β l(t)) with l slowly varying.
+
+    Attributes:
+        beta: Small is heavy. `inf` is lighter than every Weibull tail (bounded, say), 0 is
+            heavier than every one (a power law, say), and NaN is unknown.
+        status: `"exact"`, `"bound"` (no heavier than this) or `"unknown"`.
+        reason: Why, in words.
+        side: For a prior, which tails are this heavy. A side that its support cuts off needs no
+            mention.
+    """
+
+    beta: float
+    status: Status = "exact"
+    reason: str = ""
+    side: Side = field(default="both", kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_choice("status", self.status, get_args(Status))
+        check_side(self.side)
+        object.__setattr__(self, "beta", float(self.beta))
+        if self.beta < 0:
+            raise ValueError(f"A tail's beta must be 0 or more, got {self.beta}.")
+        if math.isnan(self.beta) != (self.status == "unknown"):
+            raise ValueError(
+                "A tail's beta is NaN exactly when its status is 'unknown', "
+                f"got beta={self.beta} and status={self.status!r}."
+            )
+
+    @property
+    def theta(self) -> float:
+        """1/β, which adds up over layers."""
+        return reciprocal(self.beta)
+
+    @classmethod
+    def unknown(cls, reason: str) -> "Tail":
+        return cls(math.nan, "unknown", reason)

@@ -1,0 +1,1 @@
+"""`check`: theory and draws side by side."""

@@ -1,0 +1,72 @@
+"""`check`: predict, draw, fit."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from bnnprior.arguments import Index, Side, site_names, whole_number
+from bnnprior.estimators.estimate import Estimator, require_draws
+from bnnprior.estimators.table import estimate_sites
+from bnnprior.estimators.thresholds import DEFAULT_METHOD
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.inference_data import get_group
+from bnnprior.priors.tail import Tail
+from bnnprior.report.plan import described_input, make_plan
+from bnnprior.report.report import Report
+from bnnprior.sampling.units import draw_labelled
+from bnnprior.theory.law import IDENTICALLY_ZERO
+from bnnprior.theory.predict import predict_tails
+
+
+def check(
+    model: Callable[..., Any],
+    *args: Any,
+    draws: int | None = None,
+    seed: Any = 0,
+    sites: str | Iterable[str] | None = None,
+    index: Index = None,
+    side: Side = "both",
+    method: str = DEFAULT_METHOD,
+    progress: bool = True,
+    model_kwargs: Mapping[str, Any] | None = None,
+) -> Report:
+    """Set the tails that theory predicts beside those that prior draws show, site by site.
+
+    Args:
+        model: Any NumPyro model; `*args` and `model_kwargs` go to it.
+        draws: By default a million, or fewer if that would take long. The report says how many.
+        seed: An int or a JAX key.
+        sites: Only these sites, by default all deterministic ones.
+        index: The element of each site to describe, the first by default. For a batch,
+            `index=3` is the first unit at input 3. Exchangeable units are pooled with it.
+        side: `"both"` (magnitudes), `"left"` or `"right"`.
+        method: The estimator; see `estimate_tail`.
+        progress: Show a progress bar on stderr.
+    """
+    estimator = Estimator(method=method, side=side)
+    if draws is not None:
+        require_draws(draws := whole_number("draws", draws))
+    call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
+    plan = make_plan(call, names, draws, index)
+    alone = described_input(call, index)
+    tails = predict_tails(model, *alone.args, sites=names, side=side, model_kwargs=alone.kwargs)
+    _require_live_input(alone, tails)
+    idata, _ = draw_labelled(
+        plan.sampler, plan.windows, draws=plan.draws, seed=seed, progress=progress
+    )
+    estimates = estimate_sites(get_group(idata, "prior"), estimator, index=plan.index)
+    return Report(
+        title=f"{call.name}: {plan.draws:,} prior draws",
+        idata=idata,
+        tails=tails,
+        estimates=estimates,
+        notes=plan.notes,
+    )
+
+
+def _require_live_input(call: ModelCall, tails: Mapping[str, Tail]) -> None:
+    all_zero = all(tail == IDENTICALLY_ZERO for tail in tails.values())
+    if all_zero and call.input is not None and not call.input.any():
+        raise ValueError(
+            "The input is all zeros, so every unit is 0 and has no tail. "
+            "Choose another input, or give the layers a bias."
+        )

@@ -1,0 +1,80 @@
+"""How many draws `check` takes and which values it keeps, so that it needs no tuning."""
+
+import math
+from dataclasses import dataclass
+
+from bnnprior.arguments import Index, element_of
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.nn.mlp import MLP
+from bnnprior.sampling.sampler import Sampler, Window
+
+_DRAW_COUNTS = [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
+_WORK_BUDGET = 3e9  # normal draws: about half a minute on two cores
+_VALUE_BUDGET = 2**25  # 270 MB
+_MOST_UNITS = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    sampler: Sampler
+    draws: int
+    windows: dict[str, Window]
+    index: Index  # of the described element, within the windows
+    notes: tuple[str, ...]
+
+
+def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index: Index) -> Plan:
+    sampler, notes = Sampler(call, sites), []
+    elements = {site.name: element_of(site.name, site.node.shape, index) for site in sampler.sites}
+    longest = max(elements.values(), key=len)
+    if any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
+        notes.append(
+            f"Each row describes element {longest} of its site; for a batch, that is input "
+            f"{longest[0]}. The index chooses another."
+        )
+    only_units = all(site.distribution is None for site in sampler.sites)
+    alone = described_input(call, index)
+    if alone is not call and only_units and not _fits(sampler, draws or _DRAW_COUNTS[-1]):
+        sampler, index = Sampler(alone, sites), (*[0] * (len(longest) - 1), longest[-1])
+        notes.append("Only that input was run.")
+    if draws is None:
+        affordable = [count for count in _DRAW_COUNTS if count * sampler.cost.work <= _WORK_BUDGET]
+        draws = max(affordable, default=_DRAW_COUNTS[0])
+        if draws < _DRAW_COUNTS[-1]:
+            notes.append(
+                f"A draw of this model is slow, so {draws:,} were taken. More draws narrow the "
+                "intervals."
+            )
+    if _fits(sampler, draws):
+        return Plan(sampler, draws, sampler.windows(), index, tuple(notes))
+    units = min(max(_VALUE_BUDGET // (draws * len(sampler.sites)), 1), _MOST_UNITS)
+    windows = {
+        site.name: _window(element_of(site.name, site.node.shape, index), site.node.shape, units)
+        for site in sampler.sites
+    }
+    if windows != sampler.windows():
+        notes.append(f"To save memory, at most {units} units of each site were kept.")
+    return Plan(sampler, draws, windows, None, tuple(notes))
+
+
+def described_input(call: ModelCall, index: Index) -> ModelCall:
+    """The call at the one input that `index` points to, if the others provably do not matter."""
+    x = call.input
+    # A callable activation might normalise over the batch.
+    separate = isinstance(call.model, MLP) and isinstance(call.model.activation, str)
+    if not separate or x is None or math.prod(x.shape[:-1]) == 1:
+        return call
+    row = element_of("x", x.shape[:-1], index)
+    return ModelCall.of(call.model, [x[tuple(slice(i, i + 1) for i in row)]], None)
+
+
+def _fits(sampler: Sampler, draws: int) -> bool:
+    return draws * sum(site.node.size for site in sampler.sites) <= _VALUE_BUDGET
+
+
+def _window(element: tuple[int, ...], shape: tuple[int, ...], units: int) -> Window:
+    """The element, and its next neighbours along the last axis."""
+    if not shape:
+        return ()
+    *row, unit = element
+    return (*(range(i, i + 1) for i in row), range(unit, min(unit + units, shape[-1])))

@@ -1,0 +1,79 @@
+"""The result of `check`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.estimators.table import tabulate
+from bnnprior.files import StrPath, replacing, writable_folder
+from bnnprior.inference_data import save_draws
+from bnnprior.priors.tail import Tail
+from bnnprior.report import text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Report:
+    """Theory and draws side by side. Print it for the table and how to read it.
+
+    Attributes:
+        idata: The draws, in ArviZ's container.
+        tails: Each site's tail by theory; empty for draws that came without a model.
+        estimates: Each site's fit to the draws.
+        notes: What was chosen on the user's behalf.
+    """
+
+    title: str
+    idata: Any
+    tails: dict[str, Tail]
+    estimates: dict[str, TailEstimate]
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row per site."""
+        table = tabulate(self.estimates)
+        if self.tails:
+            tails = [self.tails[site] for site in table.index]
+            table.insert(0, "theory", [tail.beta for tail in tails])
+            table.insert(1, "status", [tail.status for tail in tails])
+            table["theory_reason"] = [tail.reason for tail in tails]
+        return table
+
+    def plot(self) -> "Figure":
+        """All the plots in one figure."""
+        from bnnprior.plots.overview import plot_overview  # Matplotlib is slow to import
+
+        return plot_overview(self)
+
+    def save(self, folder: StrPath) -> None:
+        """Write `table.csv`, `draws.nc`, and each figure as PNG and PDF."""
+        from bnnprior.plots.overview import save_figures
+
+        folder = writable_folder(folder)
+        with replacing(folder / "table.csv") as scratch:
+            table = self.table.reset_index().map(_as_spreadsheet_text)
+            table.to_csv(scratch, index=False, encoding="utf-8")
+        if self.idata is not None:
+            save_draws(self.idata, folder / "draws.nc")
+        save_figures(self, folder)
+
+    def __repr__(self) -> str:
+        return text.as_text(self.title, self.table, self._paragraphs())
+
+    def _repr_html_(self) -> str:
+        return text.as_html(self.title, self.table, self._paragraphs())
+
+    def _paragraphs(self) -> dict[str, list[str]]:
+        return text.paragraphs(self.table, self.estimates, self.notes)
+
+
+def _as_spreadsheet_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,1 @@
+"""Drawing the units of a model."""

@@ -1,0 +1,53 @@
+"""What one draw costs, from the graph alone, so that choices made from it are reproducible."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import psutil
+
+from bnnprior.graph.nodes import Node, ancestors
+
+BYTES_PER_VALUE = 8
+# Time per element, relative to drawing one normal.
+_WORK = {"random_bits": 1.0, "random_gamma": 100.0, "random_fold_in": 1.0, "qr": 1.0}
+_WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD = 0.02, 0.005
+_LIVE_ARRAYS = 4
+_USABLE_MEMORY = 0.8
+
+
+@dataclass(frozen=True)
+class Cost:
+    work: float  # in normal draws
+    scratch_bytes: int
+
+    @classmethod
+    def of(cls, outputs: Iterable[Node]) -> "Cost":
+        nodes = [node for node in ancestors(outputs, through_samples=True) if node.is_random]
+        largest = max((node.size for node in nodes), default=1)
+        return cls(max(sum(map(_work, nodes)), 1), _LIVE_ARRAYS * BYTES_PER_VALUE * max(largest, 1))
+
+
+def _work(node: Node) -> float:
+    if node.op == "dot_general":
+        contracted = node.params["dimension_numbers"][0][0]
+        terms = math.prod(node.inputs[0].shape[axis] for axis in contracted)
+        return node.size * terms * _WORK_OF_MULTIPLY_ADD
+    return node.size * _WORK.get(node.op, _WORK_OF_OTHERS)
+
+
+def require_memory(draws: int, values_per_draw: int, scratch_bytes: int) -> None:
+    """Refuse, before any work, a result that this machine cannot hold."""
+    usable = _USABLE_MEMORY * psutil.virtual_memory().available
+    if scratch_bytes > usable:
+        raise MemoryError(
+            f"One chunk of draws needs about {scratch_bytes / 1e9:,.1f} GB, and {usable / 1e9:.1f} "
+            "GB of memory is free. Reduce the chunk size, the widths or the input rows."
+        )
+    per_draw = values_per_draw * BYTES_PER_VALUE
+    if draws * per_draw + scratch_bytes > usable:
+        raise MemoryError(
+            f"{draws:,} draws of {values_per_draw:,} values need {draws * per_draw / 1e9:,.1f} GB, "
+            f"and {usable / 1e9:.1f} GB of memory is free. Reduce the draws to at most "
+            f"{int((usable - scratch_bytes) // per_draw):,}, or keep fewer sites, units or rows."
+        )

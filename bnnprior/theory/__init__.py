@@ -1,0 +1,1 @@
+"""Tails read off the computation graph of a model."""

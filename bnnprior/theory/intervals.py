@@ -1,0 +1,170 @@
+"""Interval arithmetic for JAX's elementwise primitives, in NumPy.
+
+Values at points would miss a pole between two of them, and would mistake cancellation far out for
+boundedness. Intervals enclose the truth in both cases.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+_ROUNDING = 4 * np.finfo(float).eps
+
+
+class Interval(NamedTuple):
+    low: Any
+    high: Any
+    fault: Any = ""  # the operation that may meet a pole or leave its domain here
+
+
+def _hull(*values: Any) -> Interval:
+    return Interval(reduce(np.minimum, values), reduce(np.maximum, values))
+
+
+def _monotone(function: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
+    return lambda x: _hull(function(x.low), function(x.high))
+
+
+def _abs(x: Interval) -> Interval:
+    return Interval(np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(x.high, -x.low))
+
+
+def _add(x: Interval, y: Interval) -> Interval:
+    def slack(a: Any, b: Any) -> Any:
+        return np.nan_to_num(_ROUNDING * np.minimum(np.abs(a), np.abs(b)), posinf=0)
+
+    return Interval(x.low + y.low - slack(x.low, y.low), x.high + y.high + slack(x.high, y.high))
+
+
+def _mul(x: Interval, y: Interval) -> Interval:
+    if x is y:
+        return _integer_power(x, 2)
+    return _hull(*(a * b for a in x[:2] for b in y[:2]))
+
+
+def _sub(x: Interval, y: Interval) -> Interval:
+    return Interval(0.0, 0.0) if x is y else _add(x, Interval(-y.high, -y.low))
+
+
+def _integer_power(x: Interval, power: int) -> Interval:
+    return _monotone(lambda value: np.float_power(value, power))(x if power % 2 else _abs(x))
+
+
+def _pow(x: Interval, y: Interval) -> Interval:
+    if _is_whole(y):
+        return _integer_power(x, int(y.low))
+    return _hull(*(np.float_power(a, b) for a in x[:2] for b in y[:2]))
+
+
+def _is_whole(y: Interval) -> bool:
+    return np.ndim(y.low) == 0 and y.low == y.high and float(y.low).is_integer()
+
+
+def _wave(function: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
+    def enclose(x: Interval) -> Interval:
+        middle = function((x.low + x.high) / 2)
+        radius = (x.high - x.low) / 2 + _ROUNDING * np.abs(x.high)
+        return Interval(np.fmax(middle - radius, -1), np.fmin(middle + radius, 1))
+
+    return enclose
+
+
+def _truth(surely: Any, possibly: Any) -> Interval:
+    return Interval(np.asarray(surely, float), np.asarray(possibly, float))
+
+
+def _equal(x: Interval, y: Interval) -> Interval:
+    if x is y:
+        return _truth(True, True)
+    return _truth((x.low == y.high) & (x.high == y.low), (x.low <= y.high) & (y.low <= x.high))
+
+
+def _not(x: Interval) -> Interval:
+    return Interval(1 - x.high, 1 - x.low)
+
+
+def _max(x: Interval, y: Interval) -> Interval:
+    return Interval(np.maximum(x.low, y.low), np.maximum(x.high, y.high))
+
+
+def _min(x: Interval, y: Interval) -> Interval:
+    return Interval(np.minimum(x.low, y.low), np.minimum(x.high, y.high))
+
+
+def _select(which: Interval, *cases: Interval) -> Interval:
+    """Only the cases that may be chosen count, faults included."""
+    low, high, fault = np.array(np.inf), np.array(-np.inf), which.fault
+    for number, case in enumerate(cases):
+        possible = (which.low <= number) & (number <= which.high)
+        low = np.where(possible, np.minimum(low, case.low), low)
+        high = np.where(possible, np.maximum(high, case.high), high)
+        fault = np.where(possible & (fault == ""), case.fault, fault)
+    return Interval(low, high, fault)
+
+
+_MONOTONE: dict[str, Callable[[Any], Any]] = {
+    **{
+        name: getattr(np, name)
+        for name in "cbrt ceil exp exp2 expm1 floor log log1p round sign sinh sqrt tanh".split()
+    },
+    "asinh": np.arcsinh,
+    "atan": np.arctan,
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "logistic": special.expit,
+    "neg": np.negative,
+    "rsqrt": lambda value: 1 / np.sqrt(value),
+}
+_RULES: dict[str, Callable[..., Interval]] = {
+    **{name: _monotone(function) for name, function in _MONOTONE.items()},
+    "abs": _abs,
+    "add": _add,
+    "and": _min,
+    "clamp": lambda low, x, high: _min(_max(x, low), high),
+    "cos": _wave(np.cos),
+    "cosh": lambda x: _monotone(np.cosh)(_abs(x)),
+    "div": lambda x, y: _hull(*(np.divide(a, b) for a in x[:2] for b in y[:2])),
+    "eq": _equal,
+    "ge": lambda x, y: _truth(x.low >= y.high, x.high >= y.low),
+    "gt": lambda x, y: _truth(x.low > y.high, x.high > y.low),
+    "le": lambda x, y: _truth(y.low >= x.high, y.high >= x.low),
+    "lt": lambda x, y: _truth(y.low > x.high, y.high > x.low),
+    "max": _max,
+    "min": _min,
+    "mul": _mul,
+    "ne": lambda x, y: _not(_equal(x, y)),
+    "not": _not,
+    "or": _max,
+    "pow": _pow,
+    "sin": _wave(np.sin),
+    "square": lambda x: _integer_power(x, 2),
+    "sub": _sub,
+}
+_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+    "div": lambda _, y: (y.low <= 0) & (y.high >= 0),
+    "log": lambda x: x.low <= 0,
+    "log1p": lambda x: x.low <= -1,
+    "pow": lambda x, y: (
+        ((x.low < 0) & (not _is_whole(y))) | ((x.low <= 0) & (x.high >= 0) & (y.low < 0))
+    ),
+    "rsqrt": lambda x: x.low <= 0,
+    "sqrt": lambda x: x.low < 0,
+}
+OPERATIONS = frozenset([*_RULES, "integer_pow", "select_n"])
+
+
+def evaluate(op: str, params: Mapping[str, Any], *operands: Interval) -> Interval:
+    """Enclose one of the `OPERATIONS`."""
+    if op == "integer_pow":
+        op, operands = "pow", (*operands, Interval(params["y"], params["y"]))
+    with np.errstate(all="ignore"):  # overflow is looked for in the result
+        if op == "select_n":
+            return _select(*operands)
+        result = _RULES[op](*operands)
+        fault = np.where(_OUTSIDE_DOMAIN[op](*operands), op, "") if op in _OUTSIDE_DOMAIN else ""
+    for operand in operands:
+        fault = np.where(operand.fault == "", fault, operand.fault)
+    return result._replace(fault=fault)
