@@ -35,7 +35,8 @@ def read_cells(path: Path, header: bool | None, decimal: str | None) -> tuple[pd
 
 def _read(path: Path, header: bool | None, decimal: str | None) -> tuple[pd.DataFrame, str]:
     with path.open(encoding="utf-8-sig") as file:
-        lines = list(islice(file, _SAMPLED_LINES))
+        # numpy.savetxt writes its header as a comment.
+        lines = [line.removeprefix("# ") for line in islice(file, _SAMPLED_LINES)]
     separator, rows = _split(lines, [s for s in _SEPARATORS if s != decimal])
     first, names = _find_start(path, rows, header)
     body = {number: cells for number, cells in rows.items() if number >= first}
@@ -53,7 +54,6 @@ def _read(path: Path, header: bool | None, decimal: str | None) -> tuple[pd.Data
         keep_default_na=False,
         na_values=[""],
         low_memory=False,
-        float_precision="round_trip",
     )
     if not isinstance(cells.index, pd.RangeIndex):  # pandas takes surplus cells for an index
         raise ValueError(f"{path}, line {first} has more than the {width} cells of the other rows.")
@@ -92,8 +92,13 @@ def _find_start(path: Path, rows: Rows, header: bool | None) -> tuple[int, list[
     if not numeric:
         raise ValueError(f"{path} has no row of numbers in its first {_SAMPLED_LINES} lines.")
     width = _usual_width(numeric)
-    # A title may hold a number, such as a date, but also words, and it does not fill the row.
-    top = next(n for n, cells in numeric.items() if not _is_title(cells, width))
+    values = [number for number, cells in numeric.items() if not _is_title(cells, width)]
+    full = next((number for number in values if len(rows[number]) >= width), None)
+    if full is None:
+        raise ValueError(f"{path} has no complete row of numbers in its first lines.")
+    # Whatever stands above the last line of words is a title, even if it holds a date.
+    words = [number for number in rows if number < full and number not in numeric]
+    top = next(number for number in values if number > max(words, default=0))
     later = [number for number in rows if number > top]
     above = [cells for number, cells in rows.items() if number < top]
     if above and not _is_title(above[-1], width) and header is not False:

@@ -17,9 +17,10 @@ def visible_slope(sample: TailSample, probability: float) -> float:
         return np.nan
     if probabilities[-1] < probability:
         return np.nan
-    # Bins are evenly spaced in log rank, so equal weights centre the window on `probability`.
-    theta = np.polyfit(np.log(-np.log(probabilities[near])), sample.log_values[near], 1)[0]
-    return float(1 / theta)
+    depth = -np.log(probabilities[near])
+    # Each bin counts by its extent on the plot, which centres the window on `probability`.
+    extent = sample.counts[near] / (probabilities[near] * depth)
+    return float(1 / np.polyfit(np.log(depth), sample.log_values[near], 1, w=np.sqrt(extent))[0])
 
 
 def survival_curve(sample: TailSample) -> pd.DataFrame:

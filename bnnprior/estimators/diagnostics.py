@@ -41,7 +41,11 @@ def shape_doubts(rungs: Sequence[Rung]) -> list[str]:
             "The tail may not be Weibull: these draws cannot tell it from a log-normal or a "
             "power law. Draw more."
         )
-    drifted = [rung for rung in rungs if lowest.differs_from(rung, errors=4.5, share=0.1)]
+    drifted = [
+        rung
+        for rung in rungs
+        if lowest.differs_from(rung, errors=3.5 if rung is chosen else 4.5, share=0.1)
+    ]
     if drifted:
         trend = "heavier" if drifted[0].beta < lowest.beta else "lighter"
         doubts.append(

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from bnnprior.nn.mlp import MLP
+
 
 @dataclass(frozen=True)
 class ModelCall:
@@ -40,7 +42,9 @@ class ModelCall:
 
     @property
     def name(self) -> str:
-        return getattr(self.model, "__name__", None) or repr(self.model)
+        if isinstance(self.model, MLP):
+            return repr(self.model)
+        return getattr(self.model, "__name__", type(self.model).__name__)
 
     def __call__(self) -> Any:
         return self.model(*self.args, **self.kwargs)

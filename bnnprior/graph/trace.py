@@ -1,8 +1,9 @@
 """Running a model once, abstractly, to learn its sites and its computation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from bnnprior.graph.keys import KEY_WORDS, site_key
 from bnnprior.graph.nodes import Node, flatten
 from bnnprior.nn.layers import RESCALED
 from bnnprior.priors.scaling import RANDOM_VARIANCE
+from bnnprior.priors.support import unwrap
 
 _HOLDS_PARAMETERS = (dist.Distribution, dist.transforms.Transform, dist.constraints.Constraint)
 
@@ -62,9 +64,14 @@ class ModelGraph:
 class _Recorder(Messenger):
     """Gives each site a key of its own, and keeps the sites' messages."""
 
-    def __init__(self, words: jax.Array) -> None:
+    def __init__(self, words: jax.Array, pooled: Mapping[str, int]) -> None:
         super().__init__()
         self.words, self.count = words, 0
+        normals = jax.random.normal(site_key(words, 0), (sum(pooled.values()),))
+        ends = accumulate(pooled.values())
+        self.normals = {
+            name: normals[end - pooled[name] : end] for name, end in zip(pooled, ends, strict=True)
+        }
         self.latent: set[str] = set()
         self.messages: dict[str, dict[str, Any]] = {}
 
@@ -78,6 +85,9 @@ class _Recorder(Messenger):
             if msg["type"] == "sample":
                 self.latent.add(msg["name"])
                 _require_proper(msg)
+            if msg.get("name") in self.normals:
+                normals = self.normals[msg["name"]].reshape(msg["fn"].shape())
+                msg["value"] = unwrap(msg["fn"]).scale * normals
 
     def postprocess_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] not in ("sample", "deterministic"):
@@ -101,13 +111,21 @@ def _require_proper(msg: dict[str, Any]) -> None:
         )
 
 
-def trace_model(call: ModelCall, handler: Messenger | None = None) -> ModelGraph:
-    """Trace in float64, allocating no weights. `handler` goes around the model."""
+def trace_model(
+    call: ModelCall, handler: Messenger | None = None, pooled: Mapping[str, int] | None = None
+) -> ModelGraph:
+    """Trace in float64, allocating no weights.
+
+    Args:
+        handler: Goes around the model.
+        pooled: The sizes of centred Gaussian sites to cut from one array of normals. The
+            generator is then compiled once, not once for each of them.
+    """
     messages: list[dict[str, Any]] = []
     tracers: list[Any] = []
 
     def run(words: jax.Array) -> list[Any]:
-        recorder = _Recorder(words)
+        recorder = _Recorder(words, pooled or {})
         with recorder, handler or nullcontext():
             call()
         messages.extend(filter(recorder.is_site, recorder.messages.values()))

@@ -28,7 +28,7 @@ class GaussianShortcut(Messenger):
     def __init__(self, fn: Callable[..., Any] | None = None, keep: Collection[str] = ()) -> None:
         super().__init__(fn)
         self.keep = keep
-        self.shrunk: set[str] = set()
+        self.shrunk: dict[str, int] = {}  # each site's new size
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] != "sample" or msg["value"] is not None or msg["name"] in self.keep:
@@ -39,13 +39,14 @@ class GaussianShortcut(Messenger):
             return
         *batch, fan_in = layer_input.value.shape
         inputs = math.prod(batch)
-        if 2 * inputs > fan_in:  # the factorisation would cost more than it saves
-            return
+        width = msg["fn"].event_shape[1]
+        if 2 * inputs > fan_in or inputs**2 > 16 * width:
+            return  # the factorisation would cost more than it saves
         root = _gram_root(layer_input.value.reshape(inputs, fan_in))
         layer_input.value = root.reshape(*batch, inputs)
         column = dist.Normal(0.0, jnp.ravel(prior.scale))
-        msg["fn"] = column.expand((inputs, msg["fn"].event_shape[1])).to_event()
-        self.shrunk.add(msg["name"])
+        msg["fn"] = column.expand((inputs, width)).to_event()
+        self.shrunk[msg["name"]] = inputs * width
 
 
 def _same_down_columns(prior: dist.Distribution) -> bool:
@@ -56,9 +57,23 @@ def _same_down_columns(prior: dist.Distribution) -> bool:
 
 
 def _gram_root(h: jax.Array) -> jax.Array:
-    """A square L with L Lᵀ = h hᵀ. QR finds one even when h hᵀ is singular."""
+    """A square L with L Lᵀ = h hᵀ, singular or not, by modified Gram-Schmidt.
+
+    `jnp.linalg.qr` would do, but batched LAPACK calls can deadlock XLA's thread pool.
+    """
+
+    def project_out(rows: jax.Array, i: jax.Array) -> tuple[jax.Array, jax.Array]:
+        direction = rows[i] / _one_if_zero(jnp.max(jnp.abs(rows[i])))
+        direction /= _one_if_zero(jnp.linalg.norm(direction))
+        along = rows @ direction
+        return rows - jnp.outer(along, direction), along
+
     h = h.astype(float)
     if len(h) > 1:
-        return jnp.linalg.qr(h.T, mode="r").T
+        return jax.lax.scan(project_out, h, jnp.arange(len(h)))[1].T
     largest = jnp.max(jnp.abs(h))  # squares overflow long before the units do
-    return largest * jnp.linalg.norm(h / jnp.where(largest > 0, largest, 1), keepdims=True)
+    return largest * jnp.linalg.norm(h / _one_if_zero(largest), keepdims=True)
+
+
+def _one_if_zero(value: jax.Array) -> jax.Array:
+    return jnp.where(value > 0, value, 1)

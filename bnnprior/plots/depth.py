@@ -3,7 +3,7 @@ from matplotlib.axes import Axes
 
 from bnnprior.plots.series import GREY, Result, axes_for, series_of
 
-_MOST_LABELS = 16
+_MOST_LABELS, _STEEPEST_SHOWN = 16, 10
 
 
 def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
@@ -25,7 +25,9 @@ def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
     errors = np.where(np.isfinite(errors), errors, np.nan)
     label = "fitted, with sampling error"
     ax.errorbar(depth + 0.07, fitted, errors, fmt="o", color="#0072B2", capsize=3, label=label)
-    visible = [site.estimate.visible_beta for site in sites]
+    # A bounded unit's visible slope runs to thousands, and would flatten everything else.
+    visible = np.array([site.estimate.visible_beta for site in sites])
+    visible[np.isnan(fitted) & (visible > _STEEPEST_SHOWN)] = np.nan
     label = f"visible at P = {sites[0].estimate.visible_probability:g}"
     ax.plot(depth - 0.07, visible, "D", color="#D55E00", markerfacecolor="none", label=label)
 

@@ -79,7 +79,7 @@ def add_legend(ax: Axes, sites: list[Line2D], others: list[Line2D], **options: A
     shown = np.unique(np.linspace(0, len(sites) - 1, _MOST_LEGEND_SITES).round().astype(int))
     lines = [sites[i] for i in shown] + others
     labels = [str(line.get_label()) for line in lines]
-    ax.legend(lines, labels, frameon=False, fontsize="small", **options)
+    ax.legend(lines, labels, framealpha=0.85, edgecolor="none", fontsize="small", **options)
 
 
 def event_of(side: str, level: str = "t") -> str:

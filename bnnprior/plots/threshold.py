@@ -11,20 +11,22 @@ def plot_threshold(result: Result, *, ax: Axes | None = None) -> Axes:
     ax = axes_for(ax)
     lines, heights = [], [1.0]
     for site in sites:
-        estimate, path = site.estimate, site.estimate.path
+        estimate, path = site.estimate, site.estimate.path.dropna()
+        # Rungs whose band is far wider than the estimate would only hide the other sites.
+        width = path["high"] - path["low"]
+        path = path[width <= max(1.5 * path["beta"].abs().iloc[0], 3 * width.min())]
         values = estimate.draws * estimate.units
         share = path["exceedances"] / values
         lines += ax.plot(share, path["beta"], color=site.colour, label=site.label)
         ax.fill_between(share, path["low"], path["high"], color=site.colour, alpha=0.15, lw=0)
         ax.plot(estimate.exceedances / values, estimate.beta, "o", color=site.colour)
-        heights += [estimate.beta, path["beta"].iloc[0]]
+        heights += [estimate.beta, *path["beta"]]
         if site.has_theory_slope:
             ax.axhline(site.tail.beta, linestyle="--", color=site.colour, linewidth=1)
             heights.append(site.tail.beta)
     ax.set(xscale="log", xlabel="share of the values above the threshold", ylabel="fitted β")
     ax.xaxis.set_inverted(True)
-    # The highest thresholds are noise, and must not set the scale.
-    ax.set_ylim(min(0, 1.5 * np.nanmin(heights)), 1.5 * np.nanmax(heights))
+    ax.set_ylim(min(0, 1.5 * np.nanmin(heights)), 1.4 * np.nanmax(heights))
     key = [Line2D([], [], color=GREY, marker="o", linestyle="", label="chosen")]
     if any(site.has_theory_slope for site in sites):
         key.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="theory"))

@@ -31,7 +31,7 @@ def plot_weibull(result: Result, *, ax: Axes | None = None) -> Axes:
         fitted = (probability[shown] <= _LARGEST_FITTED) & (np.arange(len(x)) >= 10)
         if site.has_theory_slope and fitted.any():
             height = np.mean(y[fitted] - site.tail.beta * x[fitted])
-            ends = np.array([x.min(), x.max()])
+            ends = np.array([max(x.min(), (y.min() - height) / site.tail.beta), x.max()])
             ax.plot(ends, height + site.tail.beta * ends, "--", color=site.colour, linewidth=1)
     side = "right" if halved else sites[0].estimate.side
     ax.set(xlabel=r"$\log t$", ylabel=rf"$\log(-\log P({event_of(side)}))$")

@@ -107,7 +107,7 @@ def _truncated(distribution: Any) -> Tail:
 _register(
     _truncated,
     "LeftTruncatedDistribution RightTruncatedDistribution TwoSidedTruncatedDistribution "
-    "TwoSidedTruncatedGamma",
+    "RightTruncatedGamma TwoSidedTruncatedGamma",
 )
 
 

@@ -9,7 +9,7 @@ from bnnprior.nn.mlp import MLP
 from bnnprior.sampling.sampler import Sampler, Window
 
 _DRAW_COUNTS = [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
-_WORK_BUDGET = 3e9  # normal draws: about half a minute on two cores
+_WORK_BUDGET = 2e9  # normal draws: about half a minute on two cores
 _VALUE_BUDGET = 2**25  # 270 MB
 _MOST_UNITS = 8
 
@@ -29,8 +29,8 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
     longest = max(elements.values(), key=len)
     if any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
         notes.append(
-            f"Each row describes element {longest} of its site; for a batch, that is input "
-            f"{longest[0]}. The index chooses another."
+            f"The table describes element {longest} of each site, so input {longest[0]} of a "
+            "batch; the index chooses another."
         )
     only_units = all(site.distribution is None for site in sampler.sites)
     alone = described_input(call, index)

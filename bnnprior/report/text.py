@@ -47,16 +47,16 @@ def _key(estimate: TailEstimate, with_theory: bool) -> list[str]:
 def _lighter(table: pd.DataFrame) -> list[str]:
     if "theory" not in table:
         return []
-    exact = table[(table["status"] == "exact") & (table["theory"] > 0)]
+    exact = table[(table["status"] == "exact") & table["fitted"].notna()]
     limit = _CLEARLY_LIGHTER * exact["theory"]
     lighter = exact.index[(exact["fitted_low"] > limit) | (exact["visible"] > limit)]
     if lighter.empty:
         return []
     return [
         f"{_listed(list(lighter))}: this is expected, and no evidence against the theory. A unit "
-        "of a wide network adds up many terms, and such a sum stays close to a Gaussian until a "
-        "single term takes over. That can happen at probabilities far below anything that draws "
-        "reach. Both numbers are true: the draws give the near tail, the theory its limit."
+        "adds up many terms, and such a sum stays close to a Gaussian until a single term takes "
+        "over. The wider the network, the further out that happens, often beyond anything that "
+        "draws reach. Both numbers are true: the draws give the near tail, the theory its limit."
     ]
 
 
@@ -87,7 +87,8 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
     cells = pd.DataFrame({"site": table.index.map(_printable)}, index=table.index)
     if "theory" in table:
         cells["theory"], cells["status"] = table["theory"].map(_number), table["status"]
-    cells["visible"], cells["fitted"] = table["visible"].map(_number), table["fitted"].map(_number)
+    cells["visible"] = [">100" if slope > 100 else _number(slope) for slope in table["visible"]]
+    cells["fitted"] = table["fitted"].map(_number)
     cells["95% range"] = [
         "-" if np.isnan(low) else f"{_number(low)} to {_number(high)}"
         for low, high in zip(table["fitted_low"], table["fitted_high"], strict=True)

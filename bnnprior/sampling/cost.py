@@ -10,8 +10,9 @@ from bnnprior.graph.nodes import Node, ancestors
 
 BYTES_PER_VALUE = 8
 # Time per element, relative to drawing one normal.
-_WORK = {"random_bits": 1.0, "random_gamma": 100.0, "random_fold_in": 1.0, "qr": 1.0}
-_WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD = 0.02, 0.005
+_WORK = {"random_bits": 1.0, "random_gamma": 150.0}
+_WORK |= dict.fromkeys("cos erf erfc exp expm1 log log1p logistic pow sin tanh".split(), 0.5)
+_WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD = 0.02, 0.01
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8
 
@@ -33,6 +34,9 @@ def _work(node: Node) -> float:
         contracted = node.params["dimension_numbers"][0][0]
         terms = math.prod(node.inputs[0].shape[axis] for axis in contracted)
         return node.size * terms * _WORK_OF_MULTIPLY_ADD
+    if node.op == "scan":  # a guess that does not look into the body
+        carried = max(operand.size for operand in node.inputs if operand.is_random)
+        return node.size + node.params["length"] * carried * _WORK_OF_OTHERS
     return node.size * _WORK.get(node.op, _WORK_OF_OTHERS)
 
 

@@ -1,9 +1,7 @@
 """Running a traced model many times, a chunk at a time, in float64."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -22,7 +20,7 @@ from bnnprior.sampling.cost import Cost, require_memory
 Window = tuple[range, ...]  # the part of a site that is kept: positions along each axis
 
 _CHUNK_BYTES = 2**23
-_WORKERS = 2
+_PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
 
 
 class Sampler:
@@ -35,8 +33,10 @@ class Sampler:
         handler = GaussianShortcut(keep=names or ())
         self.call = call
         self.graph = trace_model(call, handler if shortcut else None)
+        self.shrunk_weights = list(handler.shrunk)
+        if len(handler.shrunk) > 1:
+            self.graph = trace_model(call, handler, pooled=dict(handler.shrunk))
         self.sites = self.graph.select(names)
-        self.shrunk_weights = [name for name in self.graph.sites if name in handler.shrunk]
         self.exchangeable = exchangeable_sites(self.graph, self.sites)
         self.cost = Cost.of(site.node for site in self.sites)
 
@@ -62,10 +62,15 @@ class Sampler:
             chunk_size = max(_CHUNK_BYTES // self.cost.scratch_bytes, 1)
         chunk_size = min(whole_number("chunk_size", chunk_size), draws)
         size = sum(math.prod(map(len, window)) for window in windows.values())
-        require_memory(draws, size, _WORKERS * chunk_size * self.cost.scratch_bytes)
+        require_memory(draws, size, 2 * chunk_size * self.cost.scratch_bytes)
         results: dict[str, np.ndarray] = {}
         with tqdm(
-            total=draws, unit="draw", unit_scale=True, leave=False, delay=0.5, disable=not progress
+            total=draws,
+            unit="draw",
+            unit_scale=True,
+            leave=False,
+            delay=_PROGRESS_DELAY,
+            disable=not progress,
         ) as bar:
             for start, chunk in self._chunks(windows, draws, seed_words(seed), chunk_size):
                 count = min(chunk_size, draws - start)
@@ -98,15 +103,14 @@ class Sampler:
             constants = jax.device_put(list(closed.consts))
             compiled = jax.jit(chunk).lower(constants, words, np.uint32(0)).compile()
 
-        def run(start: int) -> tuple[int, list[np.ndarray]]:
+        def launch(start: int) -> list[jax.Array]:
             with jax.enable_x64(True):
-                return start, jax.device_get(compiled(constants, words, np.uint32(start)))
+                return compiled(constants, words, np.uint32(start))
 
-        # Few chunks are in flight, which bounds the memory and lets Ctrl-C stop the run.
-        with ThreadPoolExecutor(_WORKERS) as pool:
-            pending: deque[Future[tuple[int, list[np.ndarray]]]] = deque()
-            for start in range(0, draws, size):
-                pending.append(pool.submit(run, start))
-                if len(pending) > _WORKERS:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        # The next chunk runs while this one is stored. Two at once could deadlock in LAPACK.
+        running = launch(0)
+        for start in range(0, draws, size):
+            finished = jax.device_get(running)
+            if start + size < draws:
+                running = launch(start + size)
+            yield start, finished

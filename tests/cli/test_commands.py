@@ -1,0 +1,123 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT
+from typer.testing import CliRunner
+
+import bnnprior as bp
+from bnnprior.cli.app import app
+
+SMALL = ["--data", "x.csv", "--draws", "2000"]
+
+
+@pytest.fixture(autouse=True)
+def _workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    files = {
+        "x.csv": "a,b,c\n1,2,3.5\n0,0,0\n",
+        "text.csv": "a,b\n1,2.5\n3,cat\n",
+        "cut.nc": "\x89HDF",
+        "broken.py": "import missing_module\n",
+        "plain.py": "def model(x):\n    print('hello')\ndef fails(x):\n    return x @ x\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    np.save("cut.npy", np.ones(1000))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:500])
+
+
+def run(*args):
+    return CliRunner().invoke(app, list(args), catch_exceptions=False)
+
+
+def table(*args):
+    result = run(*args, "--json")
+    assert result.exit_code == 0, result.stderr
+    rows = json.loads(result.stdout, parse_constant=pytest.fail)["sites"]
+    return {column: [row[column] for row in rows] for column in rows[0]}
+
+
+@pytest.mark.arviz
+def test_check_writes_what_estimate_reads(tmp_path):
+    checked = table("check", "--draws", "2e4", "--out", "new/results")
+    assert checked["theory"] == [2, 1, 2 / 3, 1 / 2]
+    figures = ["weibull", "depth", "densities", "survival", "threshold"]
+    expected = {
+        "table.csv",
+        "draws.nc",
+        *(f"{f}.{kind}" for f in figures for kind in ("png", "pdf")),
+    }
+    assert {path.name for path in (tmp_path / "new/results").iterdir()} == expected
+    assert table("estimate", "new/results/draws.nc")["fitted"] == checked["fitted"]
+
+
+def test_network_options_and_strict_json():
+    got = table(
+        *("check", *SMALL, "--widths", "3,3", "--prior", "gennorm:0.8,Laplace:2", "--post"),
+        *("--activation", "tanh", "--scaling", "he", "--bias", "none,dweibull:0.5:0.1"),
+    )
+    assert got["theory"] == [0.8, "inf", 0.5, "inf"]
+    assert got["visible"] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("file", "theory"),
+    [("paper_mlp", [2, 1, 2 / 3, 0.5]), ("mixed_priors", [2, 2 / 3, 4 / 11]), ("by_hand", [2, 1])],
+)
+def test_ready_models(file, theory):
+    got = table("check", *SMALL, "--rows", "0", "--model", f"{ROOT}/models/{file}.py:model")
+    assert got["theory"] == pytest.approx(theory)
+    assert set(got["status"]) == {"exact"}
+
+
+def test_estimate_reads_arrays_and_columns():
+    draws = np.random.default_rng(0).laplace(size=(2, 1000))
+    np.save("draws.npy", draws)
+    assert table("estimate", "draws.npy")["fitted"] == [bp.estimate_tail(draws).beta]
+    pd.DataFrame({"draw": draws[0], "b": draws[1]}).to_csv("draws.csv")
+    got = table("estimate", "draws.csv", "--method", "girard", "--side", "left")
+    assert got["site"] == ["draw", "b"]
+    assert got["fitted"] == pytest.approx(
+        [bp.estimate_tail(d, method="girard", side="left").beta for d in draws]
+    )
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("check --prior gennorm:0", "beta of gennorm must be a positive number"),
+        ("check --prior gennorm", "gennorm:BETA"),
+        ("check --prior laplce", "Did you mean 'laplace'"),
+        ("check --prior normal,laplace", "2 distributions, but there are 4 layers"),
+        ("check --prior cauchy --scaling he", "finite variance"),
+        ("check --activation softpuls", "Did you mean 'softplus'"),
+        ("check --widths 4,x", "whole numbers"),
+        ("check --sites layer5", "Unknown site 'layer5'"),
+        ("check --draws 20", "Too few draws"),
+        ("check --draws 1e12", "Reduce the draws"),
+        ("check --rows 1", "Add --data"),
+        ("check --data text.csv", "line 3, column 'b' holds 'cat'"),
+        ("check --data x.csv --rows 1", "all zeros"),
+        ("check --data x.csv --rows 2", "has 2 rows"),
+        ("check --data x.csv --columns a,d", "Unknown column 'd'"),
+        ("check --data missing.csv", "missing.csv: No such file"),
+        ("check --data cut.npy", "truncated"),
+        ("check --data x.xlsx", "Unknown file type"),
+        ("check --draws 1e12 --out x.csv/results", "Cannot write to the output folder"),
+        ("check --model missing.py", "no model file"),
+        ("check --model broken.py", "line 1, failed to import: ModuleNotFoundError"),
+        ("check --model plain.py:modle", "Did you mean 'model'"),
+        ("check --model plain.py", "no deterministic site"),
+        ("check --model plain.py:fails --data x.csv", "line 4, failed on an input of shape (2, 3)"),
+        ("check --model plain.py --widths 3", "cannot go with"),
+        ("estimate cut.nc", "truncated"),
+        ("estimate x.csv", "Too few draws"),
+    ],
+)
+def test_bad_input_gets_a_message_and_status_2(args, message):
+    result = run(*args.split())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr

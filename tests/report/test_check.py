@@ -1,0 +1,96 @@
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from helpers import Z, weight, z_score
+
+import bnnprior as bp
+
+X = np.array([1.0, -2.0, 0.5])
+
+
+def check(model, *args, draws=10_000, **options):
+    return bp.check(model, *args, draws=draws, progress=False, **options)
+
+
+def test_the_papers_experiment(paper_report):
+    table = paper_report.table
+    assert table["theory"].tolist() == [2, 1, 2 / 3, 1 / 2]
+    assert set(table["status"]) == {"exact"}
+    np.testing.assert_allclose(table["fitted"], table["theory"], rtol=0.2)
+    assert paper_report.idata["prior"]["layer4"].shape == (1, 10**6, 4)
+    assert "lighter than the theory" not in str(paper_report)
+    assert "layer3   0.667    exact" in str(paper_report)
+
+
+def test_a_wide_network_is_explained():
+    report = check(bp.MLP([100] * 3), X, draws=50_000)
+    assert "layer2, layer3: this is expected" in str(report)
+
+
+def test_a_large_batch_is_cut_to_the_described_input():
+    x = np.outer(np.arange(3000), X)  # input 0 is all zeros
+    report = check(bp.MLP([50, 50]), x, index=(7, 2))
+    assert report.table["status"].tolist() == ["exact", "exact"]
+    units = report.idata["prior"]["layer1"].to_numpy()[0]
+    assert units.shape == (10_000, 1, 50)
+    assert z_score(np.mean(units**2, (1, 2)), np.sum(x[7] ** 2)) < Z
+    assert "input 7" in " ".join(report.notes)
+
+
+def test_a_large_site_of_any_model_is_cut_to_the_described_element():
+    def model(x):
+        numpyro.deterministic("g", x @ weight("w", 1, 20))
+
+    report = check(model, np.arange(1.0, 301)[:, None], index=(9, 1))
+    units = report.idata["prior"]["g"]
+    assert (units["g_dim_0"].to_numpy().tolist(), units["g_dim_1"][0]) == ([9], 1)
+    assert z_score(np.ravel(units) ** 2, 100) < Z
+
+
+def test_a_slow_model_gets_fewer_draws(monkeypatch):
+    monkeypatch.setattr("bnnprior.report.plan._WORK_BUDGET", 1e6)
+    report = check(bp.MLP([10, 10], prior=dist.Laplace()), X, draws=None)
+    assert report.estimates["layer2"].draws == 2000
+    assert "2,000 were taken" in str(report).replace("\n   ", "")
+
+
+def test_trouble_at_one_site_leaves_the_others():
+    def model(x):
+        g = numpyro.deterministic("fine", x @ weight("w", 3, 2))
+        numpyro.deterministic("constant", 0 * g)
+        numpyro.deterministic("overflowing", jax.numpy.exp(300 * g))
+
+    table = check(model, X).table
+    assert table["fitted"].isna().tolist() == [False, True, True]
+    assert "constant" in table.loc["constant", "warnings"]
+    assert "overflow" in table.loc["overflowing", "warnings"]
+
+
+def test_bad_input():
+    with pytest.raises(ValueError, match="all zeros"):
+        check(bp.MLP([2]), 0 * X)
+    with pytest.raises(ValueError, match="Too few draws"):
+        check(bp.MLP([2]), X, draws=50)
+    with pytest.raises(ValueError, match="no element"):
+        check(bp.MLP([2]), X, index=2)
+    assert check(bp.MLP([2], bias=dist.Laplace()), 0 * X).table["theory"].item() == 1
+
+
+@pytest.mark.arviz
+def test_names_stay_text_everywhere(tmp_path):
+    names = ["<b>$x_1^$</b>", "=1+1", "_a\x1b[31m"]
+
+    def model(x):
+        for i, name in enumerate(names):
+            numpyro.deterministic(name, x @ weight(f"w{i}", 3))
+
+    report = check(model, X, sites=names[:2])
+    report.save(tmp_path)  # an unescaped "$x_1^$" would not parse as a formula
+    assert pd.read_csv(tmp_path / "table.csv")["site"].tolist() == [names[0], "'=1+1"]
+    assert list(bp.estimate_tails(tmp_path / "draws.nc").index) == names[:2]
+    assert "&lt;b&gt;$x_1^$" in report._repr_html_()
+    assert names[0] not in report._repr_html_()
+    assert "_a\\x1b[31m" in str(check(model, X))
