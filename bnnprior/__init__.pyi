@@ -18,4 +18,7 @@ from .priors.tail import Tail as Tail
 from .report.checking import check as check
 from .report.report import Report as Report
 from .sampling.units import sample_units as sample_units
+from .theory.exact.laws import ExactLaw as ExactLaw
+from .theory.exact.laws import exact_law as exact_law
+from .theory.exact.moments import unit_moments as unit_moments
 from .theory.predict import predict_tails as predict_tails

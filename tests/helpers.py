@@ -28,3 +28,16 @@ def draw(model, *args, **options):
 
 def weight(name, *shape, prior=None):
     return numpyro.sample(name, (prior or dist.Normal()).expand(shape).to_event())
+
+
+def exact_moments(x, widths, variance, kurtosis, slope):
+    """E g² and E g⁴ in each layer, for i.i.d. symmetric weights and a leaky ReLU."""
+    c2, c4 = (1 + slope**2) / 2, (1 + slope**4) / 2
+    squares, squares_squared, fourths = np.sum(x**2), np.sum(x**2) ** 2, np.sum(x**4)
+    for width in widths:
+        second = variance * squares
+        fourth = variance**2 * (3 * squares_squared + (kurtosis - 3) * fourths)
+        yield second, fourth
+        fourths = width * c4 * fourth
+        squares_squared = fourths + width * (width - 1) * (c2 * variance) ** 2 * squares_squared
+        squares = width * c2 * second

@@ -7,26 +7,13 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from helpers import FALSE_ALARM, Z, draw, weight, z_score
+from helpers import FALSE_ALARM, Z, draw, exact_moments, weight, z_score
 from numpyro.contrib.control_flow import scan
 from scipy import stats
 
 import bnnprior as bp
 
 X = np.array([1.0, -2.0, 0.5])
-
-
-def exact_moments(x, widths, variance, kurtosis, slope):
-    """E g² and E g⁴ in each layer, for i.i.d. symmetric weights and a leaky ReLU."""
-    c2, c4 = (1 + slope**2) / 2, (1 + slope**4) / 2
-    squares, squares_squared, fourths = np.sum(x**2), np.sum(x**2) ** 2, np.sum(x**4)
-    for width in widths:
-        second = variance * squares
-        fourth = variance**2 * (3 * squares_squared + (kurtosis - 3) * fourths)
-        yield second, fourth
-        fourths = width * c4 * fourth
-        squares_squared = fourths + width * (width - 1) * (c2 * variance) ** 2 * squares_squared
-        squares = width * c2 * second
 
 
 @pytest.mark.parametrize(

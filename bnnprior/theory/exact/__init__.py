@@ -1,0 +1,1 @@
+"""Exact laws and moments of the units of plain MLPs, without sampling."""
