@@ -56,6 +56,6 @@ def element_of(site: str, shape: Sequence[int], index: Index) -> tuple[int, ...]
     if not all(isinstance(i, Integral) and -size <= int(i) < size for i, size in pairs):
         raise ValueError(
             f"Site {site!r} has shape {tuple(shape)}, so it has no element {tuple(position)}. "
-            "An index is a whole number or a tuple of them, counted from 0."
+            "Give an index of whole numbers from 0, or choose sites that have this element."
         )
     return tuple(int(i) % size for i, size in pairs)

@@ -68,6 +68,7 @@ def estimate(
         )
     if suffix != ".nc" and (group, sites, index) != (None, None, None):
         raise ValueError(f"--group, --sites and --index are for .nc files, not {path}.")
+    notes: tuple[str, ...] = ()
     if suffix == ".nc":
         idata = load_draws(path)
         group = group or ("prior" if "prior" in group_names(idata) else "posterior")
@@ -76,7 +77,10 @@ def estimate(
     elif suffix == ".npy":
         estimates = {"draws": estimator(by_draw_and_unit(read_array(path)))}
     else:
-        table = read_table(path, selection)
+        table, note = read_table(path, selection)
+        notes = (f"Read {path.name}. {note}",)
         estimates = {name: estimator(by_draw_and_unit(column)) for name, column in table.items()}
     draws = next(iter(estimates.values())).draws
-    return Report(title=f"{title}: {draws:,} draws", idata=None, tails={}, estimates=estimates)
+    return Report(
+        title=f"{title}: {draws:,} draws", idata=None, tails={}, estimates=estimates, notes=notes
+    )

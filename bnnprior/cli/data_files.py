@@ -29,11 +29,11 @@ def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
     if path.suffix.lower() == ".npy":
         x = _picked(read_array(path), selection)
         return x, f"The input has shape {x.shape}, from {path.name}."
-    table = read_table(path, selection)
+    table, note = read_table(path, selection)
     names = list(table.columns)
     shown = names if len(names) <= _MOST_NAMED else [*names[:3], "...", *names[-3:]]
     described = f"{len(table):,} × {len(names):,} ({', '.join(shown)})"
-    return table.to_numpy(), f"The input is {described}, from {path.name}."
+    return table.to_numpy(), f"The input is {described}, from {path.name}. {note}"
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -61,14 +61,17 @@ def _picked(array: np.ndarray, selection: Selection) -> np.ndarray:
     return array
 
 
-def read_table(path: Path, selection: Selection) -> pd.DataFrame:
-    """The picked cells of a text file as finite floats. The other cells may hold anything."""
+def read_table(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
+    """The picked cells of a text file as finite floats, and a sentence on the lines left out."""
     if (size := path.stat().st_size) > _LARGEST_TEXT_FILE:
         raise ValueError(
             f"A text file may have {_LARGEST_TEXT_FILE / 1e9:g} GB, and {path} has "
             f"{size / 1e9:.1f}. Save it as .npy."
         )
     cells, decimal = read_cells(path, selection.header, selection.decimal)
+    note = f"Its values start on line {cells.index[0]}."
+    if empty := cells.index[-1] - cells.index[0] + 1 - len(cells):
+        note += f" Empty rows among them, which may be missing values, were skipped: {empty:,}."
     rows = positions("row", selection.rows, len(cells))
     columns = positions("column", selection.columns, cells.shape[1], list(cells.columns))
     cells = cells.iloc[rows, columns]
@@ -82,7 +85,7 @@ def read_table(path: Path, selection: Selection) -> pd.DataFrame:
             f"{path}, line {cells.index[row]}, column {cells.columns[column]!r} {found}, but "
             "every value must be a finite number. Fix it, or leave it out with --rows or --columns."
         )
-    return table
+    return table, note
 
 
 def _as_numbers(column: pd.Series, decimal: str) -> pd.Series:

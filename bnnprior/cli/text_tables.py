@@ -13,6 +13,7 @@ from bnnprior.arguments import check_choice
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SAMPLED_LINES = 200
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_MISSING = re.compile(r"n/?a|null|none|#[\w/]+[!?]?", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _MAY_GROUP_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 
@@ -40,6 +41,8 @@ def _read(path: Path, header: bool | None, decimal: str | None) -> tuple[pd.Data
     separator, rows = _split(lines, [s for s in _SEPARATORS if s != decimal])
     first, names = _find_start(path, rows, header)
     body = {number: cells for number, cells in rows.items() if number >= first}
+    if not body:
+        raise ValueError(f"{path} has a header but no values under it.")
     decimal = decimal or _decimal_mark(path, separator, body, names)
     width = max(len(names or ()), _usual_width(body))
     cells = pd.read_csv(
@@ -58,7 +61,11 @@ def _read(path: Path, header: bool | None, decimal: str | None) -> tuple[pd.Data
     if not isinstance(cells.index, pd.RangeIndex):  # pandas takes surplus cells for an index
         raise ValueError(f"{path}, line {first} has more than the {width} cells of the other rows.")
     cells.index += first
-    return _named(cells.dropna(how="all"), names), decimal
+    kept = cells.notna().any(axis=1)
+    if width == 1 and not kept.all():  # pandas writes a lone NaN as "", which is no empty row
+        with path.open(encoding="utf-8-sig") as file:
+            kept |= cells.index.isin([n for n, line in enumerate(file, 1) if line.strip() == '""'])
+    return _named(cells[kept], names), decimal
 
 
 def _split(lines: list[str], separators: list[str]) -> tuple[str, Rows]:
@@ -83,35 +90,28 @@ def _usual_width(rows: Rows) -> int:
 
 
 def _has_number(cells: list[str]) -> bool:
-    return any(map(_NUMBER.fullmatch, cells))
+    return any(_NUMBER.fullmatch(cell) or _MISSING.fullmatch(cell) for cell in cells)
 
 
 def _find_start(path: Path, rows: Rows, header: bool | None) -> tuple[int, list[str] | None]:
     """The line on which the values start, and the column names if there are any."""
     numeric = {number: cells for number, cells in rows.items() if _has_number(cells)}
-    if not numeric:
-        raise ValueError(f"{path} has no row of numbers in its first {_SAMPLED_LINES} lines.")
     width = _usual_width(numeric)
-    values = [number for number, cells in numeric.items() if not _is_title(cells, width)]
-    full = next((number for number in values if len(rows[number]) >= width), None)
+    rows = {number: cells for number, cells in rows.items() if not _is_title(cells, width)}
+    full = next((n for n in rows if n in numeric and len(rows[n]) >= width), None)
     if full is None:
-        raise ValueError(f"{path} has no complete row of numbers in its first lines.")
-    # Whatever stands above the last line of words is a title, even if it holds a date.
+        raise ValueError(f"{path} has no row of numbers in its first {_SAMPLED_LINES} lines.")
     words = [number for number in rows if number < full and number not in numeric]
-    top = next(number for number in values if number > max(words, default=0))
-    later = [number for number in rows if number > top]
-    above = [cells for number, cells in rows.items() if number < top]
-    if above and not _is_title(above[-1], width) and header is not False:
-        names = above[-1]
-        # R leaves out the name of its column of row names.
-        return top, [""] * (len(names) == width - 1) + names
+    top = words[-1] if words else min(rows)
+    while width > 1 and top - 1 in words:  # a second line of words is a fault, not a new header
+        top -= 1
     if header is None:
-        header = bool(later) and _is_header(path, top, rows[top], rows[later[0]])
+        below = [cells for number, cells in rows.items() if number > top]
+        header = bool(words) or (bool(below) and _is_header(path, top, rows[top], below))
     if not header:
         return top, None
-    if not later:
-        raise ValueError(f"{path} has a header but no values under it.")
-    return later[0], rows[top]
+    # R leaves out the name of its column of row names.
+    return top + 1, [""] * (len(rows[top]) == width - 1) + rows[top]
 
 
 def _is_title(cells: list[str], width: int) -> bool:
@@ -122,19 +122,23 @@ def _is_title(cells: list[str], width: int) -> bool:
     return has_words and is_short
 
 
-def _is_header(path: Path, line: int, cells: list[str], below: list[str]) -> bool:
+def _is_header(path: Path, line: int, cells: list[str], below: list[list[str]]) -> bool:
     """Whether a row with numbers in it names the columns, as pandas' 0, 1, 2, ... does."""
     positions = [str(i) for i in range(len(cells))]
     if cells == ["", *positions[:-1]]:
         return True
     words_over_numbers = any(
-        cell and not _NUMBER.fullmatch(cell) and _NUMBER.fullmatch(under)
-        for cell, under in zip(cells, below, strict=False)
+        cell and not _has_number([cell]) and _NUMBER.fullmatch(under)
+        for cell, under in zip(cells, below[0], strict=False)
     )
     counts_up = cells[:-1] == positions[:-1] and len(cells) > 1
     if counts_up and words_over_numbers:  # numbered features, then a named target
         return True
-    if words_over_numbers or cells == positions:
+    # Wavelengths or years, say: rising whole numbers above fractions.
+    whole = [int(cell) for cell in cells if cell.isdecimal()]
+    rising = len(whole) == len(cells) > 1 and whole == sorted(set(whole))
+    over_fractions = not any(cell.removeprefix("-").isdecimal() for cell in below[0])
+    if words_over_numbers or cells == positions or (rising and over_fractions):
         raise ValueError(
             f"{path}, line {line} ({', '.join(cells[:6])}) may be column names, or values with "
             "a fault. Pass --header or --no-header."
@@ -166,11 +170,10 @@ def _decimal_mark(path: Path, separator: str, body: Rows, names: list[str] | Non
 
 
 def _named(cells: pd.DataFrame, names: list[str] | None) -> pd.DataFrame:
-    """Name the columns, and drop the unnamed ones that are empty or hold row labels."""
+    """Name the columns, and drop empty margins and an unnamed first column of row labels."""
     given = [*(names or []), *[""] * cells.shape[1]][: cells.shape[1]]
-    kept = [i for i, name in enumerate(given) if name or cells[i].notna().any()]
-    if names and not given[0]:
-        kept = [i for i in kept if i != 0]
+    used = [i for i, name in enumerate(given) if name or cells[i].notna().any()]
+    kept = [i for i in range(used[0], used[-1] + 1) if i or not names or given[0]]
     labels = [given[i] or str(position) for position, i in enumerate(kept)]
     repeated = {label for label, count in Counter(labels).items() if count > 1}
     labels = [f"{label} ({i})" if label in repeated else label for i, label in enumerate(labels)]

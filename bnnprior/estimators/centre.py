@@ -37,3 +37,12 @@ def symmetric_centre(values: np.ndarray) -> float | None:
     if np.any(np.abs(middles - centre) > allowed * error):
         return None
     return float(centre) if abs(centre) > _STANDARD_ERRORS * error.min() else 0.0
+
+
+def is_off_centre(values: np.ndarray) -> bool:
+    """Whether 0 cuts through the values away from their middle, before or after a ReLU."""
+    fewer, more = sorted([np.mean(values < 0), np.mean(values > 0)])
+    zeros = 1 - fewer - more
+    # Zeros may be the missing half, or dead units; only too few of them show a shift.
+    other_side = fewer or zeros
+    return bool(other_side > 0.001 and more - other_side > 0.05 + 4 / np.sqrt(len(values)))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bnnprior.arguments import Side, check_choice, check_side, whole_number
 from bnnprior.estimators import curves, diagnostics
-from bnnprior.estimators.centre import symmetric_centre
+from bnnprior.estimators.centre import is_off_centre, symmetric_centre
 from bnnprior.estimators.sample import NoEstimate, TailSample
 from bnnprior.estimators.thresholds import (
     DEFAULT_METHOD,
@@ -24,6 +24,10 @@ MIN_DRAWS = 2 * MIN_EXCEEDANCES
 VISIBLE_PROBABILITY = 1e-3
 _MOST_REPEATS = 20
 _DRAWS_TO_SEE_ASYMMETRY = 500_000
+_OFF_CENTRE = (
+    "The draws are neither symmetric nor centred on 0, and a shift biases the fit. "
+    "If you know where their law is centred, pass centre."
+)
 _PATH_COLUMNS = ["exceedances", "threshold", "beta", "low", "high"]
 
 
@@ -124,7 +128,7 @@ class Estimator:
             return replace(result, centre=float(self.centre))
         centre = symmetric_centre(values)
         if centre is None:
-            return result
+            return replace(result, warnings=(_OFF_CENTRE,) if is_off_centre(values) else ())
         low, high = values.min(), values.max()
         result = replace(result, centre=centre, symmetric=bool(low < centre < high))
         # A one-sided law can be too nearly symmetric to tell (a Weibull of shape 3.6 is).

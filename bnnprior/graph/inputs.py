@@ -51,30 +51,41 @@ class ModelCall:
 
 
 def _is_numeric_array(value: Any) -> bool:
-    return isinstance(value, jax.Array) and not jax.dtypes.issubdtype(
-        value.dtype, jax.dtypes.prng_key
+    if not isinstance(value, np.ndarray | jax.Array):
+        return False
+    return not jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def _is_numbers(value: Any) -> bool:
+    """Whether a list or tuple spells out an array. A tuple of ints is more likely a shape."""
+    if isinstance(value, tuple):
+        return any(isinstance(item, float) for item in value) and _is_numbers(list(value))
+    return isinstance(value, list) and all(
+        np.isscalar(item) or item is None or (np.ndim(item) == 1 and len(item) == len(value[0]))
+        for item in value
     )
 
 
 def _array(value: Any, *, is_input: bool) -> Any:
-    """Arrays and tables as JAX arrays, floats in float64. Anything else goes to the model as is."""
-    is_array = isinstance(value, np.ndarray | pd.DataFrame | pd.Series) or _is_numeric_array(value)
-    is_list = isinstance(value, list) and all(
-        np.isscalar(item) or item is None or (np.ndim(item) == 1 and len(item) == len(value[0]))
-        for item in value
-    )
-    if not (is_array or (is_input and is_list)):
+    """Floats in float64, and the input as an array. Anything else goes to the model as it is.
+
+    NumPy arrays stay NumPy arrays, so that a model can still compute shapes and masks from them.
+    """
+    is_array = _is_numeric_array(value) or isinstance(value, pd.Series)
+    if not (is_array or (is_input and (isinstance(value, pd.DataFrame) or _is_numbers(value)))):
         return value
     array = np.asarray(value)
     if is_input:
         array = _checked_input(array, getattr(value, "columns", None))
-    if array.dtype.kind not in "biuf":
-        return value
+    if array.dtype.kind == "f":
+        array = array.astype(float, copy=False)
     with jax.enable_x64(True):
-        return jnp.asarray(array, float if array.dtype.kind == "f" else None)
+        return jnp.asarray(array) if isinstance(value, jax.Array) else array
 
 
 def _checked_input(array: np.ndarray, columns: Any) -> np.ndarray:
+    if jnp.issubdtype(array.dtype, jnp.floating):  # bfloat16 is no float to NumPy
+        array = array.astype(float, copy=False)
     if array.size == 0:
         raise ValueError(f"The input is empty: it has shape {array.shape}.")
     if array.dtype.kind == "c":

@@ -73,6 +73,7 @@ class _Recorder(Messenger):
             name: normals[end - pooled[name] : end] for name, end in zip(pooled, ends, strict=True)
         }
         self.latent: set[str] = set()
+        self.self_seeded: list[str] = []
         self.messages: dict[str, dict[str, Any]] = {}
 
     def process_message(self, msg: dict[str, Any]) -> None:
@@ -88,6 +89,8 @@ class _Recorder(Messenger):
             if msg.get("name") in self.normals:
                 normals = self.normals[msg["name"]].reshape(msg["fn"].shape())
                 msg["value"] = unwrap(msg["fn"]).scale * normals
+        elif msg["type"] == "sample" and msg["value"] is None:
+            self.self_seeded.append(msg["name"])
 
     def postprocess_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] not in ("sample", "deterministic"):
@@ -123,11 +126,13 @@ def trace_model(
     """
     messages: list[dict[str, Any]] = []
     tracers: list[Any] = []
+    self_seeded: list[str] = []
 
     def run(words: jax.Array) -> list[Any]:
         recorder = _Recorder(words, pooled or {})
         with recorder, handler or nullcontext():
             call()
+        self_seeded.extend(recorder.self_seeded)
         messages.extend(filter(recorder.is_site, recorder.messages.values()))
         tracers.extend(parameters_of([msg.get("fn") for msg in messages], jax.core.Tracer))
         return [jnp.asarray(msg["value"]) for msg in messages] + tracers
@@ -144,6 +149,11 @@ def trace_model(
         site = sites[msg["name"]] = Site(msg["name"], nodes[i], i, distribution)
         if i in latent and msg["infer"].get(RESCALED) and site.has_random_parameters:
             raise ValueError(f"Site {site.name!r} has random parameters. {RANDOM_VARIANCE}")
+    if self_seeded and not any(site.node.is_random for site in sites.values()):
+        raise ValueError(
+            f"The model fixes its own random key (at site {self_seeded[0]!r}), so every draw would "
+            "be the same. Pass it without handlers.seed, and choose the draws with seed=."
+        )
     return ModelGraph(jaxpr, sites)
 
 

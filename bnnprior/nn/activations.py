@@ -11,6 +11,7 @@ Activation = Callable[[jax.Array], jax.Array]
 _NOT_ACTIVATIONS = {
     "dot_product_attention",
     "get_scaled_dot_general_config",
+    "glu",
     "initializers",
     "log1mexp",
     "logmeanexp",

@@ -65,7 +65,8 @@ def dense(
         f"{name}_weight", _expanded(f"{name}_weight", prior, shape), infer=infer
     )
     del infer[LAYER_INPUT]  # traces keep this dict, and must not keep a tracer
-    units = layer_input.value @ weight
+    # `handlers.do` lets the site be exchanged, then returns a full-sized weight of its own.
+    units = (h if jnp.shape(weight)[-2:] == shape else layer_input.value) @ weight
     if bias is not None:
         check_prior(f"The bias of {name!r}", bias)
         units = units + numpyro.sample(f"{name}_bias", _expanded(f"{name}_bias", bias, (width,)))

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax.extend.core import get_opaque_trace_state
 from numpyro.primitives import Messenger
 
 from bnnprior.nn.layers import LAYER_INPUT
@@ -30,8 +31,15 @@ class GaussianShortcut(Messenger):
         self.keep = keep
         self.shrunk: dict[str, int] = {}  # each site's new size
 
+    def __enter__(self) -> None:
+        self.trace_state = get_opaque_trace_state()
+        super().__enter__()
+
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] != "sample" or msg["value"] is not None or msg["name"] in self.keep:
+            return
+        # With a key of its own, or under the model's own vmap, one weight may serve several calls.
+        if msg["kwargs"]["rng_key"] is not None or get_opaque_trace_state() != self.trace_state:
             return
         layer_input = msg["infer"].get(LAYER_INPUT)
         prior = unwrap(msg["fn"])

@@ -91,7 +91,10 @@ class GammaPower(Distribution):
 
     def _log_exceeding(self, value: ArrayLike, sign: int) -> jax.Array:
         z, log_z = self._standardise(value)
-        log_tail = self._log_gamma_survival(self._power * log_z) - _LOG_2
+        log_g = self._power * log_z
+        overflows = log_g > np.log(jnp.finfo(log_g.dtype).max) - 1  # and would give NaN gradients
+        log_tail = self._log_gamma_survival(jnp.where(overflows, 0, log_g)) - _LOG_2
+        log_tail = jnp.where(overflows, -jnp.inf, log_tail)
         # The line through the centre gives the right slope there, where the density is finite.
         peak = jnp.where(
             self._exponent_at_zero == 0, self._power / jnp.exp(gammaln(self._a * 1.0)), 0

@@ -56,8 +56,7 @@ def _log_upper_far(a: jax.Array, log_x: jax.Array) -> jax.Array:
         return n * (a - n) / (x + 2 * n + 1 - a + rest)
 
     rest = lax.fori_loop(0, 24, term, jnp.zeros_like(x))
-    value = a * log_x - x - gammaln(a) - jnp.log(x + 1 - a + rest)
-    return jnp.where(jnp.isinf(x), -jnp.inf, value)
+    return a * log_x - x - gammaln(a) - jnp.log(x + 1 - a + rest)
 
 
 def log_quantile(a: ArrayLike, logit: jax.Array) -> jax.Array:

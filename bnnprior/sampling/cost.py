@@ -46,7 +46,7 @@ def require_memory(draws: int, values_per_draw: int, scratch_bytes: int) -> None
     if scratch_bytes > usable:
         raise MemoryError(
             f"One chunk of draws needs about {scratch_bytes / 1e9:,.1f} GB, and {usable / 1e9:.1f} "
-            "GB of memory is free. Reduce the chunk size, the widths or the input rows."
+            "GB of memory is free. Reduce the widths, the input rows, or any chunk_size."
         )
     per_draw = values_per_draw * BYTES_PER_VALUE
     if draws * per_draw + scratch_bytes > usable:

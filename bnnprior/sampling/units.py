@@ -48,6 +48,9 @@ def sample_units(
     idata, overflowed = draw_labelled(
         sampler, windows, draws=draws, seed=seed, chunk_size=chunk_size, progress=progress
     )
+    x = sampler.call.input
+    if x is not None and not x.any() and not any(site.any() for site in idata["prior"].values()):
+        warnings.warn("The input is all zeros, and so is every unit.", RuntimeWarning, stacklevel=2)
     if overflowed:
         listed = ", ".join(f"{count:,} in {name!r}" for name, count in overflowed.items())
         warnings.warn(

@@ -62,7 +62,9 @@ class Chain:
             left,
             right,
             reason,
-            doubt=root.doubt or "an elementwise function may cut off the heavy side or be 0",
+            doubt=root.doubt
+            if not root.is_exact
+            else "an elementwise function may cut off the heavy side or be 0",
             fills_line=root.fills_line and onto,
             independent=root.independent and shape == self.root.shape,
         )
@@ -84,7 +86,7 @@ class Chain:
             far = self._far_end(low[outward], high[outward])
             most = _growth(_OUTWARD[far], high[outward][far])
             if most is None:
-                raise Unknown(f"{self._named} does not grow like a power")
+                raise Unknown(f"{self._named} shows no growth like a power")
             least = _growth(_OUTWARD[far], low[outward][far])
             # A function that only tends to 0 from below must not be said to avoid it.
             limit = math.inf if most else 0.0 if -1e-9 < limit < 0 else limit
@@ -98,9 +100,8 @@ class Chain:
         overflowed = np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)))
         end = overflowed[0] if len(overflowed) else len(_OUTWARD)
         # Before a branch, the last finite values say nothing of what follows.
-        needed = 1e30 if self.ops & _BRANCHING else 100
-        if end == 0 or _OUTWARD[end - 1] < needed:
-            raise Unknown(f"{self._named} overflows, so it does not grow like a power")
+        if end < _FAR_POINTS or (self.ops & _BRANCHING and _OUTWARD[end - 1] < 1e30):
+            raise Unknown(f"{self._named} overflows before its growth can be read")
         return slice(end - _FAR_POINTS, end)
 
     @property
@@ -120,13 +121,14 @@ def _growth(u: np.ndarray, values: np.ndarray) -> float | None:
     """b if `values` grow like u^b, 0 if they do not grow, else None."""
     if np.all(np.diff(np.maximum(values, 0)) <= 1e-12 * np.abs(values[1:])):
         return 0.0
-    if np.any(values <= 0):
-        return None
-    slopes = np.diff(np.log(values)) / np.diff(np.log(u))
-    if np.ptp(slopes) > 1e-8:
-        return None
-    fraction = float(Fraction(slopes.mean()).limit_denominator(1000))
-    return fraction if abs(fraction - slopes.mean()) < 1e-8 else float(slopes.mean())
+    # Differences remove a constant term, which still shows where φ overflows early: log cosh u.
+    for at, heights in [(u, values), (u[1:], np.diff(values))]:
+        if np.all(heights > 0):
+            slopes = np.diff(np.log(heights)) / np.diff(np.log(at))
+            if np.ptp(slopes) < 1e-8 and slopes.mean() > 1e-6:
+                fraction = float(Fraction(slopes.mean()).limit_denominator(1000))
+                return fraction if abs(fraction - slopes.mean()) < 1e-8 else float(slopes.mean())
+    return None
 
 
 def _shortened(reason: str) -> str:

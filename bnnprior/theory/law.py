@@ -50,6 +50,10 @@ class Law:
         return max(self.left.limit, self.right.limit)
 
     @property
+    def is_exact(self) -> bool:
+        return math.isclose(self.at_least, self.at_most)
+
+    @property
     def mirrored(self) -> "Law":
         return replace(self, left=self.right, right=self.left)
 
@@ -63,7 +67,11 @@ class Law:
             return Tail(
                 beta, reason=f"the lighter side of {self.reason}" if lighter else self.reason
             )
-        return Tail(beta, "bound", f"{self.reason}; a bound, as {self.doubt or _ONE_SIDE}")
+        return Tail(
+            beta,
+            "bound",
+            f"{self.reason}; a bound, as {_ONE_SIDE if self.is_exact else self.doubt or _ONE_SIDE}",
+        )
 
 
 _ONE_SIDE = "this side may be the lighter one"

@@ -100,5 +100,6 @@ class _Interpreter:
 
 def _is_identity(node: Node) -> bool:
     if node.op == "convert_element_type":
-        return jnp.issubdtype(node.params["new_dtype"], jnp.floating)
+        from_truth = node.inputs[0].op in ("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not")
+        return from_truth or jnp.issubdtype(node.params["new_dtype"], jnp.floating)
     return node.op in ("copy", "stop_gradient")

@@ -27,7 +27,8 @@ def _product(node: Node, first: Law, second: Law) -> Law:
     factors = [law for law, operand in zip(laws, node.inputs, strict=True) if operand.is_random]
     reason = " × ".join(law.reason for law in factors)
     if node.inputs[0].sources & node.inputs[1].sources:
-        return Law(half, half, reason, "a weight is used twice")
+        return Law(half, half, reason, "both factors depend on one site")
+    inherited = [law.doubt for law in laws if not law.is_exact]
     doubt = "the weights are not independent with two equal tails"
     for weight, other in [(1, 0), (0, 1)]:
         left, right = laws[weight].left, laws[weight].right
@@ -38,9 +39,8 @@ def _product(node: Node, first: Law, second: Law) -> Law:
             continue
         at_least = laws[other].at_least + min(left.at_least, right.at_least)
         half = replace(half, at_least=at_least, reached=True)
-        loose = [law.doubt for law in laws if not math.isclose(law.at_least, law.at_most)]
-        return Law(half, half, reason, (*loose, doubt)[0], fills_line=laws[weight].fills_line)
-    return Law(half, half, reason, doubt)
+        return Law(half, half, reason, (*inherited, doubt)[0], fills_line=laws[weight].fills_line)
+    return Law(half, half, reason, (*inherited, doubt)[0])
 
 
 def _can_be_non_zero(node: Node, law: Law, contracted: tuple[int, ...]) -> bool:

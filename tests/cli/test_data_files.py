@@ -83,6 +83,13 @@ def test_doubt_names_the_cause_and_an_option_settles_it(read, content, message, 
         ("1.5,,3\n4,5,6\n", "line 1, column '1' is empty"),
         ("a,b\n1,2\n1,2\n3,4,5\n", "same columns in every row"),
         ("a;b\n1,5;1.000\n", "line 2, column 'b' holds"),
+        ('v\n1.5\n""\n2.5\n', "line 3, column 'v' is empty"),
+        ("1,,3\n4,,6\n", "line 1, column '1' is empty"),
+        ("a,b,c\nNA,NA,NA\n1,2,3\n", "line 2, column 'a' holds 'NA'"),
+        ("v\nNA\n1.5\n", "line 2, column 'v' holds 'NA'"),
+        ("a,b\nfoo,bar\n1,2\n", "line 2, column 'a' holds 'foo'"),
+        ("a,b,c,d\nx,1,,\n1,2,3,4\n", "line 2, column 'a' holds 'x'"),
+        ("400,410,420\n0.1,0.2,0.3\n", "--header or --no-header"),
         ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -95,3 +102,8 @@ def test_picking_rows_and_columns(read, tmp_path):
     assert read(FORMS["header"], rows="-1,0", columns="c,:1") == [[6, 0.25], [3, 1.5]]
     np.save(tmp_path / "x.npy", VALUES)
     assert read_inputs(tmp_path / "x.npy", Selection("1", "1:"))[0].tolist() == [[5, 6]]
+
+
+def test_skipped_rows_are_reported(tmp_path):
+    (tmp_path / "x.csv").write_text("a,b\n1,2\n,\n3,4\n\n")
+    assert read_inputs(tmp_path / "x.csv", Selection())[1].endswith("were skipped: 1.")

@@ -101,3 +101,30 @@ def test_fixed_plated_and_requested_weights_are_left_alone():
     got = draw(bp.MLP([2]), X[0], draws=5, sites=["layer1_weight", "layer1"])
     np.testing.assert_allclose(X[0] @ got["layer1_weight"], got["layer1"], atol=1e-12)
     assert shrunk(bp.MLP([2]), X[0], shortcut=False) == []
+
+
+def seeded_twice(x):
+    key = numpyro.prng_key()
+    with numpyro.handlers.block(hide=["a/layer1", "b/layer1"]):
+        pair = [
+            numpyro.handlers.seed(numpyro.handlers.scope(bp.MLP([1]), name), key)(row)
+            for name, row in zip("ab", x, strict=True)
+        ]
+    numpyro.deterministic("pair", jax.numpy.stack(pair))
+
+
+def mapped(x):
+    with numpyro.handlers.block(hide=["layer1"]):
+        pair = jax.vmap(bp.MLP([1]))(x)
+    numpyro.deterministic("pair", pair)
+
+
+@pytest.mark.parametrize("model", [seeded_twice, mapped])
+def test_one_weight_serving_two_calls_keeps_their_covariance(model):
+    pair = draw(model, X[:2])["pair"][..., 0]
+    assert z_score(pair[:, 0] * pair[:, 1], X[0] @ X[1]) < Z
+
+
+def test_an_intervention_on_a_weight():
+    fixed = numpyro.handlers.do(bp.MLP([2, 2]), {"layer1_weight": np.ones((6, 2))})
+    assert np.all(draw(fixed, X[0], draws=5)["layer1"] == X[0].sum())

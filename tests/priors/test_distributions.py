@@ -113,6 +113,11 @@ def test_gradients(family, shape, x64):
     assert jax.grad(family(shape).log_prob)(0.0) == 0
 
 
+@families
+def test_the_cdf_is_flat_where_its_exponent_overflows(family):
+    assert jax.grad(family(50.0).cdf)(1e4) == 0
+
+
 def test_the_slope_of_the_cdf_at_the_centre_is_the_density():
     slope = jax.grad(bp.GeneralizedNormal(0.5, 0.0, 2.0).cdf)(0.0)
     assert slope == pytest.approx(stats.gennorm(0.5, 0, 2).pdf(0), rel=1e-5)

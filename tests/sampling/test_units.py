@@ -152,6 +152,7 @@ def test_overflow_is_reported_and_kept():
         ([1.0, np.nan], {}, ValueError, r"position \(1,\) it holds 'nan'"),
         ([1.0, None], {}, ValueError, "holds 'None'"),
         (pd.DataFrame({"a": [1.0], "b": ["cat"]}), {}, ValueError, r"column 'b'\) it holds 'cat'"),
+        ((1.0, np.nan), {}, ValueError, "holds 'nan'"),
         ([], {}, ValueError, "empty"),
     ],
 )
@@ -165,7 +166,25 @@ def test_a_single_draw_that_cannot_fit_is_refused():
         draw(bp.MLP([10**6, 10**6, 1], prior=dist.Laplace()), X, draws=1, sites="layer3")
 
 
+def test_a_model_can_compute_with_its_numpy_and_pandas_arguments():
+    def model(x, labels, table):
+        inputs = np.log(x[x > 0]) * table["scale"].sum()
+        bp.dense("logits", inputs, int(labels.max()) + 1, prior=dist.Normal())
+
+    table = pd.DataFrame({"scale": [1.0, 2.0], "name": ["a", "b"]})
+    logits = draw(model, X, pd.Series([0, 2]), table)["logits"]
+    assert logits.shape[1] == 3
+    assert z_score(np.ravel(logits) ** 2, 9 * np.log(0.5) ** 2) < Z
+
+
+def test_an_all_zero_input_is_pointed_out():
+    with pytest.warns(RuntimeWarning, match="all zeros"):
+        draw(bp.MLP([2]), 0 * X, draws=5)
+
+
 def test_bad_models():
+    with pytest.raises(ValueError, match="fixes its own random key"):
+        draw(numpyro.handlers.seed(bp.MLP([2]), 0), X)
     with pytest.raises(ValueError, match="no deterministic site"):
         draw(lambda: weight("w", 2))
     with pytest.raises(ValueError, match="two sites named 'w'"):

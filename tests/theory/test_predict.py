@@ -66,6 +66,8 @@ GROWTH = {
     "exact gelu": (lambda g: jax.nn.gelu(g, approximate=False), 1),
     "a slope per unit": (lambda g: jax.nn.leaky_relu(g, jnp.array([0.1, 0.2, 0.3])), 1),
     "naive softplus": (lambda g: jnp.log(1 + jnp.exp(g)), 1),
+    "sharp softplus": (lambda g: jnp.log1p(jnp.exp(10 * g)) / 10, 1),
+    "log cosh": (lambda g: jnp.log(jnp.cosh(g)), 1),
     "naive swish": (lambda g: g / (1 + jnp.exp(-g)), 1),
     "snake": (lambda g: g + jnp.sin(g) ** 2, 1),
     "relu squared": (lambda g: relu(g) ** 2, 2),
@@ -76,7 +78,7 @@ GROWTH = {
     "bump": (lambda g: jnp.exp(-(g**2)), 0),
     "no pole": (lambda g: 1 / (1 + g * g), 0),
     "distant clip": (lambda g: jnp.clip(g, -1e6, 1e6), 0),
-    "step": (lambda g: (g > 0).astype(float), 0),
+    "step": (lambda g: (g > 0).astype(int), 0),
 }
 
 
