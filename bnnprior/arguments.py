@@ -8,6 +8,8 @@ from typing import Any, Literal, get_args
 Side = Literal["both", "left", "right"]
 Index = int | Sequence[int] | None
 
+TAIL_EVENTS = {"both": "|X| > t", "right": "X > t", "left": "X < -t"}
+
 _MOST_LISTED = 30
 
 

@@ -22,10 +22,12 @@ def reporting(out: Path | None, *, as_json: bool) -> Iterator[Callable[[Report],
     stdout = sys.stdout
 
     def deliver(report: Report) -> None:
-        print(_as_json(report) if as_json else report, file=stdout, flush=True)
-        if out is not None:
-            report.save(out)
-            typer.echo(f"\nSaved the results in {out}", err=True)
+        try:
+            print(_as_json(report) if as_json else report, file=stdout, flush=True)
+        finally:  # a closed pipe, as after `| head`, must not lose the files
+            if out is not None:
+                report.save(out)
+                typer.echo(f"\nSaved the results in {out}", err=True)
 
     try:
         if out is not None:

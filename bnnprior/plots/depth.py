@@ -1,7 +1,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bnnprior.plots.series import GREY, Result, axes_for, series_of
+from bnnprior.plots.series import GREY, Result, axes_for, series_of, start_at_zero
 
 _MOST_LABELS, _STEEPEST_SHOWN = 16, 10
 
@@ -36,7 +36,8 @@ def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
     crowded = sum(map(len, labels)) > 40
     ax.set_xticks(depth[::step], labels, rotation=40 * crowded, ha="right" if crowded else "center")
     ax.set(ylabel="tail parameter β (lower is heavier)", xlim=(0.5, len(sites) + 0.5))
-    ax.set_ylim(0, 1.1 * max(ax.get_ylim()[1], 0.1))
+    ax.margins(y=0.12)
+    start_at_zero(ax, "y")
     ax.grid(axis="y", color=GREY, alpha=0.15)
     ax.legend(frameon=False, fontsize="small")
     return ax

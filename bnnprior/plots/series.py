@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import matplotlib as mpl
 import numpy as np
@@ -82,5 +82,8 @@ def add_legend(ax: Axes, sites: list[Line2D], others: list[Line2D], **options: A
     ax.legend(lines, labels, framealpha=0.85, edgecolor="none", fontsize="small", **options)
 
 
-def event_of(side: str, level: str = "t") -> str:
-    return {"both": f"|X| > {level}", "right": f"X > {level}", "left": f"X < -{level}"}[side]
+def start_at_zero(ax: Axes, axis: Literal["x", "y"]) -> None:
+    """Unlike a fixed limit, this lets a shared axis still grow to fit a later plot."""
+    origin = ax.axvline(0, visible=False) if axis == "x" else ax.axhline(0, visible=False)
+    getattr(origin.sticky_edges, axis).append(0)
+    ax.autoscale(axis=axis)

@@ -2,7 +2,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtr
 
-from bnnprior.plots.series import GREY, Result, add_legend, axes_for, event_of, series_of
+from bnnprior.arguments import TAIL_EVENTS
+from bnnprior.plots.series import GREY, Result, add_legend, axes_for, series_of, start_at_zero
 
 
 def plot_survival(result: Result, *, ax: Axes | None = None) -> Axes:
@@ -18,7 +19,8 @@ def plot_survival(result: Result, *, ax: Axes | None = None) -> Axes:
     z = np.linspace(0, 7, 141)
     gaussian = ax.plot(z, ndtr(-z) * (1 + (side == "both")), ":", color=GREY, label="Gaussian")
     rarest = min((site.estimate.survival["probability"].min() for site in sites), default=1e-6)
-    ax.set(yscale="log", ylim=(rarest, 1), xlim=(0, None))
-    ax.set(xlabel="$t$, in standard deviations", ylabel=f"$P({event_of(side)})$")
+    ax.set(yscale="log", ylim=(rarest, 1))
+    start_at_zero(ax, "x")
+    ax.set(xlabel="$t$, in standard deviations", ylabel=f"$P({TAIL_EVENTS[side]})$")
     add_legend(ax, lines, gaussian, loc="upper right")
     return ax

@@ -1,6 +1,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from bnnprior.plots.series import GREY, Result, add_legend, axes_for, series_of
 
@@ -25,10 +26,13 @@ def plot_threshold(result: Result, *, ax: Axes | None = None) -> Axes:
             ax.axhline(site.tail.beta, linestyle="--", color=site.colour, linewidth=1)
             heights.append(site.tail.beta)
     ax.set(xscale="log", xlabel="share of the values above the threshold", ylabel="fitted β")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.xaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_inverted(True)
     ax.set_ylim(min(0, 1.5 * np.nanmin(heights)), 1.4 * np.nanmax(heights))
     key = [Line2D([], [], color=GREY, marker="o", linestyle="", label="chosen")]
     if any(site.has_theory_slope for site in sites):
         key.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="theory"))
-    add_legend(ax, lines, key, loc="upper left", ncols=3)
+    add_legend(ax, lines, key, loc="upper left", ncols=2)
     return ax

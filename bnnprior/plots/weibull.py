@@ -2,7 +2,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bnnprior.plots.series import GREY, Result, add_legend, axes_for, event_of, series_of
+from bnnprior.arguments import TAIL_EVENTS
+from bnnprior.plots.series import GREY, Result, add_legend, axes_for, series_of
 
 _LARGEST_SHOWN, _LARGEST_FITTED = 0.2, 0.01
 _TICKS = [1, 2, 3, 4, 6, 9]
@@ -34,7 +35,7 @@ def plot_weibull(result: Result, *, ax: Axes | None = None) -> Axes:
             ends = np.array([max(x.min(), (y.min() - height) / site.tail.beta), x.max()])
             ax.plot(ends, height + site.tail.beta * ends, "--", color=site.colour, linewidth=1)
     side = "right" if halved else sites[0].estimate.side
-    ax.set(xlabel=r"$\log t$", ylabel=rf"$\log(-\log P({event_of(side)}))$")
+    ax.set(xlabel=r"$\log t$", ylabel=rf"$\log(-\log P({TAIL_EVENTS[side]}))$")
     if sites:
         _add_probability_axis(ax)
     key = [Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="slope β from theory")]

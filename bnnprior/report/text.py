@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from bnnprior.arguments import TAIL_EVENTS
 from bnnprior.estimators.estimate import TailEstimate
 
 _WIDTH = 88
-_CLEARLY_LIGHTER = 1.25
-_EVENTS = {"both": "|X| > t", "right": "X > t", "left": "X < -t"}
+_CLEAR_GAP = 1.25
 
 
 def paragraphs(
@@ -22,6 +22,7 @@ def paragraphs(
     sections = {
         "How to read it": _key(next(iter(estimates.values())), "theory" in table),
         "Why the draws look lighter than the theory": _lighter(table),
+        "Why the draws look heavier than the theory": _heavier(table),
         "Warnings": _warnings(table, estimates),
         "Notes": [" ".join(notes)] if notes else [],
     }
@@ -34,8 +35,8 @@ def _key(estimate: TailEstimate, with_theory: bool) -> list[str]:
         "bounded and 0 a power law or the like."
     )
     return [
-        f"β describes the tail: P({_EVENTS[estimate.side]}) falls like exp(-t^β). A Gaussian has "
-        "2, a Laplace law 1; smaller is heavier.",
+        f"β describes the tail: P({TAIL_EVENTS[estimate.side]}) falls like exp(-t^β). "
+        "A Gaussian has 2, a Laplace law 1; smaller is heavier.",
         *([theory] if with_theory else []),
         f"visible: the slope that the draws show at probability {estimate.visible_probability:g}. "
         "It is the tail that you meet in practice, not an estimate of β.",
@@ -47,17 +48,29 @@ def _key(estimate: TailEstimate, with_theory: bool) -> list[str]:
 def _lighter(table: pd.DataFrame) -> list[str]:
     if "theory" not in table:
         return []
-    exact = table[(table["status"] == "exact") & table["fitted"].notna()]
-    limit = _CLEARLY_LIGHTER * exact["theory"]
-    lighter = exact.index[(exact["fitted_low"] > limit) | (exact["visible"] > limit)]
-    if lighter.empty:
+    limit = _CLEAR_GAP * table["theory"]
+    lighter = (table["fitted_low"] > limit) | (table["visible"] > limit)
+    return _about(
+        table[lighter & (table["status"] == "exact") & table["fitted"].notna()],
+        "this is expected, and no evidence against the theory. A unit adds up many terms, and "
+        "such a sum stays close to a Gaussian until a single term takes over. The wider the "
+        "network, the further out that happens, often beyond anything that draws reach. Both "
+        "numbers are true: the draws give the near tail, the theory its limit.",
+    )
+
+
+def _heavier(table: pd.DataFrame) -> list[str]:
+    if "theory" not in table:
         return []
-    return [
-        f"{_listed(list(lighter))}: this is expected, and no evidence against the theory. A unit "
-        "adds up many terms, and such a sum stays close to a Gaussian until a single term takes "
-        "over. The wider the network, the further out that happens, often beyond anything that "
-        "draws reach. Both numbers are true: the draws give the near tail, the theory its limit."
-    ]
+    return _about(
+        table[_CLEAR_GAP * table["fitted_high"] < table["theory"]],
+        "the draws may not yet reach what lightens the tail, such as the range where tanh "
+        "saturates. If you registered a prior's tail yourself, check its β too.",
+    )
+
+
+def _about(rows: pd.DataFrame, remark: str) -> list[str]:
+    return [f"{_listed(list(rows.index))}: {remark}"] if len(rows) else []
 
 
 def _warnings(table: pd.DataFrame, estimates: Mapping[str, TailEstimate]) -> list[str]:

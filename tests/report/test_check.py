@@ -30,6 +30,12 @@ def test_a_wide_network_is_explained():
     assert "layer2, layer3: this is expected" in str(report)
 
 
+def test_draws_heavier_than_the_theory_are_explained():
+    report = check(bp.MLP([1, 1], activation=lambda g: jax.numpy.clip(g, -100, 100)), X)
+    assert report.table.loc["layer2", "theory"] == 2
+    assert "layer2: the draws may not yet reach" in str(report)
+
+
 def test_a_large_batch_is_cut_to_the_described_input():
     x = np.outer(np.arange(3000), X)  # input 0 is all zeros
     report = check(bp.MLP([50, 50]), x, index=(7, 2))
