@@ -39,7 +39,7 @@ def exchangeable_sites(graph: ModelGraph, sites: Iterable[Site]) -> set[str]:
 def _of_sample(site: Site) -> Axes:
     inner, rank = unwrap(site.distribution), len(site.node.shape)
     sizes = (1,) * (rank - len(inner.shape())) + inner.batch_shape
-    if not site.has_random_parameters:
+    if max(sizes, default=1) > 1 and not site.has_random_parameters:
         arrays = parameters_of(site.fixed_distribution(), np.ndarray | jax.Array)
         if arrays and all(np.all(array == array.ravel()[0]) for array in map(np.asarray, arrays)):
             sizes = (1,) * len(sizes)
