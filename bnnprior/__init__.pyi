@@ -15,6 +15,10 @@ from .priors.double_weibull import DoubleWeibull as DoubleWeibull
 from .priors.generalized_normal import GeneralizedNormal as GeneralizedNormal
 from .priors.known_tails import tail_of as tail_of
 from .priors.tail import Tail as Tail
+from .probe.survival import SurvivalProbe as SurvivalProbe
+from .probe.survival import probe_survival as probe_survival
+from .probe.tail import TailProbe as TailProbe
+from .probe.tail import probe_tail as probe_tail
 from .report.checking import check as check
 from .report.report import Report as Report
 from .sampling.units import sample_units as sample_units

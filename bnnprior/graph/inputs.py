@@ -1,5 +1,6 @@
 """A model's arguments, checked and made ready for float64 tracing."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from bnnprior.arguments import Index, element_of
 from bnnprior.nn.mlp import MLP
 
 
@@ -45,6 +47,16 @@ class ModelCall:
         if isinstance(self.model, MLP):
             return repr(self.model)
         return getattr(self.model, "__name__", type(self.model).__name__)
+
+    def at_input(self, index: Index) -> "ModelCall":
+        """The call at the one input that `index` points to, if the others provably do not matter."""
+        x = self.input
+        # A callable activation might normalise over the batch.
+        separate = isinstance(self.model, MLP) and isinstance(self.model.activation, str)
+        if not separate or x is None or math.prod(x.shape[:-1]) == 1:
+            return self
+        row = element_of("x", x.shape[:-1], index)
+        return ModelCall.of(self.model, [x[tuple(slice(i, i + 1) for i in row)]], None)
 
     def __call__(self) -> Any:
         return self.model(*self.args, **self.kwargs)

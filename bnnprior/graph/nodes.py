@@ -56,9 +56,12 @@ class Node:
 
     @cached_property
     def _value(self) -> Any:
+        return self.apply([node._value for node in self.inputs])
+
+    def apply(self, operands: Sequence[Any]) -> Any:
         if self.op == "literal":
             return self.params["value"]
-        result = self.primitive.bind(*(node._value for node in self.inputs), **self.params)
+        result = self.primitive.bind(*operands, **self.params)
         return result[self.output] if self.primitive.multiple_results else result
 
 
@@ -72,6 +75,17 @@ def ancestors(nodes: Iterable[Node], *, through_samples: bool = False) -> list[N
             if through_samples or node.op != "sample":
                 pending.extend(node.inputs)
     return sorted(seen, key=lambda node: node.order)
+
+
+def evaluate(nodes: Sequence[Node], samples: Mapping[str, Any]) -> list[Any]:
+    """The nodes' values, given those of the latent sites."""
+    values: dict[Node, Any] = {}
+    for node in ancestors(nodes):
+        if node.op == "sample":
+            values[node] = samples[node.params["site"]]
+        else:
+            values[node] = node.apply([values[operand] for operand in node.inputs])
+    return [values[node] for node in nodes]
 
 
 def flatten(closed_jaxpr: Any, latent_outputs: Mapping[int, str]) -> list[Node]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
@@ -36,8 +37,12 @@ class Site:
         return any(node.is_random for node in parameters_of(self.distribution, Node))
 
     def fixed_distribution(self) -> dist.Distribution:
-        """The distribution with its parameters as arrays. They must not be random."""
-        return _replace(self.distribution, Node, lambda node: node.constant)
+        """The distribution with its parameters as arrays, and NaN for those that are random."""
+        return _replace(
+            self.distribution,
+            Node,
+            lambda node: np.broadcast_to(np.nan, node.shape) if node.is_random else node.constant,
+        )
 
 
 @dataclass(frozen=True)

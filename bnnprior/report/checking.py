@@ -10,7 +10,7 @@ from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.inference_data import get_group
 from bnnprior.priors.tail import Tail
-from bnnprior.report.plan import described_input, make_plan
+from bnnprior.report.plan import make_plan
 from bnnprior.report.report import Report
 from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.law import IDENTICALLY_ZERO
@@ -47,7 +47,7 @@ def check(
         require_draws(draws := whole_number("draws", draws))
     call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
     plan = make_plan(call, names, draws, index)
-    alone = described_input(call, index)
+    alone = call.at_input(index)
     tails = predict_tails(model, *alone.args, sites=names, side=side, model_kwargs=alone.kwargs)
     _require_live_input(alone, tails)
     idata, _ = draw_labelled(

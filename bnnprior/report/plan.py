@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from bnnprior.arguments import Index, element_of
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.nn.mlp import MLP
 from bnnprior.sampling.sampler import Sampler, Window
 
 _DRAW_COUNTS = [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
@@ -33,7 +32,7 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
             "batch; the index chooses another."
         )
     only_units = all(site.distribution is None for site in sampler.sites)
-    alone = described_input(call, index)
+    alone = call.at_input(index)
     if alone is not call and only_units and not _fits(sampler, draws or _DRAW_COUNTS[-1]):
         sampler, index = Sampler(alone, sites), (*[0] * (len(longest) - 1), longest[-1])
         notes.append("Only that input was run.")
@@ -55,17 +54,6 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
     if windows != sampler.windows():
         notes.append(f"To save memory, at most {units} units of each site were kept.")
     return Plan(sampler, draws, windows, None, tuple(notes))
-
-
-def described_input(call: ModelCall, index: Index) -> ModelCall:
-    """The call at the one input that `index` points to, if the others provably do not matter."""
-    x = call.input
-    # A callable activation might normalise over the batch.
-    separate = isinstance(call.model, MLP) and isinstance(call.model.activation, str)
-    if not separate or x is None or math.prod(x.shape[:-1]) == 1:
-        return call
-    row = element_of("x", x.shape[:-1], index)
-    return ModelCall.of(call.model, [x[tuple(slice(i, i + 1) for i in row)]], None)
 
 
 def _fits(sampler: Sampler, draws: int) -> bool:

@@ -15,7 +15,7 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import draw_words, seed_words
 from bnnprior.graph.trace import trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
-from bnnprior.sampling.cost import Cost, require_memory
+from bnnprior.graph.cost import Cost, require_memory
 
 Window = tuple[range, ...]  # the part of a site that is kept: positions along each axis
 

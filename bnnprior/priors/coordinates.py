@@ -1,0 +1,130 @@
+"""Gaussian coordinates: a prior's values as a function of independent standard normals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import biject_to
+
+from bnnprior.priors.double_gamma import DoubleGamma
+from bnnprior.priors.double_weibull import DoubleWeibull
+from bnnprior.priors.generalized_normal import GeneralizedNormal
+from bnnprior.priors.quantile_table import QuantileTable
+from bnnprior.priors.support import unwrap
+
+Map = Callable[[Any, jax.Array], jax.Array]
+
+
+def _located(prior: Any, standard: jax.Array) -> jax.Array:
+    return prior.loc + prior.scale * standard
+
+
+def _scaled(prior: Any, standard: jax.Array) -> jax.Array:
+    return prior.scale * standard
+
+
+def _rated(prior: Any, standard: jax.Array) -> jax.Array:
+    return standard / prior.rate
+
+
+def _correlated(prior: Any, z: jax.Array) -> jax.Array:
+    return prior.loc + (prior.scale_tril @ z[..., None])[..., 0]
+
+
+# Families that are linear in their coordinates.
+_GAUSSIAN: dict[type, Map] = {
+    dist.Normal: _located,
+    dist.MultivariateNormal: _correlated,
+    dist.LowRankMultivariateNormal: _correlated,
+    dist.MatrixNormal: lambda prior, z: (
+        prior.loc + prior.scale_tril_row @ z @ jnp.swapaxes(prior.scale_tril_column, -1, -2)
+    ),
+    dist.GaussianRandomWalk: lambda prior, z: jnp.expand_dims(prior.scale, -1) * z.cumsum(-1),
+}
+# Families with a standard member: how it is placed, and the parameters that it keeps.
+_STANDARDISED: dict[type, tuple[Map, tuple[str, ...]]] = {
+    dist.Laplace: (_located, ()),
+    dist.Logistic: (_located, ()),
+    dist.Cauchy: (_located, ()),
+    dist.Gumbel: (_located, ()),
+    dist.StudentT: (_located, ("df",)),
+    GeneralizedNormal: (_located, ("beta",)),
+    DoubleWeibull: (_located, ("beta",)),
+    DoubleGamma: (_located, ("concentration",)),
+    dist.HalfNormal: (_scaled, ()),
+    dist.HalfCauchy: (_scaled, ()),
+    dist.Exponential: (_rated, ()),
+    dist.Gamma: (_rated, ("concentration",)),
+    dist.Uniform: (lambda prior, standard: prior.low + (prior.high - prior.low) * standard, ()),
+}
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """`value(prior, z)` has the law of `prior` if `z`, of this shape, is standard normal."""
+
+    shape: tuple[int, ...]
+    value: Map
+
+
+def gaussian_coordinates(prior: dist.Distribution, shape: tuple[int, ...]) -> Coordinates | None:
+    """Coordinates for a value of that shape, or None if the prior has none. Needs float64.
+
+    Parameters that are random must be NaN in `prior`; `value` gets the distribution as the model
+    makes it.
+    """
+    prior = unwrap(prior)
+    if type(prior) is dist.Delta:
+        return Coordinates((0,), lambda live, _: jnp.broadcast_to(unwrap(live).v, shape))
+    if type(prior).log_prob is dist.TransformedDistribution.log_prob:
+        return _transformed(prior, shape)
+    if type(prior) in _GAUSSIAN:
+        return Coordinates(shape, lambda live, z: _GAUSSIAN[type(prior)](unwrap(live), z))
+    if type(prior) in _STANDARDISED:
+        place, names = _STANDARDISED[type(prior)]
+        kept = [np.unique(getattr(prior, name)) for name in names]
+        if any(len(values) > 1 for values in kept):
+            return None
+        quantile = _standard_quantile(type(prior), *(float(values[0]) for values in kept))
+        return quantile and Coordinates(shape, lambda live, z: place(unwrap(live), quantile(z)))
+    quantile = _quantile(prior) if np.prod(prior.shape()) == 1 and not prior.event_dim else None
+    return quantile and Coordinates(shape, lambda _, z: quantile(z))
+
+
+def _transformed(prior: Any, shape: tuple[int, ...]) -> Coordinates | None:
+    for transform in reversed(prior.transforms):
+        shape = transform.inverse_shape(shape)
+    base = gaussian_coordinates(prior.base_dist, shape)
+    if base is None:
+        return None
+
+    def value(live: Any, z: jax.Array) -> jax.Array:
+        result = base.value(unwrap(live).base_dist, z)
+        for transform in unwrap(live).transforms:
+            result = transform(result)
+        return result
+
+    return Coordinates(base.shape, value)
+
+
+@lru_cache(maxsize=32)
+def _standard_quantile(family: type, *parameters: float) -> Callable[..., jax.Array] | None:
+    return None if np.isnan(parameters).any() else _quantile(family(*parameters))
+
+
+def _quantile(prior: dist.Distribution) -> Callable[..., jax.Array] | None:
+    """The table is of the unconstrained value, which keeps its precision next to a limit."""
+    constrain = biject_to(prior.support)
+
+    def log_density(u: jax.Array) -> jax.Array:
+        value = constrain(u)
+        log_prob = prior.log_prob(value) + constrain.log_abs_det_jacobian(u, value)
+        return log_prob.reshape(u.shape)
+
+    table = QuantileTable.of(jax.jit(log_density))
+    return table and (lambda z: constrain(table(z)))

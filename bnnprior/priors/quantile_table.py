@@ -1,0 +1,109 @@
+"""A scalar law as a function of a standard normal, tabulated from its density alone.
+
+The table is piecewise linear in asinh z and asinh(u / spread), where a Weibull tail is a straight
+line. It is built in log space, so it reaches as far as the density can be evaluated.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import special
+
+_STEP, _KNOTS = 1 / 128, 30_000  # on each side, in asinh z: out to z = 3e101
+_LOG_DISTANCES = 10 * np.sinh(np.linspace(-4.2, 4.95, 40_001))  # 1e-145 to 1e306
+_COARSEST_CELL = 0.05  # in probability
+_BULK, _SMOOTHING = 5.0, 32  # in z, and in knots
+
+
+@dataclass(frozen=True)
+class QuantileTable:
+    median: float
+    spread: float
+    values: np.ndarray  # asinh((u − median) / spread) at the knots, infinite where out of reach
+    slopes: np.ndarray  # of those, on each piece
+
+    @classmethod
+    def of(cls, log_density: Callable[[np.ndarray], np.ndarray]) -> "QuantileTable | None":
+        """The table of a law on the real line, or None if its mass cannot be located."""
+        centre = 0.0
+        for _ in range(4):  # a narrow law far from 0 needs the grid centred on it
+            points, peak, log_masses = _cells(log_density, centre)
+            total = special.logsumexp(log_masses)
+            if np.isfinite(total) and log_masses.max() - total < np.log(_COARSEST_CELL):
+                return cls._from_cells(points, log_masses - total)
+            centre = peak
+        return None
+
+    @classmethod
+    def _from_cells(cls, points: np.ndarray, log_masses: np.ndarray) -> "QuantileTable":
+        below = np.logaddexp.accumulate(log_masses)[:-1]
+        above = np.logaddexp.accumulate(log_masses[::-1])[-2::-1]
+        z = np.where(below < above, 1, -1) * special.ndtri_exp(np.minimum(below, above))
+        points, z = points[1:-1][np.isfinite(z)], z[np.isfinite(z)]
+        low, median, high = np.interp([-1, 0, 1], z, points)
+        spread = (high - low) / 2
+        knots = _STEP * np.arange(-_KNOTS, _KNOTS + 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            exact = np.arcsinh((points - median) / spread)
+            values = np.interp(knots, np.arcsinh(z), exact, left=-np.inf, right=np.inf)
+            slopes = np.diff(values) / _STEP
+            # Where the density has a hole, as a double Weibull's does at 0, the slope is infinite
+            # and would throw a sampler. Hamiltonian steps stay exact with a smoothed one.
+            smooth = np.convolve(slopes, np.full(2 * _SMOOTHING + 1, 1 / (2 * _SMOOTHING + 1)), "same")
+            slopes = np.where(np.abs(knots[1:]) < np.arcsinh(_BULK), smooth, slopes)
+        return cls(median, spread, values, np.where(np.isfinite(slopes), slopes, 0))
+
+    def __call__(self, z: jax.Array) -> jax.Array:
+        """The value at the same quantile as `z`; ±∞ where the density ran out."""
+        return self.median + self.spread * _look_up(z, self.values, self.slopes)
+
+
+def _cells(
+    log_density: Callable[[np.ndarray], np.ndarray], centre: float
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Points on both sides of the centre, the densest of them, and the log mass between them."""
+    distances = np.exp(_LOG_DISTANCES)
+    points = centre + np.concatenate([-distances[::-1], distances])
+    log_distances = np.concatenate([_LOG_DISTANCES[::-1], _LOG_DISTANCES])
+    heights = np.asarray(log_density(points), float)
+    heights = np.where(np.isfinite(heights), heights, -np.inf)
+    peak, heights = points[heights.argmax()], heights + log_distances
+    # The rule is exact for an exponential, so a cell may span any fall of the density.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        shape = special.exprel(-np.abs(np.diff(heights)))
+        log_masses = np.maximum(heights[1:], heights[:-1]) + np.log(
+            shape * np.abs(np.diff(log_distances))
+        )
+    return points, peak, np.where(np.isnan(log_masses), -np.inf, log_masses)
+
+
+def _value_and_slope(z: jax.Array, values: jax.Array, slopes: jax.Array) -> tuple[jax.Array, ...]:
+    hypotenuse = jnp.sqrt(1 + z * z)
+    position = jnp.sign(z) * jnp.log(jnp.abs(z) + hypotenuse) / _STEP + _KNOTS
+    piece = jnp.clip(position, 0, 2 * _KNOTS - 1).astype(jnp.int32)
+    start, end, slope = (
+        jnp.asarray(row).at[at].get(mode="promise_in_bounds")
+        for row, at in [(values, piece), (values, piece + 1), (slopes, piece)]
+    )
+    reached = jnp.isfinite(end - start)
+    growth = jnp.exp(start + (position - piece) * (end - start))
+    return (
+        jnp.where(reached, (growth - 1 / growth) / 2, jnp.sign(z) * jnp.inf),
+        jnp.where(reached, (growth + 1 / growth) / 2 * slope / hypotenuse, 0),
+    )
+
+
+@jax.custom_jvp
+def _look_up(z: jax.Array, values: jax.Array, slopes: jax.Array) -> jax.Array:
+    return _value_and_slope(z, values, slopes)[0]
+
+
+@_look_up.defjvp
+def _differentiate(
+    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
+    value, slope = _value_and_slope(*primals)
+    return value, slope * tangents[0]

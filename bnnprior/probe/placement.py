@@ -1,0 +1,139 @@
+"""A site's latent variables, laid out as one vector of coordinates."""
+
+import math
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from numpyro import handlers
+from numpyro.distributions import biject_to
+from numpyro.primitives import Messenger
+
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.nodes import KEY, Node
+from bnnprior.graph.trace import ModelGraph, Site, parameters_of, trace_model
+from bnnprior.nn.shortcut import GaussianShortcut
+from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
+from bnnprior.priors.support import unwrap
+
+_MOST_COORDINATES = 20_000_000
+
+
+class CannotProbe(ValueError):
+    """The site is outside the probe's scope."""
+
+
+class Placement:
+    """Only the latent sites that `site` depends on get coordinates.
+
+    Attributes:
+        blocks: Each such site's share of the coordinates.
+        gaussian: Whether all of them are standard normal under the prior. A site without Gaussian
+            coordinates has its unconstrained value instead.
+    """
+
+    def __init__(self, call: ModelCall, site: str) -> None:
+        self.call, self.site = call, site
+        self.graph = trace_model(call, GaussianShortcut(keep=[site]))
+        self.node = self.graph.select([site])[0].node
+        latent = _latent_sites(self.graph, site)
+        with jax.enable_x64(True):
+            self._coordinates = {
+                name: gaussian_coordinates(source.fixed_distribution(), source.node.shape)
+                for name, source in latent.items()
+            }
+            self._shapes = {
+                name: known.shape if known else _unconstrained_shape(latent[name])
+                for name, known in self._coordinates.items()
+            }
+        ends = list(accumulate(map(math.prod, self._shapes.values()), initial=0))
+        self.size, self._slices = ends[-1], list(map(slice, ends, ends[1:]))
+        self.blocks = [block for block in self._slices if block.stop > block.start]
+        self.gaussian = all(self._coordinates.values())
+        if self.size > _MOST_COORDINATES:
+            raise CannotProbe(
+                f"Site {site!r} depends on {self.size:,} weights, and the probe takes up to "
+                f"{_MOST_COORDINATES:,}. Probe an earlier site, or a narrower network."
+            )
+        if not self.size:
+            raise CannotProbe(f"Site {site!r} is a constant, so it has no tail. Choose another.")
+
+    def run(self, z: jax.Array) -> tuple[dict[str, Any], jax.Array]:
+        """Every site's value at these coordinates, and their energy: the prior's −log density."""
+        placed = _Placed(self._coordinates, self._parts(z), draws=False)
+        return self._values(placed, jax.random.key(0)), placed.energy
+
+    def with_drawn_values(self, z: jax.Array, words: jax.Array) -> jax.Array:
+        """Standard normals made into a draw from the prior, where they are not one already."""
+        placed = _Placed(self._coordinates, self._parts(z), draws=True)
+        self._values(placed, jax.random.wrap_key_data(words, impl="threefry2x32"))
+        return jnp.concatenate([part.ravel() for part in placed.parts.values()])
+
+    def _parts(self, z: jax.Array) -> dict[str, jax.Array]:
+        layout = zip(self._shapes.items(), self._slices, strict=True)
+        return {name: z[block].reshape(shape) for (name, shape), block in layout}
+
+    def _values(self, placed: Messenger, key: jax.Array) -> dict[str, Any]:
+        shortcut = GaussianShortcut(keep=[self.site])
+        with handlers.trace() as trace, placed, handlers.seed(rng_seed=key), shortcut:
+            self.call()
+        return {name: msg["value"] for name, msg in trace.items()}
+
+
+class _Placed(Messenger):
+    """Sets each site from its coordinates, and adds up their energy."""
+
+    def __init__(
+        self, coordinates: Mapping[str, Coordinates | None], parts: dict[str, Any], draws: bool
+    ) -> None:
+        super().__init__()
+        self.coordinates, self.parts, self.draws = coordinates, parts, draws
+        self.energy = jnp.zeros(())
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "sample" or msg["name"] not in self.parts:
+            return
+        name, prior = msg["name"], msg["fn"]
+        z, known = self.parts[name], self.coordinates[name]
+        if known:
+            msg["value"] = known.value(prior, z)
+            self.energy += jnp.sum(z**2) / 2
+            return
+        constrain = biject_to(prior.support)
+        if self.draws:
+            z = self.parts[name] = constrain.inv(prior(**msg["kwargs"]))
+        msg["value"] = value = constrain(z)
+        self.energy -= unwrap(prior).log_prob(value).sum()
+        self.energy -= constrain.log_abs_det_jacobian(z, value).sum()
+
+
+def _unconstrained_shape(site: Site) -> tuple[int, ...]:
+    support = site.fixed_distribution().support
+    try:
+        return biject_to(support).inverse_shape(site.node.shape)
+    except NotImplementedError:
+        raise CannotProbe(
+            f"NumPyro has no unconstrained form of site {site.name!r}, whose support is {support}. "
+            "Write it as a function of unconstrained sites."
+        ) from None
+
+
+def _latent_sites(graph: ModelGraph, site: str) -> dict[str, Site]:
+    """Those that the site depends on, in model order."""
+    node = graph.sites[site].node
+    latent = {name: source for name, source in graph.sites.items() if name in node.sources}
+    parameters = parameters_of([source.distribution for source in latent.values()], Node)
+    if any(KEY in each.sources for each in [node, *parameters]):
+        raise CannotProbe(
+            f"Site {site!r} depends on randomness that the probe cannot steer: a prng_key, a "
+            "subsample, or a site sampled inside scan or cond. Sample it at the model's top level."
+        )
+    for name, source in latent.items():
+        if source.fixed_distribution().support.is_discrete:
+            raise CannotProbe(
+                f"Site {site!r} depends on the discrete site {name!r}, and the probe needs "
+                "continuous ones. Fix its value with numpyro.handlers.condition."
+            )
+    return latent

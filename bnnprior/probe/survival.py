@@ -1,0 +1,168 @@
+"""`probe_survival`: tail probabilities far beyond any sample."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnnprior.arguments import Index, Side
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.probe.ladder import Ascent, NoStart, Tick, climb, descend
+from bnnprior.probe.populations import Population
+from bnnprior.probe.reweighting import Rungs
+from bnnprior.probe.running import check_effort, generator, progress_bar
+from bnnprior.probe.unit import Unit
+
+_COLUMNS = ["value", "log_probability", "se"]
+_LEVELS_PER_RUNG = 5
+# The curve ends where its error in log P passes this much plus this share of −log P.
+_ERROR_ALLOWED, _SHARE_ALLOWED = 1.0, 0.02
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SurvivalProbe:
+    """The chance that a unit passes t, on the side probed. Methods take scalars or arrays.
+
+    They return NaN for a negative t, and wherever the curve does not reach.
+
+    Attributes:
+        resolved: Whether the curve reaches the probability asked for.
+        reason: How far it reaches, and if that is short, why.
+        curve: The points behind the methods: `value`, `log_probability` and its error `se`.
+    """
+
+    resolved: bool
+    reason: str
+    curve: pd.DataFrame
+
+    def logsf(self, t: Any) -> Any:
+        """log P(unit > t); log P(|unit| > t) for side both, and log P(unit < −t) for left."""
+        depth = np.maximum(-self.curve["log_probability"].to_numpy(), 1e-300)
+        return -np.exp(self._at(t, np.log(depth)))
+
+    def sf(self, t: Any) -> Any:
+        return np.exp(self.logsf(t))
+
+    def se(self, t: Any) -> Any:
+        """The error of `logsf`: the scatter of independent runs, and the bias that may remain."""
+        return self._at(t, self.curve["se"].to_numpy())
+
+    def isf(self, p: Any) -> Any:
+        """The t at which `sf` is p."""
+        p = np.asarray(p, float)
+        if np.any((p < 0) | (p > 1)):
+            raise ValueError(f"A probability must lie between 0 and 1, got {p}.")
+        depth = np.maximum(-self.curve["log_probability"].to_numpy(), 1e-300)
+        with np.errstate(divide="ignore"):
+            wanted = np.log(-np.log(p))
+        return np.exp(_between(wanted, np.log(depth), np.log(self.curve["value"].to_numpy())))
+
+    def _at(self, t: Any, column: np.ndarray) -> Any:
+        values = self.curve["value"].to_numpy()
+        t = np.asarray(t, float)
+        # Next to nothing lies between 0 and the first point.
+        t = np.where(t < 0, np.nan, np.maximum(t, values[0] if len(values) else 1))
+        return _between(np.log(t), np.log(values), column)
+
+    def __repr__(self) -> str:
+        return f"SurvivalProbe(resolved={self.resolved}, reason={self.reason!r})"
+
+
+def _between(x: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> Any:
+    if not len(known_x):
+        return np.full(np.shape(x), np.nan)[()]
+    return np.interp(x, known_x, known_y, left=np.nan, right=np.nan)
+
+
+def probe_survival(
+    model: Callable[..., Any],
+    *args: Any,
+    site: str,
+    down_to: float = 1e-100,
+    side: Side = "right",
+    seed: Any = 0,
+    index: Index = None,
+    effort: float = 1,
+    progress: bool = True,
+    model_kwargs: Mapping[str, Any] | None = None,
+) -> SurvivalProbe:
+    """Measure a unit's survival function under the prior, down to the probability `down_to`.
+
+    The other arguments are those of `probe_tail`. The error falls with the root of `effort`.
+    """
+    if not (isinstance(down_to, Real) and 0 < float(down_to) < 1):
+        raise ValueError(f"down_to must be a probability from 1e-323 to below 1, got {down_to!r}.")
+    rng, effort = generator(seed), check_effort(effort)
+    unit = Unit.of(ModelCall.of(model, args, model_kwargs), site, index, side)
+    with progress_bar(site, None, progress) as bar:
+        try:
+            ascent = climb(unit, rng, 1, bar.update)
+        except NoStart as error:
+            return _without_curve(str(error))
+        return survival_below(ascent, down_to, effort, bar.update)[0]
+
+
+def survival_below(
+    ascent: Ascent, down_to: float, effort: float, tick: Tick
+) -> tuple[SurvivalProbe, np.ndarray]:
+    """The curve, and the ascent's heights as its chains find them on their way back down."""
+    unit, rng = ascent.chains.unit, ascent.chains.rng
+    try:
+        if ascent.without_moments:
+            unit = unit.damped(_typical_height(unit, rng))
+            ascent = climb(unit, rng, 1, tick)
+        if ascent.without_moments or not len(ascent.k):
+            return _without_curve("The unit overflows too soon. Use plain draws."), ascent.heights
+        population = Population(unit, rng, effort, tick)
+        up = population.ascend(-math.log(down_to))
+        lowest = ascent.k[ascent.k <= max(up.k[-1], 1)][-1]
+        seeds, returned = descend(ascent, lowest, tick)
+        down = population.descend(up.k, seeds, lowest)
+    except NoStart as error:
+        return _without_curve(str(error)), ascent.heights
+    return _reconciled(up, down, unit.knee, down_to), returned
+
+
+def _typical_height(unit: Unit, rng: np.random.Generator) -> float:
+    heights = np.concatenate([unit.at(unit.draw(rng, 8)).height for _ in range(32)])
+    live = heights[np.isfinite(heights)]
+    return float(np.median(live)) if len(live) else 0.0
+
+
+def _reconciled(up: Rungs, down: Rungs, knee: float | None, down_to: float) -> SurvivalProbe:
+    """The mean of both directions. Particles lag behind the tilt, so their gap shows the bias."""
+    prior = up.heights[0][np.isfinite(up.heights[0])]
+    medians = np.maximum.accumulate([np.median(heights) for heights in up.heights[1:]])
+    rungs = np.arange(len(medians))
+    fine = np.interp(np.arange(0, rungs[-1], 1 / _LEVELS_PER_RUNG), rungs, medians)
+    levels = np.union1d([prior.min() - 1, *np.quantile(prior, np.linspace(0.002, 0.98, 50))], fine)
+    (rising, rising_se), (falling, falling_se) = up.log_survival(levels), down.log_survival(levels)
+    with np.errstate(invalid="ignore"):
+        log_probability = (rising + falling) / 2
+        se = np.sqrt(rising_se**2 + falling_se**2 + (rising - falling) ** 2) / 2
+        trusted = np.logical_and.accumulate(se < _ERROR_ALLOWED - _SHARE_ALLOWED * log_probability)
+    if knee is not None:
+        levels = knee + np.exp(levels) + np.log(-np.expm1(-np.exp(levels)))
+    curve = pd.DataFrame(np.c_[np.exp(levels), log_probability, se][trusted], columns=_COLUMNS)
+    # The ladder goes somewhat beyond its target, where the last rungs are short of neighbours.
+    past = np.flatnonzero(curve["log_probability"] <= math.log(down_to))
+    if len(past):
+        reason = f"The runs up and down the ladder agree down to probability {down_to:g}."
+        return SurvivalProbe(resolved=True, reason=reason, curve=curve.iloc[: past[0] + 3])
+    end = f"1e{curve['log_probability'].iloc[-1] / math.log(10):.0f}" if len(curve) else "1"
+    reason = (
+        f"The curve ends at probability {end}, where the unit meets its bound or overflows."
+        if trusted.all()
+        else f"The runs up and down the ladder part below probability {end}. Try effort=10; if "
+        "that does not help, one branch of the model takes over from another there."
+    )
+    return SurvivalProbe(resolved=False, reason=reason, curve=curve.iloc[: -2 * _LEVELS_PER_RUNG if trusted.all() else None])
+
+
+def _without_curve(reason: str) -> SurvivalProbe:
+    empty = pd.DataFrame(np.empty((0, 3)), columns=_COLUMNS)
+    return SurvivalProbe(resolved=False, reason=reason, curve=empty)

@@ -1,0 +1,125 @@
+"""One element of a site, compiled as a function of the coordinates."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnprior.arguments import Index, Side, check_side, element_of
+from bnnprior.graph.cost import Cost
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.probe.placement import Placement
+
+_LEAPFROG_STEPS = 5
+
+
+class Points(NamedTuple):
+    """Rows of coordinates with the unit's `height`, log|g|, and the prior's −log density."""
+
+    z: np.ndarray
+    height: np.ndarray  # −∞ where the unit is 0 or on the other side; NaN where it overflows
+    energy: np.ndarray
+
+    def log_density(self, k: float) -> np.ndarray:
+        """Of the prior tilted by |g|^k; −∞ wherever that is not a number."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            value = k * self.height - self.energy
+        return np.where(np.isfinite(value), value, -np.inf)
+
+    @classmethod
+    def joined(cls, parts: list["Points"]) -> "Points":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: Any) -> "Points":
+        return Points(*(column[rows] for column in self))
+
+
+class Unit:
+    """The unit g, or with a `knee` log(1 + |g| / e^knee), which has moments where g has none.
+
+    Attributes:
+        work: The rough cost of one evaluation, in normal draws.
+    """
+
+    def __init__(
+        self, placement: Placement, element: tuple[int, ...], side: Side, knee: float | None = None
+    ) -> None:
+        self.placement, self.element, self.side, self.knee = placement, element, side, knee
+        self.size, self.blocks = placement.size, placement.blocks
+        self.work = max(Cost.of([placement.node]).work, self.size)
+        self._run, self._constants = closure_free(self._height_and_energy, self.size)
+        self._evaluate = jax.jit(jax.vmap(self._run, (None, 0)))
+        self._glide = jax.jit(jax.vmap(self._trajectory, (None, None, 0, 0, 0)))
+        self._redraw = jax.jit(jax.vmap(placement.with_drawn_values))
+
+    @classmethod
+    def of(cls, call: ModelCall, site: str, index: Index, side: Side) -> "Unit":
+        check_side(side)
+        alone = call.at_input(index) if not str(site).endswith(("_weight", "_bias")) else call
+        placement = Placement(alone, site)
+        shape = placement.node.shape
+        if alone is call:
+            return cls(placement, element_of(site, shape, index), side)
+        unit = element_of(site, (*np.shape(call.input)[:-1], shape[-1]), index)[-1]
+        return cls(placement, (*[0] * (len(shape) - 1), unit), side)
+
+    def damped(self, knee: float) -> "Unit":
+        return Unit(self.placement, self.element, self.side, knee)
+
+    def at(self, z: np.ndarray) -> Points:
+        with jax.enable_x64(True):
+            return Points(z, *map(np.array, self._evaluate(self._constants, z)))
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Coordinates from the prior."""
+        z = rng.standard_normal((count, self.size))
+        if self.placement.gaussian:
+            return z
+        with jax.enable_x64(True):
+            return np.array(self._redraw(z, rng.integers(2**32, size=(count, 2), dtype=np.uint32)))
+
+    def glide(
+        self, k: float, z: np.ndarray, momentum: np.ndarray, step: np.ndarray
+    ) -> tuple[Points, np.ndarray]:
+        """Hamiltonian trajectories under the tilt: their ends, and the kinetic energy gained."""
+        with jax.enable_x64(True):
+            *end, gained = self._glide(self._constants, np.float64(k), z, momentum, step)
+        return Points(*map(np.asarray, end)), np.asarray(gained)
+
+    def _height_and_energy(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values, energy = self.placement.run(z)
+        g = jnp.asarray(values[self.placement.site], float)[self.element]
+        beyond = {"both": jnp.abs(g), "right": g, "left": -g}[self.side]
+        height = jnp.log(jnp.maximum(beyond, 0))
+        if self.knee is not None:
+            height = jnp.log(jax.nn.softplus(height - self.knee))
+        return jnp.where(height == jnp.inf, jnp.nan, height), energy
+
+    def _trajectory(
+        self, constants: list[Any], k: jax.Array, z: jax.Array, momentum: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, ...]:
+        def log_density(z: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+            height, energy = self._run(constants, z)
+            return k * height - energy, (height, energy)
+
+        # With these in place of step and step/2, leapfrog is exact for the Gaussian part.
+        drift, kick = jnp.sin(step), jnp.tan(step / 2)
+
+        def leap(i: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+            z = state[0] + jnp.where(i == 0, 0, drift) * state[1]
+            force, values = jax.grad(log_density, has_aux=True)(z)
+            force = jnp.where(jnp.isfinite(force), force, -z)  # any force is valid where g = 0
+            return z, state[1] + jnp.where(i % _LEAPFROG_STEPS == 0, 1, 2) * kick * force, *values
+
+        z, last, *values = jax.lax.fori_loop(0, _LEAPFROG_STEPS + 1, leap, (z, momentum, k, k))
+        return z, *values, jnp.sum(last**2 - momentum**2) / 2
+
+
+def closure_free(function: Callable[..., Any], size: int) -> tuple[Callable[..., Any], list[Any]]:
+    """A function of z as one of (constants, z). The compiler would spend long on closed-over data."""
+    with jax.enable_x64(True):
+        traced = jax.make_jaxpr(function)(np.zeros(size))
+        constants = jax.device_put(list(traced.consts))
+    return lambda constants, z: jax.core.eval_jaxpr(traced.jaxpr, constants, z), constants
