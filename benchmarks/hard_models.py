@@ -116,7 +116,9 @@ CASES = [
     Case("weights with β = 0.1", 1 / 30, mlp([4] * 3, prior=bp.GeneralizedNormal(0.1))),
     Case("weights with β = 50", 25, mlp([4, 4], prior=bp.GeneralizedNormal(50))),
     Case("Student-t(3) weights", 0, mlp([4] * 3, prior=dist.StudentT(3))),
-    Case("Cauchy, tanh, Gaussian", 2, mlp([4, 4], prior=[dist.Cauchy(), NORMAL], activation="tanh")),
+    Case(
+        "Cauchy, tanh, Gaussian", 2, mlp([4, 4], prior=[dist.Cauchy(), NORMAL], activation="tanh")
+    ),
     Case("log-normal weights", 0, mlp([4, 4], prior=dist.LogNormal(0, 0.1))),
     Case("uniform weights", math.inf, mlp([4] * 3, prior=dist.Uniform(-1, 1))),
     Case("uniform, then Laplace", 1, mlp([4, 4], prior=[dist.Uniform(-1, 1), LAPLACE])),
@@ -125,8 +127,16 @@ CASES = [
     Case("horseshoe", 0, lambda: learned_scale(dist.HalfCauchy())),
     Case("random df", 0, lambda: weight("w", prior=dist.StudentT(3 + weight("df") ** 2))),
     Case("a β for each weight", 0.7, mlp([1], prior=bp.GeneralizedNormal(np.c_[[2, 1, 0.7, 3]]))),
-    Case("Dirichlet mixing", 1, lambda: weight("p", prior=dist.Dirichlet(np.ones(4))) @ weight("w", 4, prior=LAPLACE)),
-    Case("multivariate t", 0, lambda: X @ weight("w", prior=dist.MultivariateStudentT(4.0, np.zeros(4), np.eye(4)))),
+    Case(
+        "Dirichlet mixing",
+        1,
+        lambda: weight("p", prior=dist.Dirichlet(np.ones(4))) @ weight("w", 4, prior=LAPLACE),
+    ),
+    Case(
+        "multivariate t",
+        0,
+        lambda: X @ weight("w", prior=dist.MultivariateStudentT(4.0, np.zeros(4), np.eye(4))),
+    ),
     Case("softmax attention", 2, attention),
     Case("a weight used three times", 2 / 3, recurrent),
     Case("a narrow gate", 0.5, narrow_gate),

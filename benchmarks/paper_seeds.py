@@ -1,4 +1,4 @@
-"""`bnnprior check` on 30 seeds. Target: every fitted β within 20% of the theory. 3 minutes."""
+"""`bnnprior check --no-probe` on 30 seeds. Target: every fitted β within 20% of the theory. 3 minutes."""
 
 import numpy as np
 from laws import print_header, print_row
@@ -6,7 +6,9 @@ from laws import print_header, print_row
 import bnnprior as bp
 
 x = np.random.default_rng(0).standard_normal(10_000)
-tables = [bp.check(bp.MLP([4] * 4), x, seed=seed, progress=False).table for seed in range(30)]
+tables = [
+    bp.check(bp.MLP([4] * 4), x, seed=seed, probe=False, progress=False).table for seed in range(30)
+]
 
 print_header(["Site", "Theory", "Fitted, lowest to highest", "Worst error"])
 for site, theory in tables[0]["theory"].items():

@@ -7,6 +7,7 @@ from .nn.layers import dense as dense
 from .nn.mlp import MLP as MLP
 from .plots.densities import plot_densities as plot_densities
 from .plots.depth import plot_depth as plot_depth
+from .plots.slopes import plot_slopes as plot_slopes
 from .plots.survival import plot_survival as plot_survival
 from .plots.threshold import plot_threshold as plot_threshold
 from .plots.weibull import plot_weibull as plot_weibull

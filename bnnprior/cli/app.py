@@ -109,7 +109,10 @@ def check(
     draws: Annotated[
         float | None, _option("N", "How many draws.  [default: 1e6, or fewer for a slow model]")
     ] = None,
-    seed: Annotated[int, _option("N", "The seed of the draws.")] = 0,
+    seed: Annotated[int, _option("N", "The seed of the draws and the probe.")] = 0,
+    probe: Annotated[
+        bool, typer.Option(help="Measure β itself, far beyond the draws, and give a verdict.")
+    ] = True,
     sites: Sites = None,
     index: Index = None,
     side: Side = "both",
@@ -121,13 +124,15 @@ def check(
 
     With no options, run the experiment of Vladimirova, Arbel and Girard: four ReLU layers of four
     units, Gaussian weights, one input of 10,000 values, a million draws.
+
+    Exit status: 0 done, 1 a verdict is 'disagrees', 2 bad input.
     """
     from bnnprior.cli import commands, data_files, networks, output
 
     with output.reporting(out, as_json=json) as deliver:
         network = networks.NetworkOptions(widths, prior, activation, bias, scaling, post)
         selection = data_files.Selection(rows, columns, header, decimal)
-        options = {"draws": draws, "seed": seed, "side": side, "method": method}
+        options = {"draws": draws, "seed": seed, "probe": probe, "side": side, "method": method}
         deliver(commands.check(model, network, data, selection, sites, index, **options))
 
 

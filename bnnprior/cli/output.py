@@ -13,7 +13,7 @@ import typer
 from bnnprior.files import writable_folder
 from bnnprior.report.report import Report
 
-BAD_INPUT = 2
+DISAGREES, BAD_INPUT = 1, 2
 
 
 @contextmanager
@@ -28,6 +28,8 @@ def reporting(out: Path | None, *, as_json: bool) -> Iterator[Callable[[Report],
             if out is not None:
                 report.save(out)
                 typer.echo(f"\nSaved the results in {out}", err=True)
+        if any(found.verdict == "disagrees" for found in report.findings.values()):
+            raise typer.Exit(DISAGREES)
 
     try:
         if out is not None:

@@ -51,12 +51,7 @@ def estimate_sites(
     index: Index = None,
     pool: bool | None = None,
 ) -> dict[str, TailEstimate]:
-    records = provenance(dataset).get("variables", {})
-    variables = {
-        records.get(name, {}).get("site", str(name)): name
-        for name, array in dataset.data_vars.items()
-        if "draw" in array.dims and array.dtype.kind in "biuf"
-    }
+    variables = _variables(dataset)
     if not variables:
         raise ValueError("This group has no numeric variable with a 'draw' dimension.")
     names = site_names(sites) or list(variables)
@@ -64,18 +59,30 @@ def estimate_sites(
         check_choice("site", site, variables)
 
     def estimate(site: str) -> TailEstimate:
-        array, record = dataset[variables[site]], records.get(variables[site], {})
-        # If the user has since dropped or moved an axis, the last one is no longer the units.
-        last_axis = f"{variables[site]}_dim_{len(record.get('shape', ())) - 1}"
-        proved = record.get("exchangeable", False) and array.dims[-1] == last_axis
-        return estimator(_columns(site, array, index, proved if pool is None else pool))
+        return estimator(site_values(dataset, site, index, pool))
 
     with ThreadPoolExecutor(2) as threads:  # the time goes into sorting, which frees the GIL
         return dict(zip(names, threads.map(estimate, names), strict=True))
 
 
-def _columns(site: str, array: xr.DataArray, index: Index, pool: bool) -> np.ndarray:
+def _variables(dataset: xr.Dataset) -> dict[str, Any]:
+    """The variable that holds each site."""
+    records = provenance(dataset).get("variables", {})
+    return {
+        records.get(name, {}).get("site", str(name)): name
+        for name, array in dataset.data_vars.items()
+        if "draw" in array.dims and array.dtype.kind in "biuf"
+    }
+
+
+def site_values(dataset: xr.Dataset, site: str, index: Index, pool: bool | None) -> np.ndarray:
     """`(draw, unit)` values: the chosen element first, then those that it is pooled with."""
+    variable = _variables(dataset)[site]
+    array, record = dataset[variable], provenance(dataset).get("variables", {}).get(variable, {})
+    if pool is None:
+        # If the user has since dropped or moved an axis, the last one is no longer the units.
+        last_axis = f"{variable}_dim_{len(record.get('shape', ())) - 1}"
+        pool = record.get("exchangeable", False) and array.dims[-1] == last_axis
     if "chain" not in array.dims:
         array = array.expand_dims("chain")
     values = array.transpose("chain", "draw", ...).to_numpy()

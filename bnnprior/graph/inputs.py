@@ -49,7 +49,7 @@ class ModelCall:
         return getattr(self.model, "__name__", type(self.model).__name__)
 
     def at_input(self, index: Index) -> "ModelCall":
-        """The call at the one input that `index` points to, if the others provably do not matter."""
+        """The call at the one input that `index` points to, if the others cannot matter."""
         x = self.input
         # A callable activation might normalise over the batch.
         separate = isinstance(self.model, MLP) and isinstance(self.model.activation, str)

@@ -7,7 +7,7 @@ _MOST_LABELS, _STEEPEST_SHOWN = 16, 10
 
 
 def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
-    """β site by site: the theory, the fit with its sampling error, and the visible slope."""
+    """β site by site: the theory, the probe, the fit with its error, and the visible slope."""
     sites = series_of(result)
     ax = axes_for(ax)
     depth = np.arange(1, len(sites) + 1)
@@ -20,6 +20,9 @@ def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
     for x in depth[np.isinf(theory)]:
         ax.text(x, 1, "∞", ha="center", va="top", transform=ax.get_xaxis_transform())
 
+    probed = np.array([site.probed for site in sites])
+    if np.isfinite(probed).any():
+        ax.plot(depth, probed, "o", color="#009E73", markerfacecolor="none", ms=11, label="probe")
     fitted = np.array([site.estimate.beta for site in sites])
     errors = np.abs(np.transpose([site.estimate.interval for site in sites]) - fitted)
     errors = np.where(np.isfinite(errors), errors, np.nan)

@@ -8,11 +8,13 @@ from bnnprior.files import replacing
 from bnnprior.plots.densities import plot_densities
 from bnnprior.plots.depth import plot_depth
 from bnnprior.plots.series import FIGURE_SIZE, Result
+from bnnprior.plots.slopes import plot_slopes
 from bnnprior.plots.survival import plot_survival
 from bnnprior.plots.threshold import plot_threshold
 from bnnprior.plots.weibull import plot_weibull
 
 _PLOTS = {
+    "slopes": plot_slopes,
     "weibull": plot_weibull,
     "depth": plot_depth,
     "densities": plot_densities,
@@ -24,9 +26,8 @@ _PLOTS = {
 def plot_overview(result: Result) -> Figure:
     import matplotlib.pyplot as plt
 
-    mosaic = "aaabbb;ccddee"
-    figure, axes = plt.subplot_mosaic(mosaic, figsize=(13, 8), layout="constrained")
-    for plot, ax in zip(_PLOTS.values(), axes.values(), strict=True):
+    figure, axes = plt.subplots(3, 2, figsize=(13, 12), layout="constrained")
+    for plot, ax in zip(_PLOTS.values(), axes.flat, strict=True):
         plot(result, ax=ax)
     return figure
 

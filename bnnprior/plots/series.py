@@ -9,8 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.priors.tail import Tail
+from bnnprior.probe.tail import TailProbe
 
 FIGURE_SIZE = (6.0, 4.2)
 GREY = "0.35"
@@ -25,6 +27,10 @@ class HasEstimates(Protocol):
     def estimates(self) -> Mapping[str, TailEstimate]: ...
     @property
     def tails(self) -> Mapping[str, Tail]: ...
+    @property
+    def probes(self) -> Mapping[str, TailProbe]: ...
+    @property
+    def curves(self) -> Mapping[str, TailCurve]: ...
 
 
 Result = HasEstimates | TailEstimate | Mapping[str, TailEstimate]
@@ -36,6 +42,8 @@ class Series:
     colour: Any
     estimate: TailEstimate
     tail: Tail
+    probed: float  # β
+    curve: TailCurve | None
 
     @property
     def has_theory_slope(self) -> bool:
@@ -45,8 +53,11 @@ class Series:
 def series_of(result: Result) -> list[Series]:
     estimates: Any = {"draws": result} if isinstance(result, TailEstimate) else result
     tails: Mapping[str, Tail] = {}
+    probes: Mapping[str, TailProbe] = {}
+    curves: Mapping[str, TailCurve] = {}
     if isinstance(result, HasEstimates):
         estimates, tails = result.estimates, result.tails
+        probes, curves = result.probes, result.curves
     if not isinstance(estimates, Mapping) or {*map(type, estimates.values())} != {TailEstimate}:
         raise TypeError(
             "A plot needs a Report from check, a TailEstimate, or a dict of TailEstimates; "
@@ -56,8 +67,14 @@ def series_of(result: Result) -> list[Series]:
     if len(estimates) > len(_COLOURS):
         colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(estimates)))
     return [
-        # An escaped dollar sign keeps a site's name from being read as a formula.
-        Series(str(site).replace("$", r"\$"), colour, estimate, tails.get(site, Tail.unknown("")))
+        Series(
+            str(site).replace("$", r"\$"),  # so that a name is not read as a formula
+            colour,
+            estimate,
+            tails.get(site, Tail.unknown("")),
+            probes[site].beta if site in probes else np.nan,
+            curves.get(site),
+        )
         for (site, estimate), colour in zip(estimates.items(), colours, strict=False)
     ]
 

@@ -90,10 +90,10 @@ def gaussian_coordinates(prior: dist.Distribution, shape: tuple[int, ...]) -> Co
         kept = [np.unique(getattr(prior, name)) for name in names]
         if any(len(values) > 1 for values in kept):
             return None
-        quantile = _standard_quantile(type(prior), *(float(values[0]) for values in kept))
+        quantile = _standard_quantile(prior.__class__, *(float(values[0]) for values in kept))
         return quantile and Coordinates(shape, lambda live, z: place(unwrap(live), quantile(z)))
-    quantile = _quantile(prior) if np.prod(prior.shape()) == 1 and not prior.event_dim else None
-    return quantile and Coordinates(shape, lambda _, z: quantile(z))
+    table = _quantile(prior) if np.prod(prior.shape()) == 1 and not prior.event_dim else None
+    return table and Coordinates(shape, lambda _, z: table(z))
 
 
 def _transformed(prior: Any, shape: tuple[int, ...]) -> Coordinates | None:
@@ -113,7 +113,7 @@ def _transformed(prior: Any, shape: tuple[int, ...]) -> Coordinates | None:
 
 
 @lru_cache(maxsize=32)
-def _standard_quantile(family: type, *parameters: float) -> Callable[..., jax.Array] | None:
+def _standard_quantile(family: Any, *parameters: float) -> Callable[..., jax.Array] | None:
     return None if np.isnan(parameters).any() else _quantile(family(*parameters))
 
 

@@ -52,7 +52,9 @@ class QuantileTable:
             slopes = np.diff(values) / _STEP
             # Where the density has a hole, as a double Weibull's does at 0, the slope is infinite
             # and would throw a sampler. Hamiltonian steps stay exact with a smoothed one.
-            smooth = np.convolve(slopes, np.full(2 * _SMOOTHING + 1, 1 / (2 * _SMOOTHING + 1)), "same")
+            smooth = np.convolve(
+                slopes, np.full(2 * _SMOOTHING + 1, 1 / (2 * _SMOOTHING + 1)), "same"
+            )
             slopes = np.where(np.abs(knots[1:]) < np.arcsinh(_BULK), smooth, slopes)
         return cls(median, spread, values, np.where(np.isfinite(slopes), slopes, 0))
 

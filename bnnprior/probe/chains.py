@@ -28,7 +28,8 @@ class Chains:
         self._glide(k)
         for move in (self._stretch_site, self._stretch_large, self._stretch_one, self._swap):
             z = self.points.z.copy()
-            log_jacobian = move(z[:, self.rng.choice(self.unit.blocks)], self._factors(k))
+            block = self.unit.blocks[self.rng.integers(len(self.unit.blocks))]
+            log_jacobian = move(z[:, block], self._factors(k))
             proposal = self.unit.at(z)
             self._metropolis(proposal, self._gain(proposal, k) + log_jacobian)
 

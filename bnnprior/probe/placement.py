@@ -40,10 +40,7 @@ class Placement:
         self.node = self.graph.select([site])[0].node
         latent = _latent_sites(self.graph, site)
         with jax.enable_x64(True):
-            self._coordinates = {
-                name: gaussian_coordinates(source.fixed_distribution(), source.node.shape)
-                for name, source in latent.items()
-            }
+            self._coordinates = {name: _coordinates_of(source) for name, source in latent.items()}
             self._shapes = {
                 name: known.shape if known else _unconstrained_shape(latent[name])
                 for name, known in self._coordinates.items()
@@ -109,15 +106,23 @@ class _Placed(Messenger):
         self.energy -= constrain.log_abs_det_jacobian(z, value).sum()
 
 
-def _unconstrained_shape(site: Site) -> tuple[int, ...]:
-    support = site.fixed_distribution().support
+def _coordinates_of(site: Site) -> Coordinates | None:
+    prior = site.fixed_distribution()
     try:
-        return biject_to(support).inverse_shape(site.node.shape)
+        coordinates = gaussian_coordinates(prior, site.node.shape)
+        if coordinates is None:
+            biject_to(prior.support)
+            jax.eval_shape(prior.log_prob, jax.ShapeDtypeStruct(site.node.shape, float))
     except NotImplementedError:
         raise CannotProbe(
-            f"NumPyro has no unconstrained form of site {site.name!r}, whose support is {support}. "
-            "Write it as a function of unconstrained sites."
+            f"The probe needs what NUTS needs of the prior of site {site.name!r}: a log_prob, and "
+            f"a support that can be unconstrained. This {type(unwrap(prior)).__name__} lacks one."
         ) from None
+    return coordinates
+
+
+def _unconstrained_shape(site: Site) -> tuple[int, ...]:
+    return biject_to(site.fixed_distribution().support).inverse_shape(site.node.shape)
 
 
 def _latent_sites(graph: ModelGraph, site: str) -> dict[str, Site]:
@@ -131,7 +136,7 @@ def _latent_sites(graph: ModelGraph, site: str) -> dict[str, Site]:
             "subsample, or a site sampled inside scan or cond. Sample it at the model's top level."
         )
     for name, source in latent.items():
-        if source.fixed_distribution().support.is_discrete:
+        if getattr(source.fixed_distribution().support, "is_discrete", False):
             raise CannotProbe(
                 f"Site {site!r} depends on the discrete site {name!r}, and the probe needs "
                 "continuous ones. Fix its value with numpyro.handlers.condition."

@@ -62,7 +62,9 @@ class Population:
         totals = np.cumsum(np.exp(log_weights - log_weights.max(1, keepdims=True)), axis=1)
         marks = (self.rng.random((RUNS, 1)) + np.arange(self.per_run)) / self.per_run
         chosen = np.sum(marks[:, :, None] * totals[:, -1:, None] > totals[:, None], axis=2)
-        chains.points = chains.points.take((chosen + self.per_run * np.arange(RUNS)[:, None]).ravel())
+        chains.points = chains.points.take(
+            (chosen + self.per_run * np.arange(RUNS)[:, None]).ravel()
+        )
         seen = []
         for _ in range(self.sweeps):
             chains.sweep(k)

@@ -75,7 +75,7 @@ def growth_along(unit: Unit, rays: Rays) -> Growth:
 
 
 def _explodes(height: np.ndarray, log_energy: np.ndarray) -> bool:
-    """Whether log|g| keeps doubling over equal steps in log energy. A power needs doubling steps."""
+    """Whether log|g| keeps doubling over equal steps in log energy, as no power does."""
     usable = np.isfinite(height) & np.isfinite(log_energy)
     if usable.sum() < 8 or not usable[-1]:
         return False

@@ -160,7 +160,11 @@ def _reconciled(up: Rungs, down: Rungs, knee: float | None, down_to: float) -> S
         else f"The runs up and down the ladder part below probability {end}. Try effort=10; if "
         "that does not help, one branch of the model takes over from another there."
     )
-    return SurvivalProbe(resolved=False, reason=reason, curve=curve.iloc[: -2 * _LEVELS_PER_RUNG if trusted.all() else None])
+    return SurvivalProbe(
+        resolved=False,
+        reason=reason,
+        curve=curve.iloc[: -2 * _LEVELS_PER_RUNG if trusted.all() else None],
+    )
 
 
 def _without_curve(reason: str) -> SurvivalProbe:

@@ -19,6 +19,15 @@ _AGREEMENT, _QUORUM = 0.02, 5
 _LARGEST_ERROR = 0.02
 _FLAT, _FLAT_RAY = 1e-4, 0.01
 
+_HEAVIER_BEYOND = (
+    "A heavier branch takes over further out than the chains reach. Bring the scales of the input, "
+    "the biases and any residual branches closer together, or try effort=4."
+)
+_NOT_LEVEL = (
+    "The slope has not levelled off where the chains end. That is the mark of a logarithmic "
+    "factor, or of a limit that only huge weights reach; a larger input brings that nearer."
+)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TailProbe:
@@ -128,10 +137,7 @@ def _slope(ascent: Ascent) -> tuple[float, float, str]:
     if agreeing.sum() < _QUORUM or leader > theta + 3 * tolerance:
         return theta, math.nan, "The chains disagree on the slope. Try effort=4."
     if far > (_FLAT_RAY if flat else theta + tolerance):
-        return theta, math.nan, (
-            "A heavier branch takes over further out than the chains reach. Bring the scales of "
-            "the input, the biases and any residual branches closer together, or try effort=4."
-        )
+        return theta, math.nan, _HEAVIER_BEYOND
     if flat:
         return 0.0, 0.0, ""
     # Rays are a lower bound only, unless the coordinates are Gaussian and the chains lie on rays.
@@ -140,10 +146,4 @@ def _slope(ascent: Ascent) -> tuple[float, float, str]:
     # A slope that settles like 1/log k has ten times its last change still to go.
     bias = math.hypot(drift, theta - far) if gaussian else 10 * drift
     se = math.hypot(np.std(slopes[agreeing], ddof=1) / math.sqrt(agreeing.sum()), bias)
-    if se > _LARGEST_ERROR * theta:
-        return theta, se, (
-            "The slope has not levelled off where the chains end. That is the mark of a "
-            "logarithmic factor, or of a limit that only huge weights reach; a larger input "
-            "brings that nearer."
-        )
-    return theta, se, ""
+    return theta, se, _NOT_LEVEL if se > _LARGEST_ERROR * theta else ""

@@ -62,7 +62,7 @@ class Unit:
         shape = placement.node.shape
         if alone is call:
             return cls(placement, element_of(site, shape, index), side)
-        unit = element_of(site, (*np.shape(call.input)[:-1], shape[-1]), index)[-1]
+        unit = element_of(site, (*np.shape(np.asarray(call.input))[:-1], shape[-1]), index)[-1]
         return cls(placement, (*[0] * (len(shape) - 1), unit), side)
 
     def damped(self, knee: float) -> "Unit":
@@ -118,7 +118,7 @@ class Unit:
 
 
 def closure_free(function: Callable[..., Any], size: int) -> tuple[Callable[..., Any], list[Any]]:
-    """A function of z as one of (constants, z). The compiler would spend long on closed-over data."""
+    """A function of z as one of (constants, z): closed-over data slows the compiler."""
     with jax.enable_x64(True):
         traced = jax.make_jaxpr(function)(np.zeros(size))
         constants = jax.device_put(list(traced.consts))

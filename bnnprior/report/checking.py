@@ -1,20 +1,25 @@
-"""`check`: predict, draw, fit."""
+"""`check`: predict, draw, fit, probe."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from bnnprior.arguments import Index, Side, site_names, whole_number
 from bnnprior.estimators.estimate import Estimator, require_draws
-from bnnprior.estimators.table import estimate_sites
+from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.inference_data import get_group
 from bnnprior.priors.tail import Tail
+from bnnprior.report.exact import exact_laws, exact_moments
+from bnnprior.report.findings import Findings
 from bnnprior.report.plan import make_plan
+from bnnprior.report.probing import MOST_SITES, not_probed, probe_sites, spread_over
 from bnnprior.report.report import Report
 from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.law import IDENTICALLY_ZERO
 from bnnprior.theory.predict import predict_tails
+
+_TOO_MANY = f"Only {MOST_SITES} sites are probed by default. Name the ones you want in sites."
 
 
 def check(
@@ -22,6 +27,7 @@ def check(
     *args: Any,
     draws: int | None = None,
     seed: Any = 0,
+    probe: bool = True,
     sites: str | Iterable[str] | None = None,
     index: Index = None,
     side: Side = "both",
@@ -29,12 +35,13 @@ def check(
     progress: bool = True,
     model_kwargs: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Set the tails that theory predicts beside those that prior draws show, site by site.
+    """Set each site's tail by theory beside the probe's measurement and the prior draws.
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
         draws: By default a million, or fewer if that would take long. The report says how many.
         seed: An int or a JAX key.
+        probe: Measure β itself. Without that, every verdict is `unresolved`.
         sites: Only these sites, by default all deterministic ones.
         index: The element of each site to describe, the first by default. For a batch,
             `index=3` is the first unit at input 3. Exchangeable units are pooled with it.
@@ -53,12 +60,32 @@ def check(
     idata, _ = draw_labelled(
         plan.sampler, plan.windows, draws=plan.draws, seed=seed, progress=progress
     )
-    estimates = estimate_sites(get_group(idata, "prior"), estimator, index=plan.index)
+    prior = get_group(idata, "prior")
+    estimates = estimate_sites(prior, estimator, index=plan.index)
+    laws, moments = exact_laws(alone, tails, side), exact_moments(alone)
+    surveys = dict.fromkeys(tails, not_probed(_TOO_MANY if probe else "The probe was not run."))
+    if probe:
+        chosen = names or spread_over(list(tails))
+        surveys |= probe_sites(
+            call, chosen, laws, index=index, side=side, seed=seed, progress=progress
+        )
+    findings = {
+        site: Findings.of(
+            tail,
+            surveys[site],
+            site_values(prior, site, plan.index, None),
+            side,
+            laws.get(site),
+            moments.loc[site] if site in moments.index else None,
+        )
+        for site, tail in tails.items()
+    }
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",
         idata=idata,
         tails=tails,
         estimates=estimates,
+        findings=findings,
         notes=plan.notes,
     )
 

@@ -1,17 +1,20 @@
 """The result of `check`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.estimators.table import tabulate
 from bnnprior.files import StrPath, replacing, writable_folder
 from bnnprior.inference_data import save_draws
 from bnnprior.priors.tail import Tail
-from bnnprior.report import text
+from bnnprior.probe.tail import TailProbe
+from bnnprior.report import layout, text
+from bnnprior.report.findings import Findings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +24,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report:
-    """Theory and draws side by side. Print it for the table and how to read it.
+    """Theory, probe and draws side by side. Print it for the table and how to read it.
 
     Attributes:
         idata: The draws, in ArviZ's container.
@@ -34,7 +37,18 @@ class Report:
     idata: Any
     tails: dict[str, Tail]
     estimates: dict[str, TailEstimate]
+    findings: dict[str, Findings] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def probes(self) -> dict[str, TailProbe]:
+        """Each site's β as the probe measures it."""
+        return {site: found.probe for site, found in self.findings.items()}
+
+    @property
+    def curves(self) -> dict[str, TailCurve]:
+        """The exact or probed survival curve of each site that has one."""
+        return {site: found.curve for site, found in self.findings.items() if found.curve}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -44,6 +58,8 @@ class Report:
             tails = [self.tails[site] for site in table.index]
             table.insert(0, "theory", [tail.beta for tail in tails])
             table.insert(1, "status", [tail.status for tail in tails])
+            found = pd.DataFrame([self.findings[site].row() for site in table.index], table.index)
+            table = pd.concat([table.drop(columns="warnings"), found, table["warnings"]], axis=1)
             table["theory_reason"] = [tail.reason for tail in tails]
         return table
 
@@ -66,10 +82,10 @@ class Report:
         save_figures(self, folder)
 
     def __repr__(self) -> str:
-        return text.as_text(self.title, self.table, self._paragraphs())
+        return layout.as_text(self.title, self.table, self._paragraphs())
 
     def _repr_html_(self) -> str:
-        return text.as_html(self.title, self.table, self._paragraphs())
+        return layout.as_html(self.title, self.table, self._paragraphs())
 
     def _paragraphs(self) -> dict[str, list[str]]:
         return text.paragraphs(self.table, self.estimates, self.notes)

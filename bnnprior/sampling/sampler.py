@@ -10,12 +10,12 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import site_names, whole_number
+from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import draw_words, seed_words
 from bnnprior.graph.trace import trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
-from bnnprior.graph.cost import Cost, require_memory
 
 Window = tuple[range, ...]  # the part of a site that is kept: positions along each axis
 

@@ -14,7 +14,7 @@ from bnnprior.nn.mlp import MLP
 from bnnprior.priors.generalized_normal import GeneralizedNormal
 from bnnprior.priors.support import unwrap
 from bnnprior.theory.exact.mellin import Magnitude
-from bnnprior.theory.exact.scope import arm_slopes, out_of_scope, single_input
+from bnnprior.theory.exact.scope import OutOfScope, arm_slopes, out_of_scope, single_input
 
 _LOG_2 = math.log(2)
 _WIDEST = 20_000
@@ -28,15 +28,17 @@ def exact_law(mlp: MLP, x: Any, site: str) -> "ExactLaw":
     """
     x = single_input(mlp, x)
     names = [f"layer{depth}" for depth in range(1, len(mlp.widths) + 1)]
+    if site in [f"{name}_{part}" for name in names for part in ("post", "weight", "bias")]:
+        raise out_of_scope(f"An exact law is for a pre-activation site, got {site!r}.")
     check_choice("pre-activation site", site, names)
     depth = names.index(site) + 1
     widths = mlp.widths[: depth - 1]
     if any(bias is not None for bias in mlp.bias[:depth]):
         raise out_of_scope("An exact law needs a network without biases.")
     if max(widths, default=0) > _WIDEST:
-        raise ValueError(f"An exact law takes widths up to {_WIDEST:,}, got {max(widths):,}.")
+        raise out_of_scope(f"An exact law takes widths up to {_WIDEST:,}, got {max(widths):,}.")
     if not x.any():
-        raise ValueError("The input is all zeros, so every unit is 0. Choose another input.")
+        raise OutOfScope("The input is all zeros, so every unit is 0. Choose another input.")
     gentle, steep = arm_slopes(mlp) if widths else (1.0, 1.0)
     scales = [_standard_deviation(prior) for prior in mlp.prior[:depth]]
     if mlp.scaling is not None:
@@ -93,6 +95,13 @@ class ExactLaw:
     def moment(self, order: Any) -> Any:
         """E unit^order, for whole orders."""
         return _each(self._moment, order)
+
+    def std(self) -> float:
+        return float(np.exp(self._magnitude.log_moment(2) / 2 + self._log_scale))
+
+    def kurtosis(self) -> float:
+        """E unit⁴ / variance², which is 3 for a Gaussian."""
+        return float(np.exp(self._magnitude.log_moment(4) - 2 * self._magnitude.log_moment(2)))
 
     def _log_beyond(self, distance: float) -> float:
         if distance == math.inf:

@@ -13,8 +13,12 @@ from bnnprior.nn.mlp import MLP
 _ARM = np.logspace(-30, 30, 601)
 
 
-def out_of_scope(rule: str) -> ValueError:
-    return ValueError(f"{rule} For other networks, use sample_units or check.")
+class OutOfScope(ValueError):
+    """The network has no closed form."""
+
+
+def out_of_scope(rule: str) -> OutOfScope:
+    return OutOfScope(f"{rule} For any other model, use probe_survival or probe_tail.")
 
 
 def single_input(mlp: MLP, x: Any) -> np.ndarray:
@@ -22,7 +26,7 @@ def single_input(mlp: MLP, x: Any) -> np.ndarray:
         raise out_of_scope(f"Exact results need a bnnprior.MLP, got {type(mlp).__name__}.")
     values = ModelCall.of(mlp, [x], None).input
     if values is None or values.ndim == 0 or values.size != values.shape[-1]:
-        raise ValueError(
+        raise OutOfScope(
             f"Exact results are for one input, of shape (features,); got {np.shape(x)}."
         )
     return values.ravel().astype(float)

@@ -135,7 +135,7 @@ def test_the_atom():
 @pytest.mark.parametrize(
     ("network", "x", "site", "message"),
     [
-        (bp.MLP([2, 2], activation="gelu"), [1.0], "layer2", "got 'gelu'.*sample_units"),
+        (bp.MLP([2, 2], activation="gelu"), [1.0], "layer2", "got 'gelu'.*probe_survival"),
         (bp.MLP([2, 2], activation="relu6"), [1.0], "layer2", "got 'relu6'"),
         (bp.MLP([2], prior=dist.Laplace()), [1.0], "layer1", "Gaussian weights, got Laplace"),
         (bp.MLP([2], prior=dist.Normal(1.0)), [1.0], "layer1", "mean 0"),

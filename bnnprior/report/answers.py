@@ -1,0 +1,105 @@
+"""The numbers that a modeller acts on, each from the best source that can give it, or NaN."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bnnprior.arguments import Side
+from bnnprior.probe.survey import Survey
+from bnnprior.probe.survival import SurvivalProbe
+from bnnprior.report.exact import SidedLaw
+
+_DEVIATIONS, _RARE = 10, 1e-6
+_ENOUGH = 100  # exceedances, for the draws to give a probability or a quantile
+_HANDOVER = 1000  # the moments take this many largest values from the probe's curve instead
+_FEW, _SHARE_OF_FEW = 10, 0.1  # a moment is not known if so few values make so much of it
+_LARGEST_MOMENT_ERROR = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    kurtosis: float = math.nan
+    p_beyond_10_sd: float = math.nan
+    one_in_a_million: float = math.nan
+    p_zero: float = math.nan
+
+
+def exact_answers(law: SidedLaw) -> Answers:
+    return Answers(
+        kurtosis=law.law.kurtosis(),
+        p_beyond_10_sd=math.exp(law.logsf(_DEVIATIONS * law.law.std())),
+        one_in_a_million=law.isf(_RARE),
+        p_zero=law.law.atom,
+    )
+
+
+def measured_answers(
+    values: np.ndarray, side: Side, survey: Survey, moments: pd.Series | None, powerlike: bool
+) -> Answers:
+    """From draws `(draw, unit)` where they reach, and from the probe beyond.
+
+    Args:
+        moments: The exact variance and kurtosis, if known.
+        powerlike: Whether the tail may be a power law, whose moments no sample can vouch for.
+    """
+    p_zero = float(np.mean(values == 0))
+    if not np.isfinite(values).all() or not np.ptp(values):
+        return Answers(p_zero=p_zero)
+    scale = np.abs(values).max()  # powers of heavy-tailed values overflow
+    beyond = {"both": np.abs, "right": np.positive, "left": np.negative}[side]
+    if moments is not None:
+        mean, deviation, kurtosis = 0.0, math.sqrt(moments["variance"]), moments["kurtosis"]
+    else:
+        mean, curve = values.mean(), survey.survival if side == "both" else None
+        second, fourth = (_central(values, scale, order, curve, powerlike) for order in (2, 4))
+        deviation, kurtosis = scale * math.sqrt(second), fourth / second / second
+    outward, far = beyond(values), float(beyond(mean)) + _DEVIATIONS * deviation
+    return Answers(
+        kurtosis=kurtosis,
+        p_beyond_10_sd=_chance(outward, far, survey) if math.isfinite(far) else math.nan,
+        one_in_a_million=_rare_value(outward, survey),
+        p_zero=p_zero,
+    )
+
+
+def _chance(outward: np.ndarray, level: float, survey: Survey) -> float:
+    passed = outward > level
+    if passed.any(axis=1).sum() >= _ENOUGH:
+        return float(passed.mean())
+    if level > 1.001 * survey.bound:
+        return 0.0
+    return math.nan if survey.survival is None else float(survey.survival.sf(level))
+
+
+def _rare_value(outward: np.ndarray, survey: Survey) -> float:
+    drawn = float(np.quantile(outward, 1 - max(_RARE, min(_ENOUGH / len(outward), 1))))
+    if len(outward) * _RARE >= _ENOUGH:
+        return drawn
+    if drawn > 0.999 * survey.bound:  # a saturated unit
+        return survey.bound
+    return math.nan if survey.survival is None else float(survey.survival.isf(_RARE))
+
+
+def _central(
+    values: np.ndarray, scale: float, order: int, curve: SurvivalProbe | None, powerlike: bool
+) -> float:
+    """E (value − mean)^order / scale^order. A sample alone would understate it."""
+    scaled = values / scale
+    terms = np.mean((scaled - scaled.mean()) ** order, axis=1)
+    if not powerlike and np.sort(terms)[-_FEW:].sum() < _SHARE_OF_FEW * terms.sum():
+        return float(terms.mean())
+    share = min(_HANDOVER / len(values), 0.05)
+    cut = float(np.quantile(np.abs(scaled), 1 - share))
+    if curve is None or not cut or np.isnan(curve.logsf(cut * scale)):
+        return math.nan
+    # ∫ order · t^order · P(|value| > t) d log t beyond the cut, with P matched to the draws there.
+    t = np.geomspace(cut * scale, curve.curve["value"].iloc[-1], 4000)
+    log_terms = order * np.log(t / scale) + curve.logsf(t) - curve.logsf(t[0]) + math.log(share)
+    peak = log_terms.argmax()
+    converged = log_terms[-1] < log_terms[peak] - 5 and log_terms[peak] < 600
+    if not converged or curve.se(t[peak]) > _LARGEST_MOMENT_ERROR:
+        return math.nan
+    bulk = np.mean((np.clip(scaled, -cut, cut) - scaled.mean()) ** order)
+    return float(bulk + order * np.trapezoid(np.exp(log_terms), np.log(t)))
