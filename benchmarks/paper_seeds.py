@@ -1,4 +1,4 @@
-"""`bnnprior check --no-probe` on 30 seeds. Target: every fitted β within 20% of the theory. 3 minutes."""
+"""`bnnprior check --no-probe` on 30 seeds. Target: every fitted β within 20% of the theory."""
 
 import numpy as np
 from laws import print_header, print_row

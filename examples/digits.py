@@ -16,14 +16,15 @@ import bnnprior as bp
 PRIORS = {"Gaussian": dist.Normal(), "Laplace": dist.Laplace()}
 
 
-def compare(path: Path, draws: int = 500_000) -> dict[str, bp.Report]:
+def compare(path: Path, draws: int = 500_000, probe: bool = True) -> dict[str, bp.Report]:
     image = load_digits().data[0] / 16
     figure, axes = plt.subplots(
         2, 2, figsize=(10, 7), sharex="row", sharey="row", layout="constrained"
     )
     reports = {}
     for (name, prior), (top, bottom) in zip(PRIORS.items(), axes.T, strict=True):
-        reports[name] = bp.check(bp.MLP([8, 8, 8], prior=prior, scaling="he"), image, draws=draws)
+        network = bp.MLP([8, 8, 8], prior=prior, scaling="he")
+        reports[name] = bp.check(network, image, draws=draws, probe=probe)
         bp.plot_survival(reports[name], ax=top).set_title(f"{name} weights")
         bp.plot_depth(reports[name], ax=bottom)
     figure.savefig(path, dpi=120)

@@ -46,6 +46,14 @@ def test_the_manuals_code_runs(page, tmp_path):
     run_python(code, cwd=tmp_path, env={**os.environ, "MPLBACKEND": "Agg"})
 
 
+def test_the_probe_takes_nothing_from_the_theory():
+    run_python(
+        "import sys, bnnprior as bp\n"
+        "assert bp.probe_tail(bp.MLP([2]), [1.0], site='layer1').resolved\n"
+        "assert not {'bnnprior.theory', 'bnnprior.priors.known_tails'} & set(sys.modules)"
+    )
+
+
 def test_every_public_name_is_in_the_manual():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     assert [name for name in bp.__all__ if name not in manual] == []
@@ -53,7 +61,7 @@ def test_every_public_name_is_in_the_manual():
 
 def test_the_digits_example(tmp_path):
     example = runpy.run_path(str(ROOT / "examples" / "digits.py"))
-    reports = example["compare"](tmp_path / "digits.png", draws=10_000)
+    reports = example["compare"](tmp_path / "digits.png", draws=10_000, probe=False)
     assert reports["Gaussian"].table["theory"].tolist() == pytest.approx([2, 1, 2 / 3])
     assert reports["Laplace"].table["theory"].tolist() == pytest.approx([1, 1 / 2, 1 / 3])
     assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")

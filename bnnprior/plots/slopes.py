@@ -9,9 +9,9 @@ from matplotlib.ticker import NullLocator
 from bnnprior.curve import TailCurve
 from bnnprior.plots.series import GREY, Result, Series, add_legend, axes_for, series_of
 
-_TICKS = [1, 3, 6, 10, 30, 100, 300]  # in −log₁₀ P
-_PROBE_AT, _RIGHT_EDGE = 560, 800
-_FEWEST_EXCEEDANCES, _STEEPEST_SHOWN = 30, 8
+_TICKS = [1, 3, 10, 30, 100, 300]  # in −log₁₀ P
+_PROBE_AT, _RIGHT_EDGE = 750, 1050
+_FEWEST_EXCEEDANCES, _STEEPEST_SHOWN = 100, 8
 _STYLES = {"exact": "-", "probe": (0, (5, 1))}
 
 
@@ -52,8 +52,9 @@ def plot_slopes(result: Result, *, ax: Axes | None = None) -> Axes:
 
 
 def _of_draws(site: Series) -> TailCurve:
+    if site.estimate.centre and site.curve is not None:  # the curve is measured from 0 instead
+        return TailCurve("draws", np.empty(0), np.empty(0))
     curve = site.estimate.survival.sort_values("value")
-    # The whole window of a slope must lie among enough draws.
     curve = curve[curve["probability"] * site.estimate.draws >= _FEWEST_EXCEEDANCES]
     value, probability = curve.to_numpy().T
     return TailCurve("draws", np.log(value), -np.log(probability))

@@ -3,12 +3,15 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.plots.series import GREY, Result, add_legend, axes_for, series_of
+
+_STEEPEST_SHOWN = 10
 
 
 def plot_threshold(result: Result, *, ax: Axes | None = None) -> Axes:
     """The fitted β and its 95% band as the threshold rises. A level stretch can be trusted."""
-    sites = [site for site in series_of(result) if site.estimate.path["beta"].notna().any()]
+    sites = [site for site in series_of(result) if _has_path(site.estimate)]
     ax = axes_for(ax)
     lines, heights = [], [1.0]
     for site in sites:
@@ -36,3 +39,9 @@ def plot_threshold(result: Result, *, ax: Axes | None = None) -> Axes:
         key.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="theory"))
     add_legend(ax, lines, key, loc="upper left", ncols=2)
     return ax
+
+
+def _has_path(estimate: TailEstimate) -> bool:
+    """A bounded unit's path runs to thousands, and would flatten everything else."""
+    lowest = estimate.path["beta"].min()
+    return lowest < (_STEEPEST_SHOWN if np.isnan(estimate.beta) else np.inf)

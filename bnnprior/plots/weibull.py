@@ -8,6 +8,7 @@ from bnnprior.arguments import TAIL_EVENTS
 from bnnprior.plots.series import GREY, Result, add_legend, axes_for, series_of
 
 _LARGEST_SHOWN, _LARGEST_FITTED = 0.2, 0.01
+_LEGEND_TOP = 1.3
 _TICKS = [1, 2, 3, 4, 6, 9, 12]
 _EXACT_STYLE: dict[str, Any] = {"linewidth": 5, "alpha": 0.22, "zorder": 1}
 
@@ -50,8 +51,18 @@ def plot_weibull(result: Result, *, ax: Axes | None = None) -> Axes:
     key = [Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="slope β from theory")]
     key *= any(site.has_theory_slope for site in sites)
     key += [Line2D([], [], color=GREY, label="exact law", **_EXACT_STYLE)] * exact
-    add_legend(ax, lines, key)
+    _clear_lower_right(ax, lines)
+    add_legend(ax, lines, key, loc="lower right")
     return ax
+
+
+def _clear_lower_right(ax: Axes, lines: list[Line2D]) -> None:
+    """Widen the axes until the curves' feet leave room for the legend."""
+    points = np.concatenate([np.empty((0, 2)), *(line.get_xydata() for line in lines)])
+    feet = points[points[:, 1] < _LEGEND_TOP, 0]
+    if len(feet):
+        ax.update_datalim([(feet.max() + 0.55 * np.ptp(feet), _LEGEND_TOP)])
+        ax.autoscale_view()
 
 
 def _add_probability_axis(ax: Axes) -> None:

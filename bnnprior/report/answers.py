@@ -44,8 +44,10 @@ def measured_answers(
         moments: The exact variance and kurtosis, if known.
         powerlike: Whether the tail may be a power law, whose moments no sample can vouch for.
     """
+    if not np.isfinite(values).all():
+        return Answers()
     p_zero = float(np.mean(values == 0))
-    if not np.isfinite(values).all() or not np.ptp(values):
+    if not np.ptp(values):
         return Answers(p_zero=p_zero)
     scale = np.abs(values).max()  # powers of heavy-tailed values overflow
     beyond = {"both": np.abs, "right": np.positive, "left": np.negative}[side]

@@ -40,7 +40,7 @@ class SidedLaw:
     def curve(self, beta: float) -> TailCurve:
         """From the bulk to 1e-300, and on until the slope is close to β."""
         points: list[tuple[float, float]] = []
-        t, slope = self.isf(min(0.25, (1 - self.law.atom) / 4)), math.inf
+        t, slope = self.isf(0.45 * (1 - self.law.atom)), math.inf
         while 0 < t < 1e300:
             depth = -self.logsf(t)
             points.append((math.log(t), depth))

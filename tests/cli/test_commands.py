@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import bnnprior as bp
 from bnnprior.cli.app import app
 
-SMALL = ["--data", "x.csv", "--draws", "2000"]
+SMALL = ["--data", "x.csv", "--draws", "2000", "--no-probe"]
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +42,9 @@ def table(*args):
 
 @pytest.mark.arviz
 def test_check_writes_what_estimate_reads(tmp_path):
-    checked = table("check", "--draws", "2e4", "--out", "new/results")
+    checked = table("check", "--draws", "2e4", "--no-probe", "--out", "new/results")
     assert checked["theory"] == [2, 1, 2 / 3, 1 / 2]
-    figures = ["weibull", "depth", "densities", "survival", "threshold"]
+    figures = ["slopes", "weibull", "depth", "densities", "survival", "threshold"]
     expected = {
         "table.csv",
         "draws.nc",
@@ -71,6 +71,22 @@ def test_ready_models(file, theory):
     got = table("check", *SMALL, "--rows", "0", "--model", f"{ROOT}/models/{file}.py:model")
     assert got["theory"] == pytest.approx(theory)
     assert set(got["status"]) == {"exact"}
+
+
+MISDECLARED = """
+import numpyro.distributions as dist, bnnprior as bp
+class Mine(dist.Laplace): pass
+bp.tail_of.register(Mine, lambda _: bp.Tail(2.0))
+model = bp.MLP([2], prior=Mine())
+"""
+
+
+def test_a_wrongly_registered_beta_disagrees_with_status_1(tmp_path):
+    (tmp_path / "mine.py").write_text(MISDECLARED, "utf-8")
+    result = run("check", *SMALL, "--probe", "--model", "mine.py", "--json")
+    (row,) = json.loads(result.stdout)["sites"]
+    assert (result.exit_code, row["verdict"], row["theory"]) == (1, "disagrees", 2)
+    assert row["probe"] == pytest.approx(1, rel=0.02)
 
 
 def test_estimate_reads_arrays_and_columns():

@@ -5,7 +5,14 @@ from scipy import stats
 
 import bnnprior as bp
 
-PLOTS = [bp.plot_weibull, bp.plot_densities, bp.plot_survival, bp.plot_depth, bp.plot_threshold]
+PLOTS = [
+    bp.plot_slopes,
+    bp.plot_weibull,
+    bp.plot_densities,
+    bp.plot_survival,
+    bp.plot_depth,
+    bp.plot_threshold,
+]
 
 
 def line(ax, label):
@@ -20,12 +27,35 @@ def test_weibull_plot_is_figure_1(paper_report):
     np.testing.assert_allclose(
         -np.exp(height[common]), stats.norm.logsf(np.exp(log_t[common]) / std), atol=0.08
     )
-    for curve, theory, beta in zip(ax.lines[::2], ax.lines[1::2], [2, 1, 2 / 3, 0.5], strict=True):
+    for curve, theory, beta in zip(
+        ax.lines[:8:2], ax.lines[1:8:2], [2, 1, 2 / 3, 0.5], strict=True
+    ):
         slope, intercept = np.polyfit(*theory.get_data(), 1)
         assert slope == pytest.approx(beta)
         x, y = curve.get_data()
         gaps = (y - slope * x - intercept)[y > np.log(-np.log(0.01))]
         assert gaps.min() < 0 < gaps.max()
+
+
+def test_weibull_plot_continues_with_the_exact_law(paper_report):
+    log_t, height = bp.plot_weibull(paper_report).lines[8].get_data()
+    std = np.linalg.norm(paper_report.idata["constant_data"]["x"])
+    expected = np.log(-stats.norm.logsf(np.exp(log_t) / std))
+    np.testing.assert_allclose(height, expected, atol=0.002)  # interpolation
+    assert np.exp(-np.exp(height[-1])) == pytest.approx(1e-12, abs=0)
+
+
+def test_slopes_plot_runs_from_the_draws_to_the_limit(paper_report):
+    ax = bp.plot_slopes(paper_report)
+    decades, slope = line(ax, "layer1")
+    z = stats.norm.isf(10.0**-decades / 2)
+    expected = z * np.exp(stats.norm.logpdf(z) - stats.norm.logsf(z)) / (decades * np.log(10))
+    np.testing.assert_allclose(slope, expected, rtol=0.002)  # a secant stands in for the tangent
+    assert (decades[0], decades[-1]) == (1, 300)
+    dots = ax.lines[0].get_ydata()
+    np.testing.assert_allclose(dots[:4], expected[:24:6], rtol=0.02)  # 5 standard errors
+    probed = [each.get_ydata()[0] for each in ax.lines if each.get_marker() == "D"]
+    np.testing.assert_array_equal(probed, paper_report.table["probe"])
 
 
 def test_densities_and_survival_are_standardised(paper_report):

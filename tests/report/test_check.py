@@ -11,8 +11,8 @@ import bnnprior as bp
 X = np.array([1.0, -2.0, 0.5])
 
 
-def check(model, *args, draws=10_000, **options):
-    return bp.check(model, *args, draws=draws, progress=False, **options)
+def check(model, *args, draws=10_000, probe=False, **options):
+    return bp.check(model, *args, draws=draws, probe=probe, progress=False, **options)
 
 
 def test_the_papers_experiment(paper_report):
@@ -22,11 +22,13 @@ def test_the_papers_experiment(paper_report):
     np.testing.assert_allclose(table["fitted"], table["theory"], rtol=0.2)
     assert paper_report.idata["prior"]["layer4"].shape == (1, 10**6, 4)
     assert "lighter than the theory" not in str(paper_report)
-    assert "layer3   0.667    exact" in str(paper_report)
+    assert set(table["verdict"]) == {"agrees"}
+    assert "layer3   0.667    exact    0.667   agrees" in str(paper_report)
 
 
 def test_a_wide_network_is_explained():
-    report = check(bp.MLP([100] * 3), X, draws=50_000)
+    report = check(bp.MLP([100] * 3), X, draws=50_000, probe=True)
+    assert set(report.table["verdict"]) == {"agrees"}
     assert "layer2, layer3: this is expected" in str(report)
 
 
@@ -69,7 +71,8 @@ def test_trouble_at_one_site_leaves_the_others():
         numpyro.deterministic("constant", 0 * g)
         numpyro.deterministic("overflowing", jax.numpy.exp(300 * g))
 
-    table = check(model, X).table
+    table = check(model, X, probe=True).table
+    np.testing.assert_allclose(table["probe"], [2, np.nan, 0], rtol=0.02)
     assert table["fitted"].isna().tolist() == [False, True, True]
     assert "constant" in table.loc["constant", "warnings"]
     assert "overflow" in table.loc["overflowing", "warnings"]
