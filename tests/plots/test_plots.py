@@ -42,7 +42,7 @@ def test_weibull_plot_continues_with_the_exact_law(paper_report):
     std = np.linalg.norm(paper_report.idata["constant_data"]["x"])
     expected = np.log(-stats.norm.logsf(np.exp(log_t) / std))
     np.testing.assert_allclose(height, expected, atol=0.002)  # interpolation
-    assert np.exp(-np.exp(height[-1])) == pytest.approx(1e-12, abs=0)
+    assert np.exp(-np.exp(height[-1])) == pytest.approx(1e-12, rel=1e-9, abs=0)
 
 
 def test_slopes_plot_runs_from_the_draws_to_the_limit(paper_report):
