@@ -1,6 +1,6 @@
 """`probe_tail` against the true β over priors, activations, depths and widths.
 
-Usage: python benchmarks/probe_grid.py [CASES [PROCESSES]]. Fewer than all 1,080 cases are a seeded
+Usage: python benchmarks/probe_grid.py [CASES [PROCESSES]]. Fewer than all 1,440 cases are a seeded
 sample.
 """
 
@@ -22,7 +22,7 @@ AXES = {
     "weights": (*BETAS, "mixed"),
     "activation": ("relu", "leaky_relu", "elu", "gelu", "softplus", "tanh"),
     "layer": range(1, 7),
-    "width": (1, 4, 64),
+    "width": (1, 4, 16, 64),
 }
 GRID = [dict(zip(AXES, case, strict=True)) for case in itertools.product(*AXES.values())]
 
