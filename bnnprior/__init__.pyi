@@ -3,6 +3,8 @@ from .estimators.estimate import estimate_tail as estimate_tail
 from .estimators.table import estimate_tails as estimate_tails
 from .inference_data import load_draws as load_draws
 from .inference_data import save_draws as save_draws
+from .modules.apply import apply_module as apply_module
+from .nn.conv import conv as conv
 from .nn.layers import dense as dense
 from .nn.mlp import MLP as MLP
 from .plots.densities import plot_densities as plot_densities
@@ -11,6 +13,7 @@ from .plots.slopes import plot_slopes as plot_slopes
 from .plots.survival import plot_survival as plot_survival
 from .plots.threshold import plot_threshold as plot_threshold
 from .plots.weibull import plot_weibull as plot_weibull
+from .priors.correlated_normal import CorrelatedNormal as CorrelatedNormal
 from .priors.double_gamma import DoubleGamma as DoubleGamma
 from .priors.double_weibull import DoubleWeibull as DoubleWeibull
 from .priors.generalized_normal import GeneralizedNormal as GeneralizedNormal
@@ -27,3 +30,4 @@ from .theory.exact.laws import ExactLaw as ExactLaw
 from .theory.exact.laws import exact_law as exact_law
 from .theory.exact.moments import unit_moments as unit_moments
 from .theory.predict import predict_tails as predict_tails
+from .theory.rules.table import tail_rule as tail_rule

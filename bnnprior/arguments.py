@@ -47,6 +47,12 @@ def whole_number(name: str, value: Any, *, least: int = 1) -> int:
     return int(value)
 
 
+def kernel_shape(sizes: Any, name: str = "kernel_size") -> tuple[int, ...]:
+    if not isinstance(sizes, Sequence) or len(sizes) not in (1, 2):
+        raise ValueError(f"{name} must list one or two sizes, such as (3, 3); got {sizes!r}.")
+    return tuple(whole_number(f"Each {name}", size) for size in sizes)
+
+
 def element_of(site: str, shape: Sequence[int], index: Index) -> tuple[int, ...]:
     """The position that `index` names in a site.
 

@@ -12,7 +12,7 @@ BYTES_PER_VALUE = 8
 # Time per element, relative to drawing one normal.
 _WORK = {"random_bits": 1.0, "random_gamma": 150.0}
 _WORK |= dict.fromkeys("cos erf erfc exp expm1 log log1p logistic pow sin tanh".split(), 0.5)
-_WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD = 0.02, 0.01
+_WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD, _WORK_OF_CONVOLUTION = 0.02, 0.01, 0.05
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8
 
@@ -34,6 +34,9 @@ def _work(node: Node) -> float:
         contracted = node.params["dimension_numbers"][0][0]
         terms = math.prod(node.inputs[0].shape[axis] for axis in contracted)
         return node.size * terms * _WORK_OF_MULTIPLY_ADD
+    if node.op == "conv_general_dilated":
+        kernel, output_axis = node.inputs[1], node.params["dimension_numbers"][1][0]
+        return node.size * kernel.size / kernel.shape[output_axis] * _WORK_OF_CONVOLUTION
     if node.op == "scan":  # a guess that does not look into the body
         carried = max(operand.size for operand in node.inputs if operand.is_random)
         return node.size + node.params["length"] * carried * _WORK_OF_OTHERS

@@ -9,19 +9,12 @@ from collections.abc import Iterable, Sequence
 import jax
 import numpy as np
 
-from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.graph.nodes import ELEMENTWISE, Node, ancestors
 from bnnprior.graph.trace import ModelGraph, Site, parameters_of
 from bnnprior.priors.support import unwrap
 
 Carriers = frozenset[tuple[str, int]]
 Axes = dict[int, Carriers]
-
-_ELEMENTWISE = frozenset(
-    "abs acos add add_any and asin asinh atan cbrt ceil clamp convert_element_type copy cos "
-    "cosh div eq erf erfc exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p "
-    "logistic lt max min mul ne neg not or pow rem round rsqrt select_n sign sin sinh sqrt "
-    "square stop_gradient sub tan tanh".split()
-)
 
 
 def exchangeable_sites(graph: ModelGraph, sites: Iterable[Site]) -> set[str]:
@@ -58,7 +51,7 @@ def _origins(node: Node) -> dict[int, list[int | None]]:
     if not node.inputs:
         return {}
     shape, rank = node.inputs[0].shape, len(node.shape)
-    if node.op in _ELEMENTWISE:
+    if node.op in ELEMENTWISE:
         return {axis: [axis] * len(node.inputs) for axis in range(rank)}
     if node.op == "dot_general":
         contracted, batch = node.params["dimension_numbers"]
@@ -68,6 +61,23 @@ def _origins(node: Node) -> dict[int, list[int | None]]:
         )
         pairs = [*zip(*batch, strict=True), *((a, None) for a in left), *((None, a) for a in right)]
         return dict(enumerate(map(list, pairs)))
+    if node.op == "conv_general_dilated":
+        if node.params["feature_group_count"] * node.params["batch_group_count"] > 1:
+            return {}
+        _, kernel, output = node.params["dimension_numbers"]
+        return {output[1]: [None, kernel[0]]}
+    if node.op in ("reduce_window_max", "reduce_window_min", "reduce_window_sum"):
+        windows = enumerate(
+            zip(node.params["window_dimensions"], node.params["padding"], strict=True)
+        )
+        return {
+            a: [a]
+            for a, (size, pads) in windows
+            if size == 1 and not any(pads) and shape[a] == node.shape[a]
+        }
+    if node.op in ("reduce_max", "reduce_min", "reduce_sum"):
+        kept = [a for a in range(len(shape)) if a not in node.params["axes"]]
+        return {axis: [origin] for axis, origin in enumerate(kept)}
     if node.op == "broadcast_in_dim":
         origins = {to: a for a, to in enumerate(node.params["broadcast_dimensions"])}
         return {axis: [origins.get(axis)] for axis in range(rank)}
@@ -92,7 +102,7 @@ def _combined(
         if axis is not None and operand.shape and operand.shape[axis] > 1:
             if operand.is_random:
                 carriers = known[operand].get(axis)
-            elif np.any((value := operand.constant) != value.take([0], axis)):
+            elif np.any((value := operand.compact) != value.take([0], axis)):
                 carriers = None
         if carriers is None:
             return None

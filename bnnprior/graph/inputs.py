@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bnnprior.arguments import Index, element_of
+from bnnprior.graph.scans import UnrolledScans
 from bnnprior.nn.mlp import MLP
 
 
@@ -59,7 +60,8 @@ class ModelCall:
         return ModelCall.of(self.model, [x[tuple(slice(i, i + 1) for i in row)]], None)
 
     def __call__(self) -> Any:
-        return self.model(*self.args, **self.kwargs)
+        with UnrolledScans():
+            return self.model(*self.args, **self.kwargs)
 
 
 def _is_numeric_array(value: Any) -> bool:

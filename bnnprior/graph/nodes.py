@@ -1,33 +1,36 @@
-"""A jaxpr as a flat graph: nested calls inlined, and each value knowing its random sources."""
+"""A model's computation as a graph of arrays, each knowing its random sources."""
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
 
 # The source of any randomness that is not a latent site, such as `numpyro.prng_key()`.
 KEY = "<key>"
-_CALLS = {
-    "jit",
-    "pjit",
-    "closed_call",
-    "custom_jvp_call",
-    "custom_vjp_call",
-    "checkpoint",
-    "remat2",
-}
+ELEMENTWISE = frozenset(
+    "abs acos add add_any and asin asinh atan cbrt ceil clamp convert_element_type copy cos "
+    "cosh div eq erf erfc exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p "
+    "logistic lt max min mul ne neg not or pow rem round rsqrt select_n sign sin sinh sqrt "
+    "square stop_gradient sub tan tanh".split()
+)
+# These give their one operand another shape, and keep every element.
+RESHAPING = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose"])
 _serial_numbers = itertools.count()
 
 
 @dataclass(eq=False)
 class Node:
-    """One array in a model. `op` is a JAX primitive's name, `"sample"`, `"key"` or `"literal"`."""
+    """One array in a model. `op` is a JAX primitive's name, `"sample"`, `"key"` or `"literal"`.
+
+    Attributes:
+        calls: The name and operands of each jitted function that returned this array.
+    """
 
     op: str
     shape: tuple[int, ...]
@@ -36,6 +39,8 @@ class Node:
     params: Mapping[str, Any] = field(default_factory=dict, repr=False)
     primitive: Any = None
     output: int = 0
+    dtype: Any = None
+    calls: dict[str, tuple["Node", ...]] = field(default_factory=dict, repr=False)
     order: int = field(default_factory=_serial_numbers.__next__)
 
     @property
@@ -47,16 +52,36 @@ class Node:
         return bool(self.sources)
 
     @property
+    def is_copy(self) -> bool:
+        """Whether it has the values of its operand, rounding aside."""
+        if self.op == "convert_element_type":
+            from_whole = not jnp.issubdtype(self.inputs[0].dtype, jnp.floating)
+            return jnp.issubdtype(self.dtype, jnp.floating) or (from_whole and self.dtype != bool)
+        return self.op in ("copy", "stop_gradient")
+
+    @property
     def constant(self) -> np.ndarray:
         """The value of a node that is not random."""
+        return np.broadcast_to(self.compact, self.shape)
+
+    @property
+    def compact(self) -> np.ndarray:
+        """The same with broadcast axes left at size 1, so that `zeros(shape)` costs nothing."""
         with jax.enable_x64(True):
             for node in ancestors([self]):  # in order, so that no long chain recurses
-                value = node._value
+                value = node._compact
         return np.asarray(value)
 
     @cached_property
-    def _value(self) -> Any:
-        return self.apply([node._value for node in self.inputs])
+    def _compact(self) -> Any:
+        values = [node._compact for node in self.inputs]
+        if self.op == "broadcast_in_dim":
+            sizes = dict(zip(self.params["broadcast_dimensions"], np.shape(values[0]), strict=True))
+            return jnp.reshape(values[0], [sizes.get(axis, 1) for axis in range(len(self.shape))])
+        shapes = [node.shape for node in self.inputs]
+        if self.op in ELEMENTWISE:
+            shapes = [np.broadcast_shapes(*map(np.shape, values))] * len(values)
+        return self.apply([*map(_broadcast, values, shapes)])
 
     def apply(self, operands: Sequence[Any]) -> Any:
         if self.op == "literal":
@@ -65,64 +90,34 @@ class Node:
         return result[self.output] if self.primitive.multiple_results else result
 
 
-def ancestors(nodes: Iterable[Node], *, through_samples: bool = False) -> list[Node]:
-    """These nodes and all that they are computed from, inputs first."""
+def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
+    return value if np.shape(value) == shape else jnp.broadcast_to(value, shape)
+
+
+def ancestors(
+    nodes: Iterable[Node], *, through_samples: bool = False, stop: Container[Node] = ()
+) -> list[Node]:
+    """These nodes and all that they are computed from, short of those in `stop`; inputs first."""
     seen, pending = set(), list(nodes)
     while pending:
         node = pending.pop()
-        if node not in seen:
+        if node not in seen and node not in stop:
             seen.add(node)
             if through_samples or node.op != "sample":
                 pending.extend(node.inputs)
     return sorted(seen, key=lambda node: node.order)
 
 
-def evaluate(nodes: Sequence[Node], samples: Mapping[str, Any]) -> list[Any]:
-    """The nodes' values, given those of the latent sites."""
+def evaluate(
+    nodes: Sequence[Node], samples: Mapping[str, Any] | None = None, key: Any = None
+) -> list[Any]:
+    """The nodes' values, given those of the latent sites or else the graph's key."""
     values: dict[Node, Any] = {}
-    for node in ancestors(nodes):
-        if node.op == "sample":
-            values[node] = samples[node.params["site"]]
-        else:
+    for node in ancestors(nodes, through_samples=samples is None):
+        if node.op == "key":
+            values[node] = key
+        elif node.op != "sample":
             values[node] = node.apply([values[operand] for operand in node.inputs])
-    return [values[node] for node in nodes]
-
-
-def flatten(closed_jaxpr: Any, latent_outputs: Mapping[int, str]) -> list[Node]:
-    """The output nodes of a jaxpr that takes one key. The given outputs become `sample` nodes."""
-    latents = {closed_jaxpr.jaxpr.outvars[i]: name for i, name in latent_outputs.items()}
-    return _inline(closed_jaxpr, [Node("key", (), sources=frozenset([KEY]))], latents)
-
-
-def _literal(value: Any) -> Node:
-    return Node("literal", np.shape(value), params={"value": value})
-
-
-def _inline(closed: Any, arguments: Sequence[Node], latents: Mapping[Any, str]) -> list[Node]:
-    jaxpr = getattr(closed, "jaxpr", closed)
-    nodes = dict(zip(jaxpr.constvars, map(_literal, getattr(closed, "consts", ())), strict=True))
-    nodes.update(zip(jaxpr.invars, arguments, strict=True))
-
-    def read(atom: Any) -> Node:
-        return _literal(atom.val) if isinstance(atom, Literal) else nodes[atom]
-
-    for equation in jaxpr.eqns:
-        inputs, primitive = tuple(map(read, equation.invars)), equation.primitive
-        if primitive.name in _CALLS:
-            called = equation.params.get("call_jaxpr") or equation.params["jaxpr"]
-            results = _inline(called, inputs, {})
         else:
-            sources = frozenset[str]().union(*(node.sources for node in inputs))
-            shapes = [getattr(variable.aval, "shape", ()) for variable in equation.outvars]
-            results = [
-                Node(primitive.name, shape, inputs, sources, equation.params, primitive, i)
-                for i, shape in enumerate(shapes)
-            ]
-        for variable, node in zip(equation.outvars, results, strict=True):
-            if variable in latents:
-                name = latents[variable]
-                node = Node(
-                    "sample", node.shape, (node,), node.sources - {KEY} | {name}, {"site": name}
-                )
-            nodes[variable] = node
-    return [read(atom) for atom in jaxpr.outvars]
+            values[node] = samples[node.params["site"]] if samples else values[node.inputs[0]]
+    return [values[node] for node in nodes]

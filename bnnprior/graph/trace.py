@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -13,9 +14,11 @@ import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
 from bnnprior.arguments import check_choice
+from bnnprior.graph.flatten import Flattened
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, site_key
-from bnnprior.graph.nodes import Node, flatten
+from bnnprior.graph.layers import PRODUCTS, find_layers
+from bnnprior.graph.nodes import KEY, Node, ancestors
 from bnnprior.nn.layers import RESCALED
 from bnnprior.priors.scaling import RANDOM_VARIANCE
 from bnnprior.priors.support import unwrap
@@ -29,12 +32,20 @@ class Site:
 
     name: str
     node: Node
-    output: int  # its position among the jaxpr's outputs
+    output: int | None  # its position among the jaxpr's outputs; None for a layer that was found
     distribution: dist.Distribution | None
 
     @property
     def has_random_parameters(self) -> bool:
         return any(node.is_random for node in parameters_of(self.distribution, Node))
+
+    @property
+    def sampling_steps(self) -> list[Node]:
+        """The nodes that turn a latent site's parameters into its draw."""
+        if self.distribution is None:
+            return []
+        steps = ancestors(self.node.inputs, stop=set(parameters_of(self.distribution, Node)))
+        return [node for node in steps if KEY in node.sources]
 
     def fixed_distribution(self) -> dist.Distribution:
         """The distribution with its parameters as arrays, and NaN for those that are random."""
@@ -49,21 +60,42 @@ class Site:
 class ModelGraph:
     jaxpr: Any  # from one draw's key words to the sites' values
     sites: dict[str, Site]  # in model order; observed sites are constants, and are left out
+    nodes: list[Node]
+
+    @cached_property
+    def found(self) -> dict[str, Site]:
+        """The layers that the model does not record, named after their weights."""
+        names = {site.node: name for name, site in reversed(self.sites.items())}
+        sampling = {node for site in self.sites.values() for node in site.sampling_steps}
+        nodes = [node for node in self.nodes if node not in sampling]
+        layers = find_layers(nodes, names, lambda weight: f"{weight}_units")
+        return {
+            name: Site(name, node, None, None)
+            for name, node in layers.items()
+            if node not in names and name not in self.sites
+        }
+
+    @cached_property
+    def units(self) -> list[Site]:
+        """The deterministic sites; and if none comes from a layer, the layers that were found."""
+        recorded = [site for site in self.sites.values() if site.distribution is None]
+        behind = {node.op for node in ancestors(site.node for site in recorded) if node.is_random}
+        return recorded if behind & {*PRODUCTS, "scan"} else [*recorded, *self.found.values()]
 
     def select(self, names: list[str] | None) -> list[Site]:
-        """The named sites, or all deterministic ones."""
+        """The named sites, by default the units."""
         if names is None:
-            units = [site for site in self.sites.values() if site.distribution is None]
-            if not units:
+            if not self.units:
                 raise ValueError(
-                    "The model records no deterministic site, so it has no units to look at. "
-                    "Build its layers with bnnprior.dense, or wrap them in "
-                    "numpyro.deterministic('layer1', x @ w)."
+                    "The model has no deterministic site and no product with a sampled weight, so "
+                    "it has no units to look at. Record one with numpyro.deterministic, or name a "
+                    "latent site in sites."
                 )
-            return units
+            return self.units
+        known = self.sites if self.sites.keys() >= set(names) else self.sites | self.found
         for name in names:
-            check_choice("site", name, self.sites)
-        return [self.sites[name] for name in names]
+            check_choice("site", name, known)
+        return [known[name] for name in names]
 
 
 class _Recorder(Messenger):
@@ -145,7 +177,8 @@ def trace_model(
     with jax.enable_x64(True):
         jaxpr = jax.make_jaxpr(run)(KEY_WORDS)
     latent = {i: msg["name"] for i, msg in enumerate(messages) if msg["type"] == "sample"}
-    nodes = flatten(jaxpr, latent)
+    flat = Flattened(jaxpr, [Node("key", (), sources=frozenset([KEY]))], latent)
+    nodes = flat.outputs
     node_of = dict(zip(map(id, tracers), nodes[len(messages) :], strict=True))
     sites = {}
     for i, msg in enumerate(messages):
@@ -159,7 +192,7 @@ def trace_model(
             f"The model fixes its own random key (at site {self_seeded[0]!r}), so every draw would "
             "be the same. Pass it without handlers.seed, and choose the draws with seed=."
         )
-    return ModelGraph(jaxpr, sites)
+    return ModelGraph(jaxpr, sites, flat.nodes)
 
 
 def parameters_of(value: Any, kind: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The dense layer."""
+"""The dense layer, and what other layers share with it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -47,29 +47,44 @@ def dense(
             and 1/fan_in, and the weight site holds the scaled weight.
     """
     width = whole_number(f"The width of {name!r}", width)
-    h = jnp.asarray(h if isinstance(h, jax.Array | list | tuple) else np.asarray(h))
+    h = as_input(h)
     if h.ndim == 0 or h.size == 0:
         raise ValueError(
             f"The input of {name!r} must have shape (features,) or (inputs, features), "
             f"got {h.shape}."
         )
-    check_prior(f"The prior of {name!r}", prior)
-    check_scaling(scaling)
     shape = (h.shape[-1], width)
-    if scaling is not None:
-        _expanded(f"{name}_weight", prior, shape)
-        prior = with_variance(prior, GAINS[scaling] / shape[0])
+    prior = weight_prior(name, prior, shape, shape[0], scaling)
     layer_input = LayerInput(h)
     infer = {LAYER_INPUT: layer_input, RESCALED: scaling is not None}
-    weight = numpyro.sample(
-        f"{name}_weight", _expanded(f"{name}_weight", prior, shape), infer=infer
-    )
+    weight = numpyro.sample(f"{name}_weight", prior, infer=infer)
     del infer[LAYER_INPUT]  # traces keep this dict, and must not keep a tracer
     # `handlers.do` lets the site be exchanged, then returns a full-sized weight of its own.
     units = (h if jnp.shape(weight)[-2:] == shape else layer_input.value) @ weight
+    return recorded(name, units, bias)
+
+
+def as_input(h: Any) -> jax.Array:
+    return jnp.asarray(h if isinstance(h, jax.Array | list | tuple) else np.asarray(h))
+
+
+def weight_prior(
+    name: str, prior: dist.Distribution, shape: tuple[int, ...], fan_in: int, scaling: Scaling
+) -> dist.Distribution:
+    check_prior(f"The prior of {name!r}", prior)
+    check_scaling(scaling)
+    whole = as_one_event(f"{name}_weight", prior, shape)
+    if scaling is None:
+        return whole
+    return as_one_event(f"{name}_weight", with_variance(prior, GAINS[scaling] / fan_in), shape)
+
+
+def recorded(name: str, units: jax.Array, bias: dist.Distribution | None) -> jax.Array:
+    """Add a bias along the last axis, if there is one, and record the site."""
     if bias is not None:
         check_prior(f"The bias of {name!r}", bias)
-        units = units + numpyro.sample(f"{name}_bias", _expanded(f"{name}_bias", bias, (width,)))
+        site = f"{name}_bias"
+        units = units + numpyro.sample(site, as_one_event(site, bias, units.shape[-1:]))
     return numpyro.deterministic(name, units)
 
 
@@ -85,8 +100,7 @@ def check_scaling(scaling: object) -> None:
         check_choice("scaling", scaling, GAINS)
 
 
-def _expanded(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> dist.Distribution:
-    """`prior` as one event of the given shape."""
+def as_one_event(site: str, prior: dist.Distribution, shape: tuple[int, ...]) -> dist.Distribution:
     own = prior.shape()
     fits = len(own) <= len(shape) and all(
         size in (1, wanted) for size, wanted in zip(own[::-1], shape[::-1], strict=False)

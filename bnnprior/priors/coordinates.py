@@ -11,6 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import biject_to
 
+from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.double_gamma import DoubleGamma
 from bnnprior.priors.double_weibull import DoubleWeibull
 from bnnprior.priors.generalized_normal import GeneralizedNormal
@@ -39,6 +40,7 @@ def _correlated(prior: Any, z: jax.Array) -> jax.Array:
 # Families that are linear in their coordinates.
 _GAUSSIAN: dict[type, Map] = {
     dist.Normal: _located,
+    CorrelatedNormal: CorrelatedNormal.from_normals,
     dist.MultivariateNormal: _correlated,
     dist.LowRankMultivariateNormal: _correlated,
     dist.MatrixNormal: lambda prior, z: (

@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import transforms
 
 from bnnprior.arguments import Side
+from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.double_gamma import DoubleGamma
 from bnnprior.priors.double_weibull import DoubleWeibull
 from bnnprior.priors.generalized_normal import GeneralizedNormal
@@ -97,6 +98,7 @@ for _wrapper in WRAPPERS:
     tail_of.register(_wrapper, lambda outer: tail_of(outer.base_dist))
 tail_of.register(GeneralizedNormal, lambda prior: _from_parameter(prior.beta, "generalized normal"))
 tail_of.register(DoubleWeibull, lambda prior: _from_parameter(prior.beta, "double Weibull"))
+tail_of.register(CorrelatedNormal, lambda _: Tail(2, reason="Gaussian"))
 tail_of.register(DoubleGamma, lambda _: Tail(1, reason="exponential tail"))
 
 

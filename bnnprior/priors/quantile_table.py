@@ -14,7 +14,7 @@ from scipy import special
 
 _STEP, _KNOTS = 1 / 128, 30_000  # on each side, in asinh z: out to z = 3e101
 _LOG_DISTANCES = 10 * np.sinh(np.linspace(-4.2, 4.95, 40_001))  # 1e-145 to 1e306
-_COARSEST_CELL = 0.05  # in probability
+_COARSEST_CELL, _MASS_ERROR = 0.05, 1e-3  # in probability
 _BULK, _SMOOTHING = 5.0, 32  # in z, and in knots
 
 
@@ -32,7 +32,8 @@ class QuantileTable:
         for _ in range(4):  # a narrow law far from 0 needs the grid centred on it
             points, peak, log_masses = _cells(log_density, centre)
             total = special.logsumexp(log_masses)
-            if np.isfinite(total) and log_masses.max() - total < np.log(_COARSEST_CELL):
+            # Mass is missing where there is an atom, or a spike between the points.
+            if abs(total) < _MASS_ERROR and log_masses.max() < np.log(_COARSEST_CELL):
                 return cls._from_cells(points, log_masses - total)
             centre = peak
         return None

@@ -1,6 +1,5 @@
 """Rescaling a prior to a given variance without changing its shape."""
 
-import copy
 from typing import Any
 
 import jax
@@ -9,24 +8,11 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import AffineTransform
 
-from bnnprior.priors.double_gamma import DoubleGamma
-from bnnprior.priors.double_weibull import DoubleWeibull
-from bnnprior.priors.generalized_normal import GeneralizedNormal
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.support import LOCATION_SCALE, unwrap, with_parameters
 
 RANDOM_VARIANCE = (
     "Fan-in scaling needs a prior with fixed parameters: it would cancel a random or learned "
     "scale. Pass scaling=None and divide the scale by sqrt(fan_in) yourself."
-)
-# These keep their type, so that reparameterisers and the Gaussian shortcut still know them.
-_LOCATION_SCALE = (
-    dist.Normal,
-    dist.Laplace,
-    dist.Logistic,
-    dist.StudentT,
-    GeneralizedNormal,
-    DoubleWeibull,
-    DoubleGamma,
 )
 
 
@@ -37,17 +23,15 @@ def with_variance(prior: dist.Distribution, variance: float) -> dist.Distributio
         factor = jnp.sqrt(variance / _finite_variance(prior))
         if isinstance(factor, jax.core.Tracer):
             factor = _constant(factor)
-        if type(prior) not in _LOCATION_SCALE:
+        if type(prior) not in LOCATION_SCALE:
             return dist.TransformedDistribution(
                 prior, AffineTransform(0.0, factor, domain=prior.support)
             )
-        scaled = copy.copy(prior)
+        # It keeps its type, so that reparameterisers and the Gaussian shortcut still know it.
+        factor = factor[(..., *[0] * prior.event_dim)]
         centred = not isinstance(prior.loc, jax.core.Tracer) and not np.any(prior.loc)
-        scaled.loc, scaled.scale = (
-            prior.loc if centred else prior.loc * factor,
-            prior.scale * factor,
-        )
-        return scaled
+        loc = prior.loc if centred else prior.loc * factor
+        return with_parameters(prior, loc=loc, scale=prior.scale * factor)
 
 
 def _finite_variance(prior: dist.Distribution) -> Any:

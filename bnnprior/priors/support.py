@@ -1,5 +1,6 @@
-"""What a distribution's wrappers and support say about its values."""
+"""What a distribution's family, wrappers and support say about its values."""
 
+import copy
 import math
 from typing import Any
 
@@ -7,6 +8,25 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
+from bnnprior.priors.correlated_normal import CorrelatedNormal
+from bnnprior.priors.double_gamma import DoubleGamma
+from bnnprior.priors.double_weibull import DoubleWeibull
+from bnnprior.priors.generalized_normal import GeneralizedNormal
+
+# Each of these is loc + scale × the member with loc 0 and scale 1.
+LOCATION_SCALE = (
+    dist.Normal,
+    dist.Laplace,
+    dist.Logistic,
+    dist.StudentT,
+    dist.Cauchy,
+    dist.Gumbel,
+    dist.SoftLaplace,
+    CorrelatedNormal,
+    GeneralizedNormal,
+    DoubleWeibull,
+    DoubleGamma,
+)
 WRAPPERS = (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
 
 _WITHIN_ONE = tuple(
@@ -20,6 +40,12 @@ def unwrap(distribution: dist.Distribution) -> dist.Distribution:
     while isinstance(distribution, WRAPPERS):
         distribution = distribution.base_dist
     return distribution
+
+
+def with_parameters(distribution: dist.Distribution, **parameters: Any) -> dist.Distribution:
+    changed = copy.copy(distribution)
+    vars(changed).update(parameters)
+    return changed
 
 
 def support_bounds(distribution: dist.Distribution) -> tuple[Any, Any]:

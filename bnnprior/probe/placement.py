@@ -12,7 +12,7 @@ from numpyro.distributions import biject_to
 from numpyro.primitives import Messenger
 
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.nodes import KEY, Node
+from bnnprior.graph.nodes import KEY, Node, evaluate
 from bnnprior.graph.trace import ModelGraph, Site, parameters_of, trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
@@ -38,7 +38,7 @@ class Placement:
         self.call, self.site = call, site
         self.graph = trace_model(call, GaussianShortcut(keep=[site]))
         self.node = self.graph.select([site])[0].node
-        latent = _latent_sites(self.graph, site)
+        latent = _latent_sites(self.graph, site, self.node)
         with jax.enable_x64(True):
             self._coordinates = {name: _coordinates_of(source) for name, source in latent.items()}
             self._shapes = {
@@ -60,7 +60,10 @@ class Placement:
     def run(self, z: jax.Array) -> tuple[dict[str, Any], jax.Array]:
         """Every site's value at these coordinates, and their energy: the prior's −log density."""
         placed = _Placed(self._coordinates, self._parts(z), draws=False)
-        return self._values(placed, jax.random.key(0)), placed.energy
+        values = self._values(placed, jax.random.key(0))
+        if self.site not in values:
+            (values[self.site],) = evaluate([self.node], values)
+        return values, placed.energy
 
     def with_drawn_values(self, z: jax.Array, words: jax.Array) -> jax.Array:
         """Standard normals made into a draw from the prior, where they are not one already."""
@@ -125,15 +128,15 @@ def _unconstrained_shape(site: Site) -> tuple[int, ...]:
     return biject_to(site.fixed_distribution().support).inverse_shape(site.node.shape)
 
 
-def _latent_sites(graph: ModelGraph, site: str) -> dict[str, Site]:
+def _latent_sites(graph: ModelGraph, site: str, node: Node) -> dict[str, Site]:
     """Those that the site depends on, in model order."""
-    node = graph.sites[site].node
     latent = {name: source for name, source in graph.sites.items() if name in node.sources}
     parameters = parameters_of([source.distribution for source in latent.values()], Node)
     if any(KEY in each.sources for each in [node, *parameters]):
         raise CannotProbe(
             f"Site {site!r} depends on randomness that the probe cannot steer: a prng_key, a "
-            "subsample, or a site sampled inside scan or cond. Sample it at the model's top level."
+            "subsample, or a site sampled inside cond or a long scan. Switch it off, as for "
+            "prediction, or sample it at the model's top level."
         )
     for name, source in latent.items():
         if getattr(source.fixed_distribution().support, "is_discrete", False):

@@ -79,7 +79,7 @@ def _zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> list
 
 
 def _divisors(graph: ModelGraph, site: str) -> list[Node]:
-    node = graph.sites[site].node
+    node = graph.select([site])[0].node
     priors = [graph.sites[name].distribution for name in sorted(node.sources)]
     operands = [
         step.inputs[_DIVISORS[step.op]]

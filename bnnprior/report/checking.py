@@ -55,7 +55,10 @@ def check(
     call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
     plan = make_plan(call, names, draws, index)
     alone = call.at_input(index)
-    tails = predict_tails(model, *alone.args, sites=names, side=side, model_kwargs=alone.kwargs)
+    element = 0 if index is None else index
+    tails = predict_tails(
+        model, *args, sites=names, index=element, side=side, model_kwargs=model_kwargs
+    )
     _require_live_input(alone, tails)
     idata, _ = draw_labelled(
         plan.sampler, plan.windows, draws=plan.draws, seed=seed, progress=progress

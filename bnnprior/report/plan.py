@@ -28,8 +28,8 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
     longest = max(elements.values(), key=len)
     if any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
         notes.append(
-            f"The table describes element {longest} of each site, so input {longest[0]} of a "
-            "batch; the index chooses another."
+            f"The table describes element {longest} of each site, cut to its number of axes. For a "
+            f"batch that is input {longest[0]}; the index chooses another."
         )
     only_units = all(site.distribution is None for site in sampler.sites)
     alone = call.at_input(index)
@@ -37,7 +37,8 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
         sampler, index = Sampler(alone, sites), (*[0] * (len(longest) - 1), longest[-1])
         notes.append("Only that input was run.")
     if draws is None:
-        affordable = [count for count in _DRAW_COUNTS if count * sampler.cost.work <= _WORK_BUDGET]
+        most = min(_WORK_BUDGET / sampler.cost.work, _VALUE_BUDGET / len(sampler.sites))
+        affordable = [count for count in _DRAW_COUNTS if count <= most]
         draws = max(affordable, default=_DRAW_COUNTS[0])
         if draws < _DRAW_COUNTS[-1]:
             notes.append(

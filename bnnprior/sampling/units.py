@@ -76,6 +76,7 @@ def draw_labelled(
         axes = {f"{variable}_dim_{i}": np.array(kept) for i, kept in enumerate(windows[name])}
         prior[variable] = xr.Variable(("chain", "draw", *axes), values[name][None])
         prior = prior.assign_coords(axes)
+    shapes = {site.name: site.node.shape for site in sampler.sites}
     record = {
         "model": sampler.call.name,
         "draws": draws,
@@ -85,7 +86,7 @@ def draw_labelled(
         "variables": {
             variable: {
                 "site": name,
-                "shape": sampler.graph.sites[name].node.shape,
+                "shape": shapes[name],
                 "exchangeable": name in sampler.exchangeable,
                 "not_finite": overflowed[name],
             }

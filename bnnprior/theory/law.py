@@ -1,17 +1,14 @@
-"""What is proved about an array's law. Every statement holds for each of its elements."""
+"""What is proved about the law of one element of an array."""
 
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-import numpyro.distributions as dist
-
 from bnnprior.arguments import Side
-from bnnprior.priors.known_tails import tail_of
-from bnnprior.priors.support import support_bounds, unwrap
 from bnnprior.priors.tail import Tail, reciprocal
 
 IDENTICALLY_ZERO = Tail(math.inf, reason="identically 0")
+_ONE_SIDE = "this side may be the lighter one"
+_LONGEST_QUOTE = 160
 
 
 class Unknown(Exception):
@@ -32,10 +29,17 @@ class Half:
 class Law:
     left: Half
     right: Half
-    reason: str
+    reason: str = ""  # the derivation; empty for a constant
     doubt: str = ""  # why θ may only be a bound
     fills_line: bool = False  # every interval has positive probability
-    independent: bool = False  # the elements are mutually independent
+    nears_zero: bool = False  # X > 0, and P(X < ε) falls no faster than a power of ε
+
+    @classmethod
+    def between(cls, low: float, high: float, reason: str = "", *, surely: bool = False) -> "Law":
+        """Within these limits; if `surely`, that is all that counts as reaching a side."""
+        return cls(
+            Half(-low, reached=surely and high < 0), Half(high, reached=surely and low > 0), reason
+        )
 
     @property
     def at_most(self) -> float:
@@ -46,8 +50,12 @@ class Law:
         return max(self.left.at_least, self.right.at_least)
 
     @property
-    def limit(self) -> float:
-        return max(self.left.limit, self.right.limit)
+    def is_zero(self) -> bool:
+        return self.left.limit == self.right.limit == 0
+
+    @property
+    def reached(self) -> bool:
+        return self.left.reached or self.right.reached
 
     @property
     def is_exact(self) -> bool:
@@ -55,61 +63,32 @@ class Law:
 
     @property
     def mirrored(self) -> "Law":
-        return replace(self, left=self.right, right=self.left)
+        return replace(self, left=self.right, right=self.left, nears_zero=False)
+
+    def named(self, name: str) -> "Law":
+        """The same law, with its derivation replaced by a name."""
+        relation = "=" if self.is_exact else "≤"
+        return replace(self, reason=f"{name} (θ {relation} {self.at_most:.4g})")
+
+    @property
+    def quoted(self) -> str:
+        """The derivation, fit to be part of a longer one."""
+        if len(self.reason) > _LONGEST_QUOTE:
+            return self.named("an inner value").reason
+        simple = self.reason.count("(θ") == 1 and " of " not in self.reason
+        return self.reason if simple else f"[{self.reason}]"
 
     def tail(self, side: Side) -> Tail:
-        part = self if side == "both" else getattr(self, side)
-        beta = reciprocal(part.at_most)
-        if self.limit == 0:
+        if self.is_zero:
             return IDENTICALLY_ZERO
-        if math.isclose(part.at_least, part.at_most):
-            lighter = part.at_most < self.at_most
-            return Tail(
-                beta, reason=f"the lighter side of {self.reason}" if lighter else self.reason
-            )
-        return Tail(
-            beta,
-            "bound",
-            f"{self.reason}; a bound, as {_ONE_SIDE if self.is_exact else self.doubt or _ONE_SIDE}",
-        )
+        part, reason = self if side == "both" else getattr(self, side), self.reason or "a constant"
+        theta = part.at_most
+        if theta < self.at_most:
+            reason = f"the lighter side of {self.quoted}"
+        if math.isclose(part.at_least, theta):
+            return Tail(reciprocal(theta), reason=f"{reason} gives θ = {theta:.4g}")
+        doubt = _ONE_SIDE if self.is_exact else self.doubt or _ONE_SIDE
+        return Tail(reciprocal(theta), "bound", f"{reason} gives θ ≤ {theta:.4g}, as {doubt}")
 
 
-_ONE_SIDE = "this side may be the lighter one"
-
-
-def of_constant(value: np.ndarray) -> Law:
-    low, high = float(value.min()), float(value.max())
-    if not math.isfinite(high - low):
-        raise Unknown("a constant is NaN or infinite")
-    return Law(Half(-low, reached=high < 0), Half(high, reached=low > 0), "a constant")
-
-
-def of_prior(name: str, distribution: dist.Distribution) -> Law:
-    tail = tail_of(distribution)
-    if not isinstance(tail, Tail):
-        raise TypeError(f"A function registered with tail_of must return a Tail, got {tail!r}.")
-    if tail.status == "unknown":
-        raise Unknown(f"{name}: {tail.reason}")
-    inner = unwrap(distribution)
-    low, high = support_bounds(distribution)
-    # These declare a support that their values need not fill.
-    spread = not inner.is_discrete and not hasattr(inner, "component_mean") and tail.beta > 0
-    spread = spread and not isinstance(inner, dist.Delta)
-
-    def half(side: str, ends: np.ndarray) -> Half:
-        limit = float(np.max(ends))
-        if math.isfinite(limit):
-            return Half(limit, reached=spread and bool(np.min(ends) > 0))
-        proved = tail.status == "exact" and tail.side in ("both", side) and np.isinf(ends).all()
-        at_least = tail.theta if proved else 0.0
-        return Half(limit, tail.theta, at_least, reached=at_least > 0)
-
-    left, right = half("left", -np.asarray(low)), half("right", high)
-    return Law(
-        left,
-        right,
-        reason=f"{name} (θ = {tail.theta:.4g})",
-        doubt=f"the tail of {name} is one ({tail.reason})" if tail.status == "bound" else "",
-        fills_line=spread and min(left.at_least, right.at_least) > 0,
-        independent=inner.event_shape == (),
-    )
+ZERO = Law.between(0, 0)

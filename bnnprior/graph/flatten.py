@@ -1,0 +1,131 @@
+"""A jaxpr as nodes: calls inlined, scans unrolled, and equal computations made one."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+from bnnprior.graph.nodes import KEY, Node
+
+_CALLS = set("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat2".split())
+MOST_UNROLLED = 50_000  # operations
+
+
+class Flattened:
+    """The graph of a jaxpr.
+
+    Args:
+        arguments: A node for each of the jaxpr's inputs.
+        latent_outputs: The outputs, by position, that become the `sample` nodes of these sites.
+
+    Attributes:
+        nodes: Every operation in order, also those that no output depends on.
+    """
+
+    def __init__(
+        self, closed: Any, arguments: Sequence[Node], latent_outputs: Mapping[int, str]
+    ) -> None:
+        self.nodes = list(arguments)
+        self._known: dict[Hashable, list[Node]] = {}
+        latents = {closed.jaxpr.outvars[i]: name for i, name in latent_outputs.items()}
+        self.outputs = self._inline(closed, arguments, latents)
+
+    def _inline(
+        self, closed: Any, arguments: Sequence[Node], latents: Mapping[Any, str] | None = None
+    ) -> list[Node]:
+        jaxpr = getattr(closed, "jaxpr", closed)
+        constants = zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
+        nodes = {var: self._literal(value, var.aval, id(value)) for var, value in constants}
+        nodes.update(zip(jaxpr.invars, arguments, strict=True))
+
+        def read(atom: Any) -> Node:
+            if isinstance(atom, Literal):
+                return self._literal(atom.val, atom.aval, np.asarray(atom.val).tobytes())
+            return nodes[atom]
+
+        for equation in jaxpr.eqns:
+            results = self._results(equation, tuple(map(read, equation.invars)))
+            for variable, node in zip(equation.outvars, results, strict=True):
+                if latents and variable in latents:
+                    node = sample_node(latents[variable], node)
+                    self.nodes.append(node)
+                nodes[variable] = node
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def _literal(self, value: Any, aval: Any, identity: Hashable) -> Node:
+        # An outer trace's value is not known here, so it counts as random.
+        sources = frozenset([KEY] if isinstance(value, jax.core.Tracer) else [])
+        shape, dtype = _type_of(aval)
+        node = Node("literal", shape, (), sources, {"value": value}, dtype=dtype)
+        return self._known.setdefault((shape, dtype, identity), [node])[0]
+
+    def _results(self, equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
+        primitive, params = equation.primitive, equation.params
+        sources = frozenset[str]().union(*(node.sources for node in inputs))
+        if primitive.name in _CALLS:
+            results = self._inline(params.get("call_jaxpr") or params["jaxpr"], inputs)
+            if "name" in params and len(results) == 1 and results[0] not in inputs:
+                results[0].calls[params["name"]] = inputs
+            return results
+        if primitive.name == "cond" and not inputs[0].is_random:
+            return self._inline(params["branches"][int(inputs[0].constant)], inputs[1:])
+        if primitive.name == "scan" and sources and self._can_unroll(params):
+            return self._unrolled(params, inputs)
+        signature = primitive, inputs, *params.items()
+        if signature not in self._known:
+            self._known[signature] = [
+                Node(primitive.name, shape, inputs, sources, params, primitive, i, dtype)
+                for i, (shape, dtype) in enumerate(_type_of(var.aval) for var in equation.outvars)
+            ]
+            self.nodes += self._known[signature]
+        return self._known[signature]
+
+    def _can_unroll(self, scan: Mapping[str, Any]) -> bool:
+        operations = scan["length"] * (len(scan["jaxpr"].eqns) + 1)
+        return 0 < operations < MOST_UNROLLED - len(self.nodes)
+
+    def _unrolled(self, scan: Mapping[str, Any], inputs: Sequence[Node]) -> list[Node]:
+        if "ft_in" in scan:  # from JAX 0.12 on
+            constants, carry, stacked = map(list, scan["ft_in"].update(inputs).unpack())
+        else:
+            start, stop = scan["num_consts"], scan["num_consts"] + scan["num_carry"]
+            constants, carry, stacked = map(
+                list, [inputs[:start], inputs[start:stop], inputs[stop:]]
+            )
+        rows = [self._inline(_unstacking(node.shape, node.dtype), [node]) for node in stacked]
+        direction, outputs = -1 if scan["reverse"] else 1, []
+        for step in range(scan["length"])[::direction]:
+            results = self._inline(
+                scan["jaxpr"], [*constants, *carry, *(row[step] for row in rows)]
+            )
+            carry = results[: len(carry)]
+            outputs.append(results[len(carry) :])
+        return carry + [
+            self._inline(_stacking(len(parts), parts[0].shape, parts[0].dtype), parts)[0]
+            for parts in zip(*outputs[::direction], strict=True)
+        ]
+
+
+def sample_node(site: str, drawn: Node) -> Node:
+    sources = drawn.sources - {KEY} | {site}
+    return Node("sample", drawn.shape, (drawn,), sources, {"site": site}, dtype=drawn.dtype)
+
+
+def _type_of(aval: Any) -> tuple[tuple[int, ...], Any]:
+    return getattr(aval, "shape", ()), getattr(aval, "dtype", None)
+
+
+@lru_cache(maxsize=64)
+def _unstacking(shape: tuple[int, ...], dtype: Any) -> Any:
+    with jax.enable_x64(True):
+        return jax.make_jaxpr(lambda whole: [*whole])(jax.ShapeDtypeStruct(shape, dtype))
+
+
+@lru_cache(maxsize=64)
+def _stacking(count: int, shape: tuple[int, ...], dtype: Any) -> Any:
+    with jax.enable_x64(True):
+        return jax.make_jaxpr(jnp.stack)([jax.ShapeDtypeStruct(shape, dtype)] * count)

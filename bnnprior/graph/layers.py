@@ -1,0 +1,81 @@
+"""Finding a model's layers in its graph: the products of activations with a weight."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from bnnprior.graph.nodes import KEY, RESHAPING, Node
+
+PRODUCTS = ("dot_general", "conv_general_dilated")
+
+
+def find_layers(
+    nodes: Sequence[Node], sites: Mapping[Node, str], label: Callable[[str], str]
+) -> dict[str, Node]:
+    """Each layer's pre-activations, bias included, in the order of execution.
+
+    Args:
+        sites: The names of those nodes that have one.
+        label: From a weight's name to its layer's. Layers that share one are numbered from 1.
+    """
+    consumers = defaultdict(list)
+    steps: dict[Node, int] = {}  # for what may be a weight: its distance from a latent site
+    products = []
+    for node in nodes:
+        for operand in dict.fromkeys(node.inputs):
+            consumers[operand].append(node)
+        weights = [operand for operand in node.inputs if operand in steps]
+        others = [operand for operand in node.inputs if operand not in steps]
+        is_layer = node.op in PRODUCTS and weights and not any(map(_is_cholesky, others))
+        if is_layer and (others or weights[0].sources.isdisjoint(weights[1].sources)):
+            products.append((label(_name(min(weights[::-1], key=steps.__getitem__), sites)), node))
+        meets_data = (is_layer and others) or node.op == "gather"
+        if node.op == "sample":
+            steps[node] = 0
+        elif weights and not meets_data and not any(each.sources - {KEY} for each in others):
+            steps[node] = 1 + max(map(steps.__getitem__, weights))
+    uses, seen = Counter(name for name, _ in products), Counter[str]()
+    layers = {}
+    for name, node in products:
+        seen[name] += 1
+        unique = f"{name}_{seen[name]}" if uses[name] > 1 else name
+        layers[unique] = _with_bias(node, consumers, steps)
+    return layers
+
+
+def _is_cholesky(node: Node) -> bool:
+    """Whether it is a constant factor that correlates weights, rather than the data."""
+    if node.is_random or len(node.shape) != 2 or not 1 < node.shape[0] == node.shape[1]:
+        return False
+    factor = node.constant
+    return any(np.tril(m, -1).any() and not np.triu(m, 1).any() for m in (factor, factor.T))
+
+
+def _name(weight: Node, sites: Mapping[Node, str]) -> str:
+    """That of the nearest site, along the largest operands."""
+    while weight not in sites:
+        random = [operand for operand in weight.inputs if operand.sources - {KEY}]
+        weight = max(random[::-1], key=lambda operand: operand.size)
+    return sites[weight]
+
+
+def _with_bias(
+    product: Node, consumers: Mapping[Node, list[Node]], weights: Mapping[Node, int]
+) -> Node:
+    """Follow a product through reshaping and a constant scale to the bias, if there is one."""
+    layer = node = product
+    while len(consumers[node]) == 1:
+        (after,) = consumers[node]
+        others = [operand for operand in after.inputs if operand is not node]
+        if after.op == "add" and all(each in weights or not each.is_random for each in others):
+            return after
+        scales = after.op == "mul" or (after.op == "div" and after.inputs[0] is node)
+        if (scales and others and not others[0].is_random and others[0].size == 1) or (
+            after.op == "squeeze" and layer is node
+        ):
+            layer = after
+        elif after.op not in RESHAPING and not after.is_copy:
+            break
+        node = after
+    return layer

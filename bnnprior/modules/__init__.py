@@ -1,0 +1,1 @@
+"""Flax and Equinox modules as layers of a NumPyro model."""

@@ -1,0 +1,146 @@
+"""Running a model's graph with laws as values."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.graph.trace import ModelGraph
+from bnnprior.theory import intervals
+from bnnprior.theory.arrays import ArrayLaw, derived
+from bnnprior.theory.elements import Elements, by_sign, combine
+from bnnprior.theory.elementwise import Chain
+from bnnprior.theory.intervals import Interval
+from bnnprior.theory.law import Unknown
+from bnnprior.theory.rules.priors import expansion
+from bnnprior.theory.rules.table import RULES, UserRule
+from bnnprior.theory.sources import Sources, of_mask, sources_of
+
+_UNKNOWN = {
+    "key": "no rule for 'prng_key', randomness that is not a sample site",
+    "scan": "no rule for a 'scan' this long",
+}
+
+
+class Interpreter:
+    """Call it with a node for that node's law. It raises `Unknown` where there is none."""
+
+    def __init__(self, graph: ModelGraph) -> None:
+        self._graph = graph
+        self._names = {site.node: site.name for site in reversed(graph.units)}
+        self._laws: dict[Node, ArrayLaw | Unknown] = {}
+        self._sources: dict[Node, Sources] = {}
+        # An elementwise function of one random array, its root, is read as a whole.
+        self._chains: dict[Node, tuple[Node, Elements[Chain]]] = {}
+        self._affine: set[Node] = set()
+
+    def __call__(self, node: Node) -> ArrayLaw:
+        """For use in a later step, where a site goes by its name."""
+        law = self.derivation(node)
+        if node not in self._names:
+            return law
+        named = law.elements.map(
+            lambda kind: kind if kind.is_zero else kind.named(self._names[node])
+        )
+        return replace(law, elements=named)
+
+    def derivation(self, node: Node) -> ArrayLaw:
+        self._reach(node)
+        if node not in self._laws:
+            try:
+                self._laws[node] = (
+                    self._of_chain(node) if node.is_random else ArrayLaw.of_constant(node.compact)
+                )
+            except Unknown as unknown:
+                self._laws[node] = unknown
+        if isinstance(law := self._laws[node], Unknown):
+            raise Unknown(str(law))
+        return law
+
+    def sources(self, node: Node) -> Sources:
+        self._reach(node)
+        return self._sources.get(node, Sources())
+
+    def independent(self, first: Node, second: Node) -> bool:
+        return self.sources(first).independent_of(self.sources(second))
+
+    def _reach(self, node: Node) -> None:
+        """Visit what it is computed from, in order, so that a deep network does not recurse."""
+        if node.is_random and node not in self._sources:
+            for step in ancestors([node], stop=self._sources):
+                if step.is_random and step not in self._sources:
+                    self._visit(step)
+
+    def _visit(self, node: Node) -> None:
+        if node.op == "sample":
+            return self._copy(node, expansion(self._graph.sites[node.params["site"]]))
+        self._sources[node] = sources_of(node, [*map(self.sources, node.inputs)])
+        try:
+            self._evaluate(node)
+        except Unknown as unknown:
+            self._laws[node] = Unknown(str(unknown))
+
+    def _copy(self, node: Node, original: Node) -> None:
+        self._sources[node] = self.sources(original)
+        if original in self._chains and (node not in self._names or original not in self._affine):
+            self._chains[node] = self._chains[original]
+        if original in self._affine or original not in self._chains:
+            try:
+                law = self(original)
+            except Unknown as unknown:
+                self._laws[node] = Unknown(str(unknown))
+            else:
+                self._laws[node] = law
+                self._affine.add(node)
+                if node not in self._chains:
+                    self._start(node, law)
+
+    def _evaluate(self, node: Node) -> None:
+        for name, operands in reversed(node.calls.items()):
+            if rule := RULES.get(f"{name}()"):
+                if name == "_bernoulli":
+                    self._sources[node] = of_mask(operands[0]) | self.sources(operands[1]).mixed
+                return self._start(node, rule(derived(name, node.shape, operands), self))
+        if node.is_copy:
+            return self._copy(node, node.inputs[0])
+        random = [operand for operand in node.inputs if operand.is_random]
+        roots = {self._chains[each][0] if each in self._chains else None for each in random}
+        chained = node.op in intervals.OPERATIONS and len(roots) == 1 and None not in roots
+        if chained and not isinstance(RULES.get(node.op), UserRule):
+            return self._continue(node, random)
+        if node.op not in RULES:
+            if node.op not in ("scan", "while", "cond"):  # named before the keys that feed them
+                for operand in random:
+                    self(operand)
+            raise Unknown(_UNKNOWN.get(node.op, f"no rule for '{node.op}'"))
+        return self._start(node, RULES[node.op](node, self))
+
+    def _start(self, node: Node, law: ArrayLaw) -> None:
+        self._laws[node] = law
+        self._affine.add(node)
+        self._chains[node] = node, self(node).elements.map(Chain.start)
+
+    def _continue(self, node: Node, random: list[Node]) -> None:
+        operands = [
+            self._chains[operand][1]
+            if operand.is_random
+            else by_sign(operand.compact).map(lambda limits: Interval(*limits))
+            for operand in node.inputs
+        ]
+        root = self._chains[random[0]][0]
+        self._chains[node] = root, combine(partial(Chain.after, node), *operands)
+        is_affine = node.op in ("add", "sub", "mul", "neg") or (
+            node.op == "div" and random[0] is node.inputs[0]
+        )
+        if is_affine and len(random) == 1 and random[0] in self._affine:
+            # Only the rules know what a constant scale or shift leaves of the joint facts.
+            with suppress(Unknown):
+                law = replace(RULES[node.op](node, self), elements=self._of_chain(node).elements)
+                self._laws[node] = law
+                self._affine.add(node)
+                if node in self._names:
+                    self._start(node, law)
+
+    def _of_chain(self, node: Node) -> ArrayLaw:
+        root, chains = self._chains[node]
+        return ArrayLaw(chains.map(Chain.law), replace(self(root).joint, spread=None))

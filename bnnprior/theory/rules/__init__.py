@@ -1,0 +1,1 @@
+"""The rules for operations that are not elementwise functions of a single array."""

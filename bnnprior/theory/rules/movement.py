@@ -1,0 +1,93 @@
+"""Operations that move elements without changing them: reshaping, indexing, joining."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bnnprior.graph.nodes import Node
+from bnnprior.theory import algebra
+from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, long_axes
+from bnnprior.theory.elements import Elements
+from bnnprior.theory.law import Unknown
+
+# The operands that hold data, where that is more than the first. The others hold positions.
+_DATA = {
+    "concatenate": slice(None),
+    "stack": slice(None),
+    "pad": slice(2),
+    "dynamic_update_slice": slice(2),
+    "scatter": slice(0, 3, 2),
+}
+
+
+def move(node: Node, read: Reader) -> ArrayLaw:
+    places = range(len(node.inputs))[_DATA.get(node.op, slice(1))]
+    laws = {place: read(node.inputs[place]) for place in places}
+    kinds = list(dict.fromkeys(kind for law in laws.values() for kind in law.elements.kinds))
+    positions = [operand for place, operand in enumerate(node.inputs) if place not in laws]
+    if random := [position for position in positions if position.is_random]:
+        blindly = all(read.independent(i, node.inputs[place]) for i in random for place in laws)
+        doubt = f"'{node.op}' picks at a random position"
+        return ArrayLaw.all(algebra.any_of(kinds, doubt, blindly=blindly))
+    elements = Elements.all(kinds[0])
+    if len(kinds) > 1:
+        operands = [
+            _numbered(operand, laws[place], kinds) if place in laws else operand.constant
+            for place, operand in enumerate(node.inputs)
+        ]
+        numbers = np.asarray(node.apply(operands))
+        if np.isnan(numbers).any():
+            raise Unknown(f"'{node.op}' reads outside its operand")
+        elements = Elements.coded(numbers.astype(int), kinds.__getitem__)
+    if node.op in _DATA:
+        return ArrayLaw(elements)
+    return ArrayLaw(elements, _moved(node, laws[0].joint), laws[0].fresh)
+
+
+def _numbered(operand: Node, law: ArrayLaw, kinds: list) -> np.ndarray:
+    numbers = np.array([kinds.index(kind) for kind in law.elements.kinds], np.float32)
+    return np.broadcast_to(numbers[law.elements.labels], operand.shape)
+
+
+def _moved(node: Node, joint: Joint) -> Joint:
+    """Joint facts hold for any selection of elements in which none is repeated."""
+    shape = node.inputs[0].shape
+    if node.op == "reshape" and not node.params["dimensions"]:
+        axes = _reshaped(shape, node.shape, joint.axes)
+    else:
+        axes = {to for axis, to in _destinations(node).items() if axis in joint.axes}
+    return replace(joint, axes=long_axes(node.shape, axes))
+
+
+def _destinations(node: Node) -> dict[int, int]:
+    params, axes = node.params, range(len(node.inputs[0].shape))
+    if node.op == "broadcast_in_dim":
+        return dict(enumerate(params["broadcast_dimensions"]))
+    if node.op == "transpose":
+        return {axis: to for to, axis in enumerate(params["permutation"])}
+    if node.op in ("squeeze", "unstack"):
+        dropped = params["dimensions"] if node.op == "squeeze" else [params["axis"]]
+        return {axis: to for to, axis in enumerate(a for a in axes if a not in dropped)}
+    if node.op == "gather":
+        numbers = params["dimension_numbers"]
+        dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
+        return dict(zip((a for a in axes if a not in dropped), numbers.offset_dims, strict=True))
+    if node.op == "tile":
+        return {axis: axis for axis in axes if params["reps"][axis] == 1}
+    return {} if node.op == "reshape" else {axis: axis for axis in axes}
+
+
+def _reshaped(old: tuple[int, ...], new: tuple[int, ...], joint: frozenset[int]) -> set[int]:
+    """The new axes along which none of the old axes outside `joint` changes."""
+
+    def strides(shape: tuple[int, ...], axis: int) -> tuple[int, int]:
+        return math.prod(shape[axis + 1 :]), math.prod(shape[axis:])
+
+    others = [strides(old, axis) for axis in long_axes(old) - joint]
+    spans = {axis: strides(new, axis) for axis in range(len(new))}
+    return {
+        axis
+        for axis, (step, span) in spans.items()
+        if all(step % its_span == 0 or its_step % span == 0 for its_step, its_span in others)
+    }

@@ -1,0 +1,201 @@
+"""Softmax, and layer, group and RMS normalisation: a value over a norm that it is part of.
+
+These are bounded, which the rules for their single steps cannot see. Libraries spell them in many
+ways, so they are recognised by what they compute and not by name.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnprior.graph.nodes import Node
+from bnnprior.theory.arrays import ArrayLaw, Reader, Rule, derived, long_axes, rewritten
+from bnnprior.theory.law import Half, Law, Unknown
+from bnnprior.theory.rules.views import Sum, View, hashed
+
+_ROOTS = {"sqrt": 0.5, "rsqrt": -0.5}
+_NESTING = 2  # how far a learned scale may lie between the value and its norm
+
+
+class _Factor(NamedTuple):
+    node: Node
+    power: int
+
+
+class _Power(NamedTuple):
+    """At most `coefficient` times `base` to this `power`."""
+
+    base: View
+    power: float
+    coefficient: float
+
+
+def or_else(otherwise: Rule) -> Rule:
+    """The rule for a product or quotient that may be a normalisation."""
+
+    def rule(node: Node, read: Reader) -> ArrayLaw:
+        first, second = _Factor(node.inputs[0], 1), _Factor(node.inputs[1], _sign(node))
+        for (a, beside_a), (b, beside_b) in product(_splits(first), _splits(second)):
+            for value, norm in [(a, b), (b, a)]:
+                if value.power == 1 and (core := _normalised(value.node, norm, read)):
+                    return read(_times(core, [*beside_a, *beside_b]))
+        return otherwise(node, read)
+
+    return rule
+
+
+def _sign(node: Node) -> int:
+    return -1 if node.op == "div" else 1
+
+
+def _splits(factor: _Factor, nesting: int = _NESTING) -> Iterator[tuple[_Factor, list[_Factor]]]:
+    """The ways to write a factor as one random part times the rest."""
+    node, power = factor
+    if node.is_random:
+        yield factor, []
+    if nesting and node.is_random and node.op in ("mul", "div"):
+        parts = _Factor(node.inputs[0], power), _Factor(node.inputs[1], power * _sign(node))
+        for one, other in (parts, parts[::-1]):
+            yield from ((part, [*rest, other]) for part, rest in _splits(one, nesting - 1))
+
+
+def _times(core: Node, factors: list[_Factor]) -> Node:
+    for node, power in factors:
+        core = rewritten((lambda x, y: x * y) if power == 1 else (lambda x, y: x / y), core, node)
+    return core
+
+
+def _normalised(value: Node, norm: _Factor, read: Reader) -> Node | None:
+    """A node for value × norm, if that is bounded."""
+    shape = np.broadcast_shapes(value.shape, norm.node.shape)
+    pair = View(derived("mul", shape, [value, norm.node]))
+    numerator, (base, power, limit) = pair.operand(0), _as_power(pair.operand(1), norm.power)
+    if power == -1 and base.op == "reduce_sum":
+        law = _share(numerator, Sum(base), value, limit, read)
+    elif power == -0.5 and (largest := _largest_ratio(numerator, base)):
+        law = _standardised(numerator, value, limit * largest, read)
+    else:
+        return None
+    return derived("given", shape, [value, norm.node], law=law) if law else None
+
+
+def _as_power(view: View, power: float) -> _Power:
+    coefficient = 1.0
+    while True:
+        other, number, place = view.with_scalar() or (view, math.nan, 0)
+        if view.op in _ROOTS or view.op == "integer_pow":
+            power *= _ROOTS.get(view.op) or view.node.params["y"]
+            other = view.operand(0)
+        elif view.op == "pow" and place == 1:
+            power *= number
+        elif view.op in ("mul", "div") and number > 0:
+            coefficient *= number ** (power * (_sign(view.node) if place == 1 else 1))
+            power *= _sign(view.node) if place == 0 else 1
+        elif not (view.op in ("add", "max") and number >= 0 and power < 0):  # an ε only shrinks it
+            return _Power(view, power, coefficient)
+        view = other
+
+
+def _as_mean(view: View) -> Sum | None:
+    base, power, coefficient = _as_power(view, 1)
+    if base.op != "reduce_sum" or power != 1:
+        return None
+    total = Sum(base)
+    return total if math.isclose(coefficient * total.count, 1, rel_tol=1e-6) else None
+
+
+def _square_root(view: View) -> View | None:
+    """x, if this is x²."""
+    node = view.node
+    is_square = node.op == "square" or (node.op == "mul" and node.inputs[0] is node.inputs[1])
+    is_square |= node.op == "integer_pow" and node.params["y"] == 2
+    is_square |= node.op == "pow" and (view.with_scalar() or [])[1:] == (2, 1)
+    return view.operand(0) if is_square else None
+
+
+def _as_deviation(view: View) -> tuple[View, Sum] | None:
+    """x and its mean, if this is their difference."""
+    if view.op == "sub" and (mean := _as_mean(view.operand(1))):
+        x = view.operand(0)
+        return (x, mean) if mean.includes(mean.term, x) else None
+    return None
+
+
+def _largest_ratio(numerator: View, squares: View) -> float | None:
+    """A limit to |numerator| / √squares, for a sum of squares or a variance that covers it."""
+    if squares.op == "reduce_sum":
+        total = Sum(squares)
+        if (inner := _square_root(total.term)) is None:
+            return None
+        if total.includes(inner, numerator):
+            return 1.0
+        if (inside := _as_deviation(inner)) and (outside := _as_deviation(numerator)):
+            (x, its_mean), mean = inside, outside[1]
+            centred = np.all(its_mean.signature(its_mean.term) == hashed(x)[:, None])
+            return (
+                1.0 if centred and np.all(mean.signature(mean.term) == total.signature(x)) else None
+            )
+    elif squares.op == "sub" and (root := _square_root(squares.operand(1))):
+        second, first, outside = (
+            _as_mean(squares.operand(0)),
+            _as_mean(root),
+            _as_deviation(numerator),
+        )
+        if second and first and outside and (squared := _square_root(second.term)):
+            means = [mean.signature(mean.term) for mean in (first, outside[1])]
+            if all(np.all(signature == second.signature(squared)) for signature in means):
+                return math.sqrt(second.count)
+    return None
+
+
+def _share(numerator: View, total: Sum, value: Node, limit: float, read: Reader) -> ArrayLaw | None:
+    """t / Σ t for t that is never negative, or x / Σ |x|."""
+    term = total.term
+    if term.op == "exp" and total.includes(term, numerator):
+        finite = False  # a mask of −∞ makes some shares 0
+        with suppress(Unknown):
+            finite = bool(read(term.node.inputs[0]))
+        return ArrayLaw.all(Law(Half(0), Half(limit, reached=finite)).named("a softmax"))
+    if term.op == "abs" and total.includes(term.operand(0), numerator):
+        return _same_signs(value, limit, read)
+    if total.includes(term, numerator) and all(x.left.limit <= 0 for x in read(term.node).live):
+        return _same_signs(value, limit, read)
+    return None
+
+
+def _standardised(numerator: View, value: Node, limit: float, read: Reader) -> ArrayLaw:
+    deviation = _as_deviation(numerator)
+    with suppress(Unknown):
+        varies = deviation is not None and _varies(deviation[1], read)
+        return _same_signs(value, limit, read, two_sided=varies)
+    return ArrayLaw.all(Law.between(-limit, limit).named("a normalised value"))
+
+
+def _same_signs(value: Node, limit: float, read: Reader, two_sided: bool = False) -> ArrayLaw:
+    def bounded(law: Law) -> Law:
+        left, right = (
+            Half(limit if half.limit > 0 else 0, reached=half.reached or two_sided)
+            for half in (law.left, law.right)
+        )
+        return law if law.is_zero else replace(Law(left, right)).named("a normalised value")
+
+    return ArrayLaw(read(value).elements.map(bounded))
+
+
+def _varies(mean: Sum, read: Reader) -> bool:
+    """Whether each element can lie on either side of its group's mean."""
+    law, shape = read(mean.operand), mean.operand.shape
+    axes, masks = long_axes(shape, mean.axes), law.elements.masks(len(shape)).values()
+    if not axes or (law.has_zeros and any(mask.shape[a] > 1 for mask in masks for a in axes)):
+        return False
+    can_move = all(x.at_least > 0 for x in law.live) or all(
+        x.left.reached and x.right.reached for x in law.live
+    )
+    same_side = any(all(getattr(x, side).reached for x in law.live) for side in ("left", "right"))
+    free = law.joint.free and axes <= law.joint.axes and can_move and same_side
+    return free or law.spread_over(axes) is not None

@@ -1,0 +1,157 @@
+"""The laws of latent sites."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions.transforms import AffineTransform
+
+from bnnprior.graph.nodes import Node
+from bnnprior.graph.trace import Site, parameters_of
+from bnnprior.priors.correlated_normal import CorrelatedNormal
+from bnnprior.priors.known_tails import tail_of
+from bnnprior.priors.support import LOCATION_SCALE, support_bounds, unwrap, with_parameters
+from bnnprior.priors.tail import Tail
+from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, derived, long_axes, rewritten
+from bnnprior.theory.elements import Elements
+from bnnprior.theory.law import Half, Law, Unknown
+
+_SCALE_ONLY = (dist.HalfNormal, dist.HalfCauchy)
+_LOCATION_ONLY = (
+    dist.MultivariateNormal,
+    dist.LowRankMultivariateNormal,
+    dist.MatrixNormal,
+    dist.MultivariateStudentT,
+)
+# These have a density on the whole space, with the same kind of tail in every direction.
+_ELLIPTICAL = (
+    *_LOCATION_ONLY,
+    CorrelatedNormal,
+    dist.CAR,
+    dist.CirculantNormal,
+    dist.GaussianRandomWalk,
+)
+# Whatever their other parameters are, these keep their tail.
+_ANY_SHAPE = (dist.StudentT, CorrelatedNormal)
+_NEAR_ZERO = (*_SCALE_ONLY, dist.Gamma, dist.Exponential, dist.Weibull, dist.Beta, dist.Uniform)
+
+
+def expansion(site: Site) -> Node:
+    """A site as loc + scale × draw where it is one, so that random parameters need no rule."""
+    return _expanded(site, unwrap(site.distribution))
+
+
+def _expanded(site: Site, prior: Any) -> Node:
+    family = type(prior)
+    if family is dist.Delta:
+        return rewritten(lambda v: jnp.broadcast_to(v, site.node.shape), _node(prior.v))
+    if family is dist.TransformedDistribution and site.has_random_parameters:
+        if all(type(step) is AffineTransform for step in prior.transforms):
+            node = _expanded(site, unwrap(prior.base_dist))
+            for step in prior.transforms:
+                node = _located(node, step.loc, step.scale)
+            return node
+    elif family in LOCATION_SCALE:
+        draw = _draw(site, with_parameters(prior, loc=0.0, scale=1.0))
+        return _located(draw, prior.loc, prior.scale, prior.event_dim)
+    elif family in _SCALE_ONLY:
+        return _located(_draw(site, family(1.0)), 0.0, prior.scale)
+    elif family is dist.MultivariateNormal and _is_random(prior.scale_tril):
+        draw = _draw(site, dist.Normal())
+        mixed = rewritten(lambda a, z: (a @ z[..., None])[..., 0], prior.scale_tril, draw)
+        return _located(mixed, prior.loc, 1.0)
+    elif family in _LOCATION_ONLY and _is_random(prior.loc):
+        return _located(_draw(site, with_parameters(prior, loc=0.0)), prior.loc, 1.0)
+    return _draw(site, prior)
+
+
+def _is_random(parameter: Any) -> bool:
+    return isinstance(parameter, Node) and parameter.is_random
+
+
+def _node(parameter: Any) -> Node:
+    if isinstance(parameter, Node):
+        return parameter
+    value = np.asarray(parameter)
+    return Node("literal", value.shape, params={"value": value}, dtype=value.dtype)
+
+
+def _located(draw: Node, loc: Any, scale: Any, event_dim: int = 0) -> Node:
+    event = (..., *[None] * event_dim)
+    return rewritten(lambda z, a, b: a[event] + b[event] * z, draw, _node(loc), _node(scale))
+
+
+def _draw(site: Site, prior: dist.Distribution) -> Node:
+    shape, random = site.node.shape, [*filter(_is_random, parameters_of(prior, Node))]
+    label = f"{site.name} given its parameters" if site.has_random_parameters else site.name
+    params = {"site": site.name, "independent_rows": len(shape) > prior.event_dim}
+    return derived("draw", shape, random, prior=Site(label, site.node, None, prior), **params)
+
+
+def draw(node: Node, read: Reader) -> ArrayLaw:
+    site, name = node.params["prior"], node.params["site"]
+    prior = site.fixed_distribution()
+    low, high = support_bounds(prior)
+    if node.inputs and type(prior) not in _ANY_SHAPE:
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            family = type(prior).__name__
+            raise Unknown(f"no rule for '{family}' with these random parameters, at {name}")
+        return ArrayLaw.all(Law.between(np.min(low), np.max(high)).named(name))
+    tail = checked(tail_of(prior), "tail_of", name)
+    law = _of_prior(prior, tail, low, high, name).named(site.name)
+    axes, independent = long_axes(node.shape), not prior.event_shape and not node.inputs
+    if independent:
+        return ArrayLaw(Elements.all(law), Joint(axes, independent=True, free=True))
+    if law.fills_line and (not prior.event_shape or _is_elliptical(prior)):
+        return ArrayLaw(Elements.all(law), Joint(axes, free=True, spread=law.at_least))
+    batch = long_axes(node.shape, range(len(node.shape) - prior.event_dim))
+    return ArrayLaw(Elements.all(law), Joint(batch, independent=True, free=True))
+
+
+def checked(tail: Any, registry: str, name: str) -> Tail:
+    if not isinstance(tail, Tail):
+        raise TypeError(f"A function registered with {registry} must return a Tail, got {tail!r}.")
+    if tail.status == "unknown":
+        raise Unknown(f"{name}: {tail.reason}")
+    return tail
+
+
+def of_tail(tail: Tail, side: str) -> Half:
+    """One unbounded side."""
+    proved = tail.status == "exact" and tail.side in ("both", side)
+    at_least = tail.theta if proved else 0.0
+    return Half(math.inf, tail.theta, at_least, reached=at_least > 0)
+
+
+def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
+    # The others declare a support that their values need not fill.
+    fills = not (prior.is_discrete or hasattr(prior, "component_mean"))
+    fills &= tail.beta > 0 or type(prior) in (*LOCATION_SCALE, *_ELLIPTICAL)
+    is_mask = isinstance(prior, dist.BernoulliProbs | dist.BernoulliLogits)
+
+    def half(side: str, ends: np.ndarray) -> Half:
+        if np.isinf(ends).all():
+            return of_tail(tail, side)
+        if np.isinf(ends).any():
+            return Half(math.inf, tail.theta)
+        can_be_one = is_mask and bool(np.all(np.asarray(prior.probs) > 0))
+        return Half(float(np.max(ends)), reached=(fills or can_be_one) and bool(np.min(ends) > 0))
+
+    left, right = half("left", -np.asarray(low)), half("right", np.asarray(high))
+    return Law(
+        left,
+        right,
+        doubt=f"the tail of {name} is only a bound ({tail.reason})" * (tail.status == "bound"),
+        fills_line=fills and min(left.at_least, right.at_least) > 0,
+        nears_zero=isinstance(prior, _NEAR_ZERO) and not np.any(low),
+    )
+
+
+def _is_elliptical(prior: Any) -> bool:
+    names: Sequence[str] = ["scale_tril", "scale_tril_row", "scale_tril_column"]
+    factors = [vars(prior)[name] for name in names if name in vars(prior)]
+    regular = all(np.all(np.diagonal(factor, axis1=-2, axis2=-1) > 0) for factor in factors)
+    return type(prior) in _ELLIPTICAL and regular

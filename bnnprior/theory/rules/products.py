@@ -1,0 +1,153 @@
+"""Matrix products, einsums and convolutions: sums of products of two arrays."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bnnprior.graph.nodes import Node
+from bnnprior.theory import algebra
+from bnnprior.theory.arrays import ArrayLaw, Fresh, Joint, Reader, long_axes
+from bnnprior.theory.elements import fold
+from bnnprior.theory.law import Law
+
+_LARGEST_FACTOR = 1024  # of a constant whose rank is worth computing
+
+
+@dataclass(frozen=True)
+class _Contraction:
+    """Attributes have an entry for each of the two operands.
+
+    Attributes:
+        summed: The axes along which one output element meets the operand.
+        kept: Where each axis goes that only this operand has.
+        meets: From a mask on each operand, the outputs in which masked elements are multiplied.
+    """
+
+    summed: Sequence[Sequence[int]]
+    kept: Sequence[dict[int, int]]
+    meets: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def dot(node: Node, read: Reader) -> ArrayLaw:
+    summed, batch = node.params["dimension_numbers"]
+    rank, kept, letters = len(node.shape), [], []
+    position = len(batch[0])
+    for operand, its_summed, its_batch in zip(node.inputs, summed, batch, strict=True):
+        own = [a for a in range(len(operand.shape)) if a not in (*its_summed, *its_batch)]
+        kept.append({axis: position + i for i, axis in enumerate(own)})
+        position += len(own)
+        names = kept[-1] | {axis: i for i, axis in enumerate(its_batch)}
+        names |= {axis: rank + i for i, axis in enumerate(its_summed)}
+        letters.append([names[axis] for axis in sorted(names)])
+
+    def meets(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.einsum(first, letters[0], second, letters[1], [*range(rank)])
+
+    return _contract(node, read, _Contraction(summed, kept, meets))
+
+
+def convolution(node: Node, read: Reader) -> ArrayLaw:
+    params, (image, kernel) = node.params, node.inputs
+    image_axes, kernel_axes, output_axes = params["dimension_numbers"]
+    grouped = params["feature_group_count"] * params["batch_group_count"] > 1
+
+    def meets(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        shapes = [*image.shape], [*kernel.shape]
+        if not grouped:  # channels and inputs that are all alike need only one of them
+            channels = max(first.shape[image_axes[1]], second.shape[kernel_axes[1]])
+            shapes[0][image_axes[1]] = shapes[1][kernel_axes[1]] = channels
+            shapes[0][image_axes[0]] = first.shape[image_axes[0]]
+            shapes[1][kernel_axes[0]] = second.shape[kernel_axes[0]]
+        masks = map(np.broadcast_to, (first, second), shapes)
+        return np.asarray(node.apply([mask.astype(image.dtype) for mask in masks])) > 0.5
+
+    kept = [{}, {} if grouped else {kernel_axes[0]: output_axes[1]}]
+    return _contract(node, read, _Contraction([image_axes[1:], kernel_axes[1:]], kept, meets))
+
+
+def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayLaw:
+    """θ adds. It is exact if one operand works as weights, and is independent of the other."""
+    laws, independent = [read(operand) for operand in node.inputs], read.independent(*node.inputs)
+    spreads = {
+        side: spread
+        for side, operand in enumerate(node.inputs)
+        if independent and operand.is_random
+        if (spread := laws[side].spread_over(long_axes(operand.shape, how.summed[side])))
+        is not None
+    }
+    count = math.prod(node.inputs[1].shape[axis] for axis in how.summed[1])
+
+    def total(pairs: Sequence[tuple[Law, Law]]) -> Law:
+        law = algebra.total([algebra.multiply(*pair, independent) for pair in pairs], count)
+        for side, spread in spreads.items():
+            proved = [pair for pair in pairs if pair[1 - side].reached]
+            if proved:
+                theta = spread + max(pair[1 - side].at_least for pair in proved)
+                law = _two_sided(law, theta, spread > 0 and proved[0][side].fills_line)
+        if independent:
+            doubt = "a layer's input may be all zeros" if spreads else _NO_WEIGHTS
+            law = replace(law, doubt=algebra.doubt_of([x for pair in pairs for x in pair], doubt))
+        return law
+
+    first, second = (
+        law.elements.masks(len(operand.shape)).items()
+        for law, operand in zip(laws, node.inputs, strict=True)
+    )
+    present = {
+        (x, y): how.meets(here, there)
+        for x, here in first
+        for y, there in second
+        if not (x.is_zero or y.is_zero)
+    }
+    result = ArrayLaw(fold(total, present))
+    if not spreads or not all(kind.left.reached and kind.right.reached for kind in result.live):
+        return result
+    # Of two that would do, the weights are the one with fewer sources.
+    side = min(sorted(spreads, reverse=True), key=lambda side: len(node.inputs[side].sources))
+    fresh = Fresh(read.sources(node.inputs[side]), unbounded=spreads[side] > 0)
+    return replace(result, joint=_joint(node, how, laws, side, spreads[side]), fresh=fresh)
+
+
+_NO_WEIGHTS = "neither factor is proved to be two-sided in every direction, so terms may cancel"
+
+
+def _two_sided(law: Law, theta: float, fills_line: bool) -> Law:
+    left, right = (
+        replace(half, at_least=max(half.at_least, theta), reached=True)
+        for half in (law.left, law.right)
+    )
+    return replace(law, left=left, right=right, fills_line=law.fills_line or fills_line)
+
+
+def _joint(node: Node, how: _Contraction, laws: list[ArrayLaw], side: int, spread: float) -> Joint:
+    """A layer's units inherit from their weights; a full-rank constant adds its own axes."""
+    weights, inputs, factor = laws[side], laws[1 - side], node.inputs[1 - side]
+    if not all(kind.reached for kind in inputs.live):
+        return Joint()
+    axes = {to for axis, to in how.kept[side].items() if axis in weights.joint.axes}
+    if axes and not long_axes(node.inputs[side].shape, how.summed[side]):
+        along_units = weights.spread_over(weights.joint.axes)  # `spread` was of single elements
+        if along_units is None:
+            return Joint()
+        spread = along_units
+    if not weights.has_zeros and _has_full_rank(
+        factor, [*how.kept[1 - side]], how.summed[1 - side]
+    ):
+        axes.update(how.kept[1 - side].values())
+    return Joint(
+        long_axes(node.shape, axes),
+        free=weights.fills_space and not weights.has_zeros,
+        spread=spread + min((kind.at_least for kind in inputs.live), default=0),
+    )
+
+
+def _has_full_rank(factor: Node, rows: Sequence[int], columns: Sequence[int]) -> bool:
+    height, width = (math.prod(factor.shape[axis] for axis in axes) for axes in (rows, columns))
+    if factor.is_random or height * width != factor.size:
+        return False
+    if not 1 < height <= width <= _LARGEST_FACTOR:
+        return False
+    matrix = np.moveaxis(factor.constant, rows, range(len(rows))).reshape(height, width)
+    return np.linalg.matrix_rank(matrix.astype(float)) == height

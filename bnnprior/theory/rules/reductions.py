@@ -1,0 +1,81 @@
+"""Sums, maxima and minima over axes or windows: pooling."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnprior.graph.nodes import Node
+from bnnprior.theory import algebra
+from bnnprior.theory.arrays import ArrayLaw, Reader, long_axes, rewritten
+from bnnprior.theory.elements import fold
+from bnnprior.theory.law import Law, Unknown
+
+
+def total(node: Node, read: Reader) -> ArrayLaw:
+    (operand,), law = node.inputs, read(node.inputs[0])
+    if node.op == "reduce_sum":
+        axes = node.params["axes"]
+        if law.spread_over(long_axes(operand.shape, axes)) is not None:
+            return read(rewritten(lambda x: _times_ones(x, axes), operand))
+        sizes = [size if axis in axes else 1 for axis, size in enumerate(operand.shape)]
+    elif node.op == "cumsum":
+        sizes = [size if a == node.params["axis"] else 1 for a, size in enumerate(operand.shape)]
+    else:
+        sizes = node.params["window_dimensions"]
+    independent = law.joint.independent and long_axes(tuple(sizes)) <= law.joint.axes
+
+    def summed(kinds: Sequence[Law]) -> Law:
+        return _said("a sum of", algebra.total(kinds, math.prod(sizes), independent))
+
+    return ArrayLaw(fold(summed, _present(node, law)))
+
+
+def extreme(node: Node, read: Reader) -> ArrayLaw:
+    is_max = node.op.endswith("max")
+
+    def picked(kinds: Sequence[Law]) -> Law:
+        if not kinds:
+            raise Unknown(f"a window of '{node.op}' holds only padding")
+        if is_max:
+            return _said("the largest of", algebra.largest(kinds))
+        return _said("the smallest of", algebra.smallest(kinds))
+
+    return ArrayLaw(fold(picked, _present(node, read(node.inputs[0]))))
+
+
+def _times_ones(x: jax.Array, axes: Sequence[int]) -> jax.Array:
+    return jnp.tensordot(jnp.ones([x.shape[axis] for axis in axes]), x, ([*range(len(axes))], axes))
+
+
+def _said(words: str, law: Law) -> Law:
+    return replace(law, reason=f"{words} {law.quoted}") if law.reason else law
+
+
+def _present(node: Node, law: ArrayLaw) -> dict[Law, np.ndarray]:
+    """For each kind of element, the outputs that it goes into."""
+    operand = node.inputs[0]
+    masks = law.elements.masks(len(operand.shape))
+    if "axes" in node.params:
+        axes = tuple(node.params["axes"])
+        return {kind: np.asarray(mask.any(axes)) for kind, mask in masks.items()}
+    if len(masks) == 1 and not _may_miss_everything(node):
+        return masks
+    sign = -1 if node.op.endswith("min") else 1
+
+    def reaches(mask: np.ndarray) -> np.ndarray:
+        marked = np.broadcast_to(sign * mask.astype(np.float32), operand.shape)
+        return sign * np.asarray(node.apply([marked])) > 0
+
+    return {kind: reaches(mask) for kind, mask in masks.items()}
+
+
+def _may_miss_everything(node: Node) -> bool:
+    if "padding" not in node.params:
+        return False
+    windows = zip(node.params["padding"], node.params["window_dimensions"], strict=True)
+    dilations = (*node.params["base_dilation"], *node.params["window_dilation"])
+    return max(dilations) > 1 or any(max(pads) >= size for pads, size in windows)

@@ -1,0 +1,87 @@
+"""Every rule, by the operation that it covers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from bnnprior.graph.nodes import Node
+from bnnprior.priors.tail import Tail
+from bnnprior.theory import algebra
+from bnnprior.theory.arrays import ArrayLaw, Reader, Rule
+from bnnprior.theory.law import Law
+from bnnprior.theory.rules import (
+    arithmetic,
+    choices,
+    movement,
+    normalisation,
+    priors,
+    products,
+    reductions,
+)
+
+# A name is that of a JAX primitive or, with "()", of a jitted function.
+_NAMES: dict[str, Rule] = {
+    "draw": priors.draw,
+    "given": lambda node, _: node.params["law"],
+    "dot_general": products.dot,
+    "conv_general_dilated": products.convolution,
+    "add add_any sub": arithmetic.add,
+    "neg": arithmetic.negate,
+    "mul": normalisation.or_else(arithmetic.multiply),
+    "div": normalisation.or_else(arithmetic.divide),
+    "max min": arithmetic.extreme,
+    "reduce_sum reduce_window_sum cumsum": reductions.total,
+    "reduce_max reduce_min reduce_window_max reduce_window_min cummax cummin": reductions.extreme,
+    "broadcast_in_dim reshape rev squeeze tile transpose": movement.move,
+    "slice dynamic_slice gather split unstack": movement.move,
+    "concatenate stack pad dynamic_update_slice scatter": movement.move,
+    "select_n": choices.select,
+    "eq ne lt le gt ge is_finite reduce_and reduce_or": choices.comparison,
+    "argmax argmin": choices.position,
+    "sort top_k": choices.reordered,
+    "_bernoulli()": choices.bernoulli,
+}
+RULES = {name: rule for names, rule in _NAMES.items() for name in names.split()}
+
+Function = TypeVar("Function", bound=Callable[..., Tail])
+
+
+@dataclass(frozen=True)
+class UserRule:
+    name: str
+    function: Callable[..., Tail]
+
+    def __call__(self, node: Node, read: Reader) -> ArrayLaw:
+        laws = [whole(read(operand)) for operand in node.inputs]
+        result = self.function(*(law.tail("both") for law in laws))
+        tail = priors.checked(result, "tail_rule", f"'{self.name}'")
+        quoted = " and ".join(law.quoted for law in laws if law.reason)
+        law = Law(priors.of_tail(tail, "left"), priors.of_tail(tail, "right"))
+        doubt = algebra.doubt_of(laws, f"the rule for '{self.name}' gives a bound")
+        return ArrayLaw.all(replace(law, reason=f"'{self.name}' of {quoted}", doubt=doubt))
+
+
+def whole(law: ArrayLaw) -> Law:
+    """What holds for every element."""
+    differ = "some elements are identically 0" if law.has_zeros else "the elements differ"
+    return algebra.any_of(law.elements.kinds, f"{differ}; an index picks one", blindly=True)
+
+
+def tail_rule(name: str) -> Callable[[Function], Function]:
+    """A decorator that teaches `predict_tails` an operation, or replaces the rule for one.
+
+    The function gets a `Tail` for each operand, and returns the result's. An exact one is taken
+    to hold for every element and, unless it names a `side`, on both sides.
+
+    Args:
+        name: That of a JAX primitive, as an `unknown` reason quotes it, or of a function that is
+            wrapped in `jax.jit` and returns one array.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f'tail_rule needs a name, as in @tail_rule("my_op"); got {name!r}.')
+
+    def register(function: Function) -> Function:
+        RULES[name] = RULES[f"{name}()"] = UserRule(name, function)
+        return function
+
+    return register

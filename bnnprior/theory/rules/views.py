@@ -1,0 +1,99 @@
+"""Looking back through a graph, keeping track of which element each result comes from."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from bnnprior.graph.nodes import RESHAPING, Node
+
+
+class View:
+    """The elements `index` of `node`, as flat positions. Copies and reshapings are seen through.
+
+    The index is only computed for a pattern that has otherwise matched.
+    """
+
+    def __init__(self, node: Node, index: Callable[[], np.ndarray] | None = None) -> None:
+        self._steps: list[tuple[Node, Node]] = []
+        self._start = index or partial(_positions, node)
+        while (operand := _passed_on(node)) is not None:
+            self._steps.append((node, operand))
+            node = operand
+        self.node, self.op = node, node.op
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        index = self._start()
+        for node, operand in self._steps:
+            index = _pulled_back(index, node, operand)
+        return index
+
+    def operand(self, place: int) -> "View":
+        """Of an elementwise operation."""
+        operand = self.node.inputs[place]
+        return View(operand, lambda: _pulled_back(self.index, self.node, operand))
+
+    def with_scalar(self) -> tuple["View", float, int] | None:
+        """If one of two operands is a fixed number: the other, the number, and its place."""
+        for place, operand in enumerate(self.node.inputs if len(self.node.inputs) == 2 else ()):
+            if not operand.is_random and operand.compact.size == 1:
+                return self.operand(1 - place), float(operand.compact.item()), place
+        return None
+
+
+class Sum:
+    """A view of a `reduce_sum`. Its `term` is indexed by (group, member)."""
+
+    def __init__(self, view: View) -> None:
+        self.view, self.operand, self.axes = view, view.node.inputs[0], view.node.params["axes"]
+        self.count = math.prod(self.operand.shape[axis] for axis in self.axes)
+        self.term = View(self.operand, self._grouped)
+
+    def _grouped(self) -> np.ndarray:
+        last = range(-len(self.axes), 0)
+        return np.moveaxis(_positions(self.operand), self.axes, last).reshape(-1, self.count)
+
+    def includes(self, inner: View, outer: View) -> bool:
+        """Whether each element of `outer` is among its own sum's, seen inside as `inner`."""
+        if inner.node is not outer.node:
+            return False
+        size = inner.node.size
+        members = np.arange(len(inner.index))[:, None] * size + inner.index
+        return bool(np.isin(self.view.index * size + outer.index, members).all())
+
+    def signature(self, inner: View) -> np.ndarray:
+        """For each sum, a hash of the set of elements that it runs over."""
+        return hashed(inner)[self.view.index]
+
+
+def hashed(inner: View) -> np.ndarray:
+    rng = np.random.default_rng(inner.node.order)
+    return rng.integers(2**63, size=inner.node.size, dtype=np.uint64)[inner.index].sum(-1)
+
+
+def _positions(node: Node) -> np.ndarray:
+    return np.arange(node.size).reshape(node.shape)
+
+
+def _passed_on(node: Node) -> Node | None:
+    if node.is_copy or (
+        node.op in RESHAPING and not (node.op == "reshape" and node.params["dimensions"])
+    ):
+        return node.inputs[0]
+    if node.op == "select_n" and not node.inputs[0].is_random and node.inputs[0].compact.size == 1:
+        return node.inputs[1 + int(node.inputs[0].compact.item())]
+    return None
+
+
+def _pulled_back(index: np.ndarray, node: Node, operand: Node) -> np.ndarray:
+    if node.op == "transpose":
+        return _positions(operand).transpose(node.params["permutation"]).ravel()[index]
+    if node.size == operand.size:
+        return index
+    positions = _positions(operand)
+    if node.op == "broadcast_in_dim":
+        added = set(range(len(node.shape))) - set(node.params["broadcast_dimensions"])
+        positions = np.expand_dims(positions, tuple(added))
+    return np.broadcast_to(positions, node.shape).ravel()[index]
