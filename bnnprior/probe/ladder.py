@@ -48,7 +48,7 @@ def climb(unit: Unit, rng: np.random.Generator, effort: float, tick: Tick) -> As
     scouts = scout(unit, rng, CHAINS, rounds)
     growth = growth_along(unit, scouts)
     chains = Chains(unit, _live_start(unit, rng, rounds, scouts), rng, exact=False)
-    lengths = np.sum((scouts.start * scouts.moving) ** 2, axis=1).clip(1)
+    lengths = np.sum(np.where(scouts.moving, scouts.start, 0) ** 2, axis=1).clip(1)
     heights = []
     for rung, k in enumerate([] if growth.explodes else RUNGS):
         if chains.near_overflow(2.5):  # a chain held back by overflow would look bounded

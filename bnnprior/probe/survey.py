@@ -13,6 +13,7 @@ from bnnprior.probe.unit import Unit
 
 _ONSETS_AGREE = 2  # within this factor in log P
 _SHALLOWEST_ANCHOR = 10.0
+_FEWEST_BEYOND, _SLACK = 30, 0.2  # draws, and in log P
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Survey:
         if self.tail.beta != math.inf or np.ptp(self.tail.path.iloc[-1]) > 1e-4:
             return math.nan
         return math.exp(self.tail.path.iloc[-1].max())
+
+    def vetted(self, outward: np.ndarray) -> "Survey":
+        """Without its survival curve, if these independent draws contradict it."""
+        counts = np.geomspace(_FEWEST_BEYOND, max(len(outward) / 10, _FEWEST_BEYOND), 5).astype(int)
+        if self.survival is None or len(outward) <= _FEWEST_BEYOND:
+            return self
+        levels = np.sort(outward)[-counts - 1]
+        beyond = np.maximum(np.sum(outward[:, None] > levels, axis=0), 1)
+        gaps = np.abs(self.survival.logsf(levels) - np.log(beyond / len(outward)))
+        allowed = _SLACK + 5 * np.hypot(self.survival.se(levels), beyond**-0.5)
+        return Survey(self.tail) if np.any((gaps > allowed) & (2 * beyond > counts)) else self
 
 
 def survey(unit: Unit, rng: np.random.Generator, down_to: float | None, tick: Tick) -> Survey:

@@ -21,6 +21,11 @@ _COLUMNS = ["value", "log_probability", "se"]
 _LEVELS_PER_RUNG = 5
 # The curve ends where its error in log P passes this much plus this share of −log P.
 _ERROR_ALLOWED, _SHARE_ALLOWED = 1.0, 0.02
+_VALUES_FOR_ATOMS = 10**6
+_ATOMS = (
+    "A prior takes one value with a probability above 0, as a spike does, and the probe's "
+    "probabilities need a density. Use plain draws, or give the spike a small width."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,6 +116,8 @@ def survival_below(
 ) -> tuple[SurvivalProbe, np.ndarray]:
     """The curve, and the ascent's heights as its chains find them on their way back down."""
     unit, rng = ascent.chains.unit, ascent.chains.rng
+    if _has_atoms(unit, rng):
+        return _without_curve(_ATOMS), ascent.heights
     try:
         if ascent.without_moments:
             unit = unit.damped(_typical_height(unit, rng))
@@ -125,6 +132,14 @@ def survival_below(
     except NoStart as error:
         return _without_curve(str(error)), ascent.heights
     return _reconciled(up, down, unit.knee, down_to), returned
+
+
+def _has_atoms(unit: Unit, rng: np.random.Generator) -> bool:
+    """The chains follow a density, so they would leave an atom and never come back."""
+    if unit.placement.gaussian:
+        return False
+    count = int(np.clip(_VALUES_FOR_ATOMS // unit.size, 8, 4096))
+    return bool(np.any((ordered := np.sort(unit.draw(rng, count), axis=0))[1:] == ordered[:-1]))
 
 
 def _typical_height(unit: Unit, rng: np.random.Generator) -> float:
@@ -158,7 +173,8 @@ def _reconciled(up: Rungs, down: Rungs, knee: float | None, down_to: float) -> S
         f"The curve ends at probability {end}, where the unit meets its bound or overflows."
         if trusted.all()
         else f"The runs up and down the ladder part below probability {end}. Try effort=10; if "
-        "that does not help, one branch of the model takes over from another there."
+        "that does not help, one branch of the model takes over from another further out, and "
+        "plain draws reach further."
     )
     return SurvivalProbe(
         resolved=False,

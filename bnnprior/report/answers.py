@@ -16,6 +16,8 @@ _ENOUGH = 100  # exceedances, for the draws to give a probability or a quantile
 _HANDOVER = 1000  # the moments take this many largest values from the probe's curve instead
 _FEW, _SHARE_OF_FEW = 10, 0.1  # a moment is not known if so few values make so much of it
 _LARGEST_MOMENT_ERROR = 0.5
+_UNSEEN = 1.5  # a moment this much larger by the curve rests on values that the draws missed
+OUTWARD = {"both": np.abs, "right": np.positive, "left": np.negative}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +52,7 @@ def measured_answers(
     if not np.ptp(values):
         return Answers(p_zero=p_zero)
     scale = np.abs(values).max()  # powers of heavy-tailed values overflow
-    beyond = {"both": np.abs, "right": np.positive, "left": np.negative}[side]
+    beyond = OUTWARD[side]
     if moments is not None:
         mean, deviation, kurtosis = 0.0, math.sqrt(moments["variance"]), moments["kurtosis"]
     else:
@@ -90,18 +92,30 @@ def _central(
     """E (value − mean)^order / scale^order. A sample alone would understate it."""
     scaled = values / scale
     terms = np.mean((scaled - scaled.mean()) ** order, axis=1)
-    if not powerlike and np.sort(terms)[-_FEW:].sum() < _SHARE_OF_FEW * terms.sum():
+    whole, trusted = _with_curve(scaled, scale, order, curve) if curve else (math.nan, False)
+    settled = not powerlike and np.sort(terms)[-_FEW:].sum() < _SHARE_OF_FEW * terms.sum()
+    if settled and not whole > _UNSEEN * terms.mean():
         return float(terms.mean())
-    share = min(_HANDOVER / len(values), 0.05)
+    return whole if trusted else math.nan
+
+
+def _with_curve(
+    scaled: np.ndarray, scale: float, order: int, curve: SurvivalProbe
+) -> tuple[float, bool]:
+    """The moment with its far part from the curve, and whether the curve holds all of that."""
+    share, mean = min(_HANDOVER / len(scaled), 0.05), scaled.mean()
     cut = float(np.quantile(np.abs(scaled), 1 - share))
-    if curve is None or not cut or np.isnan(curve.logsf(cut * scale)):
-        return math.nan
-    # ∫ order · t^order · P(|value| > t) d log t beyond the cut, with P matched to the draws there.
-    t = np.geomspace(cut * scale, curve.curve["value"].iloc[-1], 4000)
-    log_terms = order * np.log(t / scale) + curve.logsf(t) - curve.logsf(t[0]) + math.log(share)
+    if cut <= abs(mean) or np.isnan(curve.logsf(cut * scale)):
+        return math.nan, False
+    # ∫ order · d^order · P(distance > d) d log d beyond the cut, with P matched to the draws there.
+    end = curve.curve["value"].iloc[-1]
+    distance = np.geomspace(cut - abs(mean), end / scale - abs(mean), 4000)
+    t = np.minimum((distance + abs(mean)) * scale, end)
+    log_terms = order * np.log(distance) + curve.logsf(t) - curve.logsf(t[0])
     peak = log_terms.argmax()
-    converged = log_terms[-1] < log_terms[peak] - 5 and log_terms[peak] < 600
-    if not converged or curve.se(t[peak]) > _LARGEST_MOMENT_ERROR:
-        return math.nan
-    bulk = np.mean((np.clip(scaled, -cut, cut) - scaled.mean()) ** order)
-    return float(bulk + order * np.trapezoid(np.exp(log_terms), np.log(t)))
+    if log_terms[peak] > 600:
+        return math.inf, False
+    bulk = np.mean((np.clip(scaled, -cut, cut) - mean) ** order)
+    far = order * share * np.trapezoid(np.exp(log_terms), np.log(distance))
+    converged = log_terms[-1] < log_terms[peak] - 5
+    return float(bulk + far), converged and curve.se(t[peak]) <= _LARGEST_MOMENT_ERROR

@@ -12,7 +12,7 @@ from bnnprior.curve import TailCurve
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.survey import Survey
 from bnnprior.probe.tail import TailProbe
-from bnnprior.report.answers import Answers, exact_answers, measured_answers
+from bnnprior.report.answers import OUTWARD, Answers, exact_answers, measured_answers
 from bnnprior.report.exact import SidedLaw
 from bnnprior.report.verdict import Verdict, judge
 
@@ -40,6 +40,7 @@ class Findings:
         if law is not None:
             curve = law.curve(tail.beta)
             return cls(*judged, curve, curve.log10_onset(tail.beta), exact_answers(law))
+        survey = survey.vetted(OUTWARD[side](values[:, 0]))
         beta = survey.tail.beta if survey.tail.resolved else tail.beta
         answers = measured_answers(values, side, survey, moments, beta == 0 or math.isnan(beta))
         return cls(*judged, survey.curve, survey.log10_onset, answers)

@@ -56,3 +56,12 @@ def test_no_curve_and_bad_input():
     assert np.isnan([curve.sf(1.0), curve.isf(0.1)]).all()
     with pytest.raises(ValueError, match="down_to must be a probability"):
         probe(bp.MLP([2]), X, site="layer1", down_to=-100)
+
+
+def test_a_prior_with_an_atom_gives_no_curve():
+    shares = dist.Categorical(np.array([0.9, 0.1]))
+    spike = dist.MixtureGeneral(
+        shares, [dist.Delta(1.0), dist.Normal()], support=dist.constraints.real
+    )
+    curve = probe(lambda: weight("unit", prior=spike))
+    assert (curve.resolved, curve.curve.empty, "spike" in curve.reason) == (False, True, True)

@@ -3,11 +3,13 @@ import math
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from helpers import weight
 from scipy import optimize, special, stats
 
 import bnnprior as bp
+from bnnprior.probe.survey import Survey
 from bnnprior.report.verdict import judge
 
 X = np.array([1.0, -2.0, 0.5])
@@ -83,3 +85,20 @@ def test_a_discrete_site_leaves_the_verdict_open():
     row = bp.check(model, draws=2000, progress=False).table.iloc[0]
     assert row["verdict"] == "unresolved"
     assert "discrete site 'coin'" in row["verdict_reason"]
+
+
+def test_a_component_too_rare_for_the_draws_counts_in_the_kurtosis():
+    shares, scales = np.array([1 - 1e-6, 1e-6]), np.array([1.0, 100.0])
+    rare = dist.MixtureSameFamily(dist.Categorical(shares), dist.Normal(0, scales))
+    report = bp.check(lambda: weight("w", prior=rare), sites="w", draws=20_000, progress=False)
+    truth = 3 * (shares @ scales**4) / (shares @ scales**2) ** 2
+    assert abs(np.log(report.table["kurtosis"].item() / truth)) < 1  # twice the error it allows
+
+
+@pytest.mark.parametrize(("factor", "kept"), [(1, True), (3, False)])
+def test_a_curve_that_the_draws_contradict_is_dropped(factor, kept):
+    t = np.geomspace(1e-3, 10, 200)
+    points = {"value": t, "log_probability": np.log(2 * factor) + stats.norm.logsf(t), "se": 0.05}
+    survival = bp.SurvivalProbe(resolved=True, reason="", curve=pd.DataFrame(points))
+    draws = np.abs(np.random.default_rng(0).standard_normal(100_000))
+    assert (Survey(None, survival).vetted(draws).survival is not None) == kept

@@ -9,7 +9,6 @@ import pytest
 from helpers import weight
 from hypothesis import given
 from hypothesis import strategies as st
-from numpyro.contrib.control_flow import scan
 
 import bnnprior as bp
 
@@ -94,17 +93,18 @@ CASES = {
     "a mask with zeros": (lambda g: g * jnp.array([0.0, 1.0, 1.0]), 2, "bound"),
     "dead after a bounded layer": (lambda g: next_layer(relu(jnp.tanh(g) - 2)), INF, "exact"),
     "cancellation far out": (lambda g: (g + 1) ** 2 - g**2, 1, "bound"),
-    "terms that cancel": (lambda g: g.reshape(1, 3) - g.reshape(1, 3), 2, "bound"),
+    "terms that cancel": (lambda g: g - g[::-1][::-1], 2, "bound"),
     "residual": (lambda g: g + relu(g) @ weight("v", 3, 3), 1, "exact"),
     "a weight used twice": (lambda g: g @ (v := weight("v", 3, 3)) @ v, 2 / 3, "bound"),
-    "one weight for all inputs": (lambda g: g @ jnp.broadcast_to(weight("v"), (3, 2)), 1, "bound"),
+    "one weight for all inputs": (lambda g: g @ jnp.broadcast_to(weight("v"), (3, 2)), 1, "exact"),
     "weights on the left": (lambda g: weight("v", 2, 3) @ relu(g) / jnp.sqrt(3), 1, "exact"),
     "einsum": (lambda g: jnp.einsum("i,ji->j", relu(g), weight("v", 2, 3))[..., 0], 1, "exact"),
     "non-centred": (lambda g: relu(g) @ (1 + 0.1 * weight("v", 2, 3)).T, 1, "exact"),
     "bounded weights": (lambda g: next_layer(relu(g), dist.Uniform(-1, 1)), 2, "exact"),
     "Student-t weights": (lambda g: next_layer(relu(g), dist.StudentT(3)), 0, "exact"),
-    "positive weights": (lambda g: next_layer(relu(g), dist.Exponential()), 2 / 3, "bound"),
+    "positive weights": (lambda g: next_layer(relu(g), dist.Exponential()), 2 / 3, "exact"),
     "Gumbel weights": (lambda g: relu(-next_layer(relu(g), dist.Gumbel())), 2 / 3, "bound"),
+    "exp": (jnp.exp, 0, "exact"),
     "a constant": (lambda g: jnp.ones(2), INF, "exact"),
 }
 
@@ -121,14 +121,11 @@ UNKNOWN = {
     "a limit that is a pole": (lambda g: 1 / (1 / (1 + jnp.abs(g))).reshape(1, 3), "div"),
     "log": (lambda g: jnp.log(jnp.abs(g)), "log"),
     "tan": (jnp.tan, "tan"),
-    "exp": (jnp.exp, "exp"),
     "exp far out": (lambda g: jnp.where(g > 1e6, jnp.exp(g), g), "exp"),
     "log growth": (lambda g: jnp.log1p(jnp.abs(g)), "log1p"),
-    "normalisation": (jax.nn.standardize, "reduce_sum"),
-    "gating": (lambda g: g * weight("v", 3), "mul"),
-    "random scale": (lambda g: next_layer(g, dist.Normal(0, jnp.exp(weight("s")))), "random param"),
-    "dropout": (lambda g: g * jax.random.bernoulli(numpyro.prng_key(), 0.5, (3,)), "prng_key"),
-    "scan": (lambda g: scan(lambda h, _: (h @ weight("v", 3, 3), None), g, None, 2)[0], "scan"),
+    "a Fourier transform": (lambda g: jnp.fft.rfft(g).real, "fft"),
+    "raw noise": (lambda g: g + jax.random.normal(numpyro.prng_key(), (3,)), "prng_key"),
+    "a random shape": (lambda g: weight("v", prior=bp.GeneralizedNormal(1 + g[0] ** 2)), "random"),
 }
 
 

@@ -7,7 +7,6 @@ ways, so they are recognised by what they compute and not by name.
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 from bnnprior.graph.nodes import Node
 from bnnprior.theory.arrays import ArrayLaw, Reader, Rule, derived, long_axes, rewritten
 from bnnprior.theory.law import Half, Law, Unknown
+from bnnprior.theory.rules.softmax import softmax_shares
 from bnnprior.theory.rules.views import Sum, View, hashed
 
 _ROOTS = {"sqrt": 0.5, "rsqrt": -0.5}
@@ -156,11 +156,8 @@ def _largest_ratio(numerator: View, squares: View) -> float | None:
 def _share(numerator: View, total: Sum, value: Node, limit: float, read: Reader) -> ArrayLaw | None:
     """t / Σ t for t that is never negative, or x / Σ |x|."""
     term = total.term
-    if term.op == "exp" and total.includes(term, numerator):
-        finite = False  # a mask of −∞ makes some shares 0
-        with suppress(Unknown):
-            finite = bool(read(term.node.inputs[0]))
-        return ArrayLaw.all(Law(Half(0), Half(limit, reached=finite)).named("a softmax"))
+    if softmax := softmax_shares(numerator, total, value, limit, read):
+        return softmax
     if term.op == "abs" and total.includes(term.operand(0), numerator):
         return _same_signs(value, limit, read)
     if total.includes(term, numerator) and all(x.left.limit <= 0 for x in read(term.node).live):
@@ -182,7 +179,7 @@ def _same_signs(value: Node, limit: float, read: Reader, two_sided: bool = False
             Half(limit if half.limit > 0 else 0, reached=half.reached or two_sided)
             for half in (law.left, law.right)
         )
-        return law if law.is_zero else replace(Law(left, right)).named("a normalised value")
+        return law if law.is_zero else Law(left, right).named("a normalised value")
 
     return ArrayLaw(read(value).elements.map(bounded))
 

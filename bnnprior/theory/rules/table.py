@@ -17,6 +17,7 @@ from bnnprior.theory.rules import (
     priors,
     products,
     reductions,
+    softmax,
 )
 
 # A name is that of a JAX primitive or, with "()", of a jitted function.
@@ -39,6 +40,7 @@ _NAMES: dict[str, Rule] = {
     "eq ne lt le gt ge is_finite reduce_and reduce_or": choices.comparison,
     "argmax argmin": choices.position,
     "sort top_k": choices.reordered,
+    "log_softmax()": softmax.log_softmax,
     "_bernoulli()": choices.bernoulli,
 }
 RULES = {name: rule for names, rule in _NAMES.items() for name in names.split()}
