@@ -96,6 +96,10 @@ def check(
     model: Annotated[
         str | None, _option("FILE:NAME", "Your own NumPyro model, instead of the options above.")
     ] = None,
+    arg: Annotated[
+        list[str] | None,
+        _option("NAME=VALUE", "A keyword for that model: width=8 or y=None. May be repeated."),
+    ] = None,
     data: Annotated[
         Path | None,
         _option(
@@ -133,7 +137,7 @@ def check(
         network = networks.NetworkOptions(widths, prior, activation, bias, scaling, post)
         selection = data_files.Selection(rows, columns, header, decimal)
         options = {"draws": draws, "seed": seed, "probe": probe, "side": side, "method": method}
-        deliver(commands.check(model, network, data, selection, sites, index, **options))
+        deliver(commands.check(model, arg or [], network, data, selection, sites, index, **options))
 
 
 @app.command()

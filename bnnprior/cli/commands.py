@@ -9,7 +9,7 @@ import numpy as np
 from bnnprior.arguments import check_choice
 from bnnprior.cli.data_files import SUFFIXES, Selection, read_array, read_inputs, read_table
 from bnnprior.cli.lists import split, whole_numbers
-from bnnprior.cli.model_files import load_model, takes_no_input
+from bnnprior.cli.model_files import load_model, model_keywords, needs_input
 from bnnprior.cli.networks import NetworkOptions
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
@@ -22,6 +22,7 @@ _PAPER_FEATURES = 10_000
 
 def check(
     model_file: str | None,
+    assignments: list[str],
     network: NetworkOptions,
     data: Path | None,
     selection: Selection,
@@ -34,21 +35,23 @@ def check(
             "--model cannot go with --widths, --prior, --activation, --bias, --scaling or --post. "
             "Declare the network in one place."
         )
+    if assignments and model_file is None:
+        raise ValueError("--arg gives an argument to a model of your own. Add --model.")
+    keywords = model_keywords(assignments)
     model = network.build() if model_file is None else load_model(model_file)
     if data is not None:
         x, note = read_inputs(data, selection)
         args = [x]
     elif selection != Selection():
         raise ValueError("--rows, --columns, --header and --decimal describe a file. Add --data.")
-    elif takes_no_input(model):
+    elif not needs_input(model, keywords):
         args, note = [], ""
     else:
         # Drawn once for all, as in the paper: --seed changes the weights, not the input.
         args = [np.random.default_rng(0).standard_normal(_PAPER_FEATURES)]
         note = f"The input is {_PAPER_FEATURES:,} standard normal values; --data reads your own."
-    report = checking.check(
-        model, *args, sites=split(sites), index=whole_numbers("--index", index), **options
-    )
+    options |= {"sites": split(sites), "index": whole_numbers("--index", index)}
+    report = checking.check(model, *args, model_kwargs=keywords, **options)
     return replace(report, notes=tuple(filter(None, [note, *report.notes])))
 
 

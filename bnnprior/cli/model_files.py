@@ -1,17 +1,20 @@
 """A user's model, from a Python file."""
 
+import ast
 import functools
 import inspect
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from bnnprior.arguments import check_choice
 from bnnprior.nn.mlp import MLP
+
+_EXTRAS = {"equinox": "equinox", "flax": "flax", "sklearn": "examples"}
 
 
 def load_model(reference: str) -> Callable[..., Any]:
@@ -22,9 +25,8 @@ def load_model(reference: str) -> Callable[..., Any]:
     path = Path(file)
     if not path.is_file():
         raise ValueError(f"There is no model file {path}. Write --model FILE.py:NAME.")
-    sys.path.insert(
-        0, str(path.resolve().parent)
-    )  # as for a script: its neighbours can be imported
+    # As for a script, its neighbours can be imported.
+    sys.path.insert(0, str(path.resolve().parent))
     with _blaming(path, "failed to import"):
         namespace = runpy.run_path(str(path), run_name=path.stem)
     check_choice(f"function in {path}:", name, [k for k, v in namespace.items() if callable(v)])
@@ -33,17 +35,35 @@ def load_model(reference: str) -> Callable[..., Any]:
         return model
 
     @functools.wraps(model, updated=())
-    def guarded(*args: Any) -> Any:
+    def guarded(*args: Any, **kwargs: Any) -> Any:
         shapes = "".join(f" on an input of shape {x.shape}" for x in args)
         with _blaming(path, f"failed{shapes}"):
-            return model(*args)
+            return model(*args, **kwargs)
 
     guarded.__name__ = f"{path}:{name}"
     return guarded
 
 
-def takes_no_input(model: Callable[..., Any]) -> bool:
-    return not inspect.signature(model).parameters
+def model_keywords(assignments: Sequence[str]) -> dict[str, Any]:
+    keywords = {}
+    for assignment in assignments:
+        name, _, text = assignment.partition("=")
+        try:
+            keywords[name.strip()] = ast.literal_eval(text.strip())
+        except (SyntaxError, ValueError):
+            raise ValueError(
+                "Write --arg NAME=VALUE with a Python value, such as width=8, y=None or "
+                f"\"kind='relu'\"; got {assignment!r}."
+            ) from None
+    return keywords
+
+
+def needs_input(model: Callable[..., Any], keywords: Mapping[str, Any]) -> bool:
+    """Whether it has a first parameter that no keyword and no default of its own fills."""
+    first = next(iter(inspect.signature(model).parameters.values()), None)
+    if first is None or first.name in keywords:
+        return False
+    return first.default is None or first.default is first.empty
 
 
 @contextmanager
@@ -55,4 +75,13 @@ def _blaming(path: Path, event: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         place = f", line {lines[-1]}," if lines else ""
-        raise ValueError(f"{path}{place} {event}: {type(error).__name__}: {error}") from error
+        cause = f"{type(error).__name__}: {error}{_advice(error)}"
+        raise ValueError(f"{path}{place} {event}: {cause}") from error
+
+
+def _advice(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(str(error.name))):
+        return f'. It comes with the extra: pip install "bnnprior[{extra}]"'
+    if isinstance(error, TypeError) and "required positional argument" in str(error):
+        return ". Give the model's other arguments with --arg NAME=VALUE."
+    return ""

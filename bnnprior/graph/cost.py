@@ -25,8 +25,16 @@ class Cost:
     @classmethod
     def of(cls, outputs: Iterable[Node]) -> "Cost":
         nodes = [node for node in ancestors(outputs, through_samples=True) if node.is_random]
-        largest = max((node.size for node in nodes), default=1)
+        largest = max(map(_scratch, nodes), default=1)
         return cls(max(sum(map(_work, nodes)), 1), _LIVE_ARRAYS * BYTES_PER_VALUE * max(largest, 1))
+
+
+def _scratch(node: Node) -> int:
+    if node.op != "conv_general_dilated":
+        return node.size
+    image, kernel = node.inputs  # it is run as a product with the image's patches
+    positions = math.prod(kernel.shape[axis] for axis in node.params["dimension_numbers"][1][2:])
+    return max(node.size, image.size * positions // _LIVE_ARRAYS)
 
 
 def _work(node: Node) -> float:

@@ -161,6 +161,8 @@ def _after(transform: transforms.Transform, tail: Tail) -> Tail:
         return replace(tail, status="bound", side="both")
     if isinstance(transform, transforms.IdentityTransform | transforms.ReshapeTransform):
         return tail
+    if isinstance(transform, transforms.LowerCholeskyAffine):
+        return replace(tail, status="bound", side="both")
     if isinstance(transform, transforms.AbsTransform):
         return replace(tail, side="right")
     if isinstance(transform, transforms.PowerTransform) and np.min(transform.exponent) > 0:

@@ -42,7 +42,7 @@ def check(
         draws: By default a million, or fewer if that would take long. The report says how many.
         seed: An int or a JAX key.
         probe: Measure β itself. Without that, every verdict is `unresolved`.
-        sites: Only these sites, by default all deterministic ones.
+        sites: Only these sites, by default the deterministic ones or else the layers found.
         index: The element of each site to describe, the first by default. For a batch,
             `index=3` is the first unit at input 3. Exchangeable units are pooled with it.
         side: `"both"` (magnitudes), `"left"` or `"right"`.

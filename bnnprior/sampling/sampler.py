@@ -10,10 +10,11 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import site_names, whole_number
+from bnnprior.graph.convolutions import without_convolutions
 from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.keys import draw_words, seed_words
+from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
 from bnnprior.graph.nodes import evaluate
 from bnnprior.graph.trace import trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
@@ -82,24 +83,26 @@ class Sampler:
                 bar.update(count)
         return results
 
-    def _values(self, constants: list[Any], words: jax.Array) -> dict[str, jax.Array]:
-        positions = [site.output for site in self.sites if site.output is not None]
-        if len(positions) < len(self.sites):  # the jaxpr does not return the layers that were found
-            values = evaluate([site.node for site in self.sites], key=words)
-        else:
-            outputs = jax.core.eval_jaxpr(self.graph.jaxpr.jaxpr, constants, words)
-            values = [outputs[position] for position in positions]
-        return {site.name: value for site, value in zip(self.sites, values, strict=True)}
+    def _program(self) -> tuple[Any, dict[str, Any]]:
+        """A closed jaxpr of one draw's key words, and each site's position among its outputs."""
+        if all(site.output is not None for site in self.sites):
+            return self.graph.jaxpr, {site.name: site.output for site in self.sites}
+        nodes = [site.node for site in self.sites]  # the model does not return the layers found
+        with jax.enable_x64(True):
+            program = jax.make_jaxpr(lambda words: evaluate(nodes, key=words))(KEY_WORDS)
+        return program, {site.name: position for position, site in enumerate(self.sites)}
 
     def _chunks(
         self, windows: Mapping[str, Window], draws: int, words: np.ndarray, size: int
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Each chunk with its first draw's number. All have one size, to compile once."""
+        program, positions = self._program()
+        jaxpr = without_convolutions(program.jaxpr)
 
         def one_draw(constants: list[Any], words: jax.Array, number: jax.Array) -> list[jax.Array]:
-            values = self._values(constants, draw_words(words, number))
+            values = jax.core.eval_jaxpr(jaxpr, constants, draw_words(words, number))
             return [
-                values[name][tuple(slice(r.start, r.stop) for r in window)]
+                values[positions[name]][tuple(slice(r.start, r.stop) for r in window)]
                 for name, window in windows.items()
             ]
 
@@ -109,7 +112,7 @@ class Sampler:
 
         # The data goes in as arguments: as constants, the compiler would spend long folding it.
         with jax.enable_x64(True):
-            constants = jax.device_put(list(self.graph.jaxpr.consts))
+            constants = jax.device_put(list(program.consts))
             compiled = jax.jit(chunk).lower(constants, words, np.uint32(0)).compile()
 
         def launch(start: int) -> list[jax.Array]:

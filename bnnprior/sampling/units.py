@@ -35,7 +35,8 @@ def sample_units(
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
         seed: An int or a JAX key.
-        sites: The sites to keep, by default all deterministic ones. Name a weight site to get it.
+        sites: The sites to keep, by default the deterministic ones or else the layers found in
+            the graph. Name a weight site to get it.
         units: Keep only this many along each site's last axis.
         shortcut: Draw Gaussian `dense` layers without their weights. The law is the same.
         chunk_size: Draws computed at once, by default a few MB of them.

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ def _workspace(tmp_path, monkeypatch):
         "text.csv": "a,b\n1,2.5\n3,cat\n",
         "cut.nc": "\x89HDF",
         "broken.py": "import missing_module\n",
+        "deep.py": "import bnnprior as bp\ndef model(x, y, depth):\n    bp.MLP([2] * depth)(x)\n",
         "plain.py": "def model(x):\n    print('hello')\ndef fails(x):\n    return x @ x\n",
     }
     for name, text in files.items():
@@ -65,12 +67,35 @@ def test_network_options_and_strict_json():
 
 @pytest.mark.parametrize(
     ("file", "theory"),
-    [("paper_mlp", [2, 1, 2 / 3, 0.5]), ("mixed_priors", [2, 2 / 3, 4 / 11]), ("by_hand", [2, 1])],
+    [
+        ("paper_mlp.py", [2, 1, 2 / 3, 0.5]),
+        ("mixed_priors.py", [2, 2 / 3, 4 / 11]),
+        ("by_hand.py", [2, 1]),
+        ("biases.py", [1, 2 / 3, 1 / 2]),
+        ("correlated_convnet.py", [2, 1, 2 / 3]),
+        ("residual.py", [2, 2 / 3, 2 / 5]),
+        ("residual.py:normalised", [2, 1, 1]),
+        ("transformer.py", [2, 1, 1, 2]),
+        ("horseshoe.py", [0, 2]),
+        ("learned_scales.py", [1, 1 / 2, 0]),
+        ("flax_module.py", [1, 1 / 2, 1]),
+    ],
 )
 def test_ready_models(file, theory):
-    got = table("check", *SMALL, "--rows", "0", "--model", f"{ROOT}/models/{file}.py:model")
+    got = table("check", "--draws", "200", "--no-probe", "--model", f"{ROOT}/models/{file}")
     assert got["theory"] == pytest.approx(theory)
-    assert set(got["status"]) == {"exact"}
+    assert set(got["status"]) == {"exact"} or file == "transformer.py"
+
+
+def test_a_models_other_arguments():
+    got = table("check", *SMALL, "--model", "deep.py", "--arg", "y=None", "--arg", "depth = 3")
+    assert got["theory"] == [2, 1, 2 / 3]
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "flax", None)
+    result = run("check", "--model", f"{ROOT}/models/flax_module.py")
+    assert (result.exit_code, 'pip install "bnnprior[flax]"' in result.stderr) == (2, True)
 
 
 MISDECLARED = """
@@ -129,6 +154,9 @@ def test_estimate_reads_arrays_and_columns():
         ("check --model plain.py", "no deterministic site"),
         ("check --model plain.py:fails --data x.csv", "line 4, failed on an input of shape (2, 3)"),
         ("check --model plain.py --widths 3", "cannot go with"),
+        ("check --model deep.py", "other arguments with --arg"),
+        ("check --model deep.py --arg depth=three", "with a Python value"),
+        ("check --arg depth=3", "Add --model"),
         ("estimate cut.nc", "truncated"),
         ("estimate x.csv", "Too few draws"),
     ],

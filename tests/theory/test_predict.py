@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bnnprior as bp
+from bnnprior.theory.rules.table import RULES
 
 X, INF, relu = np.array([1.0, -2.0, 0.5]), math.inf, jax.nn.relu
 
@@ -165,3 +166,15 @@ def test_a_conditioned_weight_is_a_constant():
 
 def test_no_weight_is_allocated():
     assert bp.predict_tails(bp.MLP([10**6] * 3, scaling="he"), X)["layer3"].beta == 2 / 3
+
+
+def test_a_users_rule(monkeypatch):
+    for name in ("fft", "fft()"):
+        monkeypatch.setitem(RULES, name, None)
+    bp.tail_rule("fft")(lambda g: bp.Tail(g.beta / 4))
+    tail = tail_after(lambda g: next_layer(jnp.abs(jnp.fft.rfft(g))))
+    assert summary(tail) == (2 / 5, "exact")
+    assert "'fft' of w" in tail.reason
+    bp.tail_rule("fft")(lambda g: g.beta)
+    with pytest.raises(TypeError, match="must return a Tail"):
+        tail_after(jnp.fft.rfft)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpyro.distributions.transforms import AffineTransform
+from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffine
 
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import Site, parameters_of
@@ -48,12 +49,9 @@ def _expanded(site: Site, prior: Any) -> Node:
     family = type(prior)
     if family is dist.Delta:
         return rewritten(lambda v: jnp.broadcast_to(v, site.node.shape), _node(prior.v))
-    if family is dist.TransformedDistribution and site.has_random_parameters:
-        if all(type(step) is AffineTransform for step in prior.transforms):
-            node = _expanded(site, unwrap(prior.base_dist))
-            for step in prior.transforms:
-                node = _located(node, step.loc, step.scale)
-            return node
+    if family is dist.TransformedDistribution:
+        if {type(step) for step in prior.transforms} <= {AffineTransform, LowerCholeskyAffine}:
+            return reduce(_transformed, prior.transforms, _expanded(site, unwrap(prior.base_dist)))
     elif family in LOCATION_SCALE:
         draw = _draw(site, with_parameters(prior, loc=0.0, scale=1.0))
         return _located(draw, prior.loc, prior.scale, prior.event_dim)
@@ -66,6 +64,13 @@ def _expanded(site: Site, prior: Any) -> Node:
     elif family in _LOCATION_ONLY and _is_random(prior.loc):
         return _located(_draw(site, with_parameters(prior, loc=0.0)), prior.loc, 1.0)
     return _draw(site, prior)
+
+
+def _transformed(node: Node, step: Any) -> Node:
+    if type(step) is AffineTransform:
+        return _located(node, step.loc, step.scale)
+    mixed = rewritten(lambda z, root: z @ root.T, node, _node(step.scale_tril))
+    return _located(mixed, step.loc, 1.0)
 
 
 def _is_random(parameter: Any) -> bool:

@@ -78,9 +78,16 @@ def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayLaw:
         is not None
     }
     count = math.prod(node.inputs[1].shape[axis] for axis in how.summed[1])
+    terms_independent = any(
+        laws[side].joint.independent
+        and long_axes(operand.shape, how.summed[side]) <= laws[side].joint.axes
+        and not node.inputs[1 - side].is_random
+        for side, operand in enumerate(node.inputs)
+    )
 
     def total(pairs: Sequence[tuple[Law, Law]]) -> Law:
-        law = algebra.total([algebra.multiply(*pair, independent) for pair in pairs], count)
+        terms = [algebra.multiply(*pair, independent) for pair in pairs]
+        law = algebra.total(terms, count, terms_independent)
         for side, spread in spreads.items():
             proved = [pair for pair in pairs if pair[1 - side].reached]
             if proved:

@@ -82,6 +82,8 @@ def _passed_on(node: Node) -> Node | None:
         node.op in RESHAPING and not (node.op == "reshape" and node.params["dimensions"])
     ):
         return node.inputs[0]
+    if node.op == "sub" and not node.inputs[1].is_random and not node.inputs[1].compact.any():
+        return node.inputs[0]  # Flax's RMS norm subtracts a mean of 0
     if node.op == "select_n" and not node.inputs[0].is_random and node.inputs[0].compact.size == 1:
         return node.inputs[1 + int(node.inputs[0].compact.item())]
     return None

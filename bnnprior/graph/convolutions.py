@@ -1,0 +1,73 @@
+"""Convolutions rewritten as matrix products.
+
+With a filter for each draw, `vmap` makes a grouped convolution, which XLA runs very slowly in
+float64. A batched product of patches with filters gives the same values.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr
+
+_MOST_POSITIONS = 128  # in a filter; each is a slice to compile
+
+
+def without_convolutions(value: Any) -> Any:
+    """A jaxpr with every convolution in it rewritten. Anything else is returned as it is."""
+    if isinstance(value, Jaxpr):
+        equations = [*map(_rewritten, value.eqns)]
+        changed = any(new is not old for new, old in zip(equations, value.eqns, strict=True))
+        return value.replace(eqns=equations) if changed else value
+    if isinstance(value, ClosedJaxpr):
+        inner = without_convolutions(value.jaxpr)
+        return value if inner is value.jaxpr else value.replace(jaxpr=inner)
+    return value
+
+
+def _rewritten(equation: Any) -> Any:
+    params = equation.params
+    if equation.primitive.name != "conv_general_dilated":
+        inner = {name: without_convolutions(value) for name, value in params.items()}
+        changed = any(inner[name] is not params[name] for name in params)
+        return equation.replace(params=inner) if changed else equation
+    image, kernel = (atom.aval for atom in equation.invars)
+    positions = math.prod(kernel.shape[axis] for axis in params["dimension_numbers"][1][2:])
+    result = equation.outvars[0].aval
+    if params["batch_group_count"] > 1 or positions > _MOST_POSITIONS or not result.size:
+        return equation
+    with jax.enable_x64(True):
+        product = jax.jit(partial(_as_product, params=params, dtype=result.dtype))
+        (call,) = jax.make_jaxpr(product)(image, kernel).eqns
+    return equation.replace(primitive=call.primitive, params=call.params)
+
+
+def _as_product(
+    image: jax.Array, kernel: jax.Array, params: Mapping[str, Any], dtype: Any
+) -> jax.Array:
+    image_axes, kernel_axes, output_axes = params["dimension_numbers"]
+    image = image.transpose(image_axes[0], *image_axes[2:], image_axes[1])
+    kernel = kernel.transpose(*kernel_axes[2:], kernel_axes[1], kernel_axes[0])
+    pads = zip(params["padding"], params["lhs_dilation"], strict=True)
+    spatial = [(low, high, dilation - 1) for (low, high), dilation in pads]
+    image = jax.lax.pad(image, np.zeros((), image.dtype), [(0, 0, 0), *spatial, (0, 0, 0)])
+    window, dilations = np.array(kernel.shape[:-2]), np.array(params["rhs_dilation"])
+    extent = image.shape[1:-1] - (window - 1) * dilations
+
+    def seen_from(position: tuple[int, ...]) -> jax.Array:
+        start = position * dilations
+        return image[:, *map(slice, start, start + extent, params["window_strides"])]
+
+    patches = jnp.stack([*map(seen_from, np.ndindex(*window))], axis=-2)
+    groups, inputs = params["feature_group_count"], kernel.shape[-2]
+    units = jnp.einsum(
+        "...pgi,pigo->...go",
+        patches.reshape(*patches.shape[:-1], groups, inputs),
+        kernel.reshape(window.prod(), inputs, groups, -1),
+    ).reshape(*patches.shape[:-2], -1)
+    order = output_axes[0], *output_axes[2:], output_axes[1]
+    return units.transpose(np.argsort(order)).astype(dtype)
