@@ -1,4 +1,4 @@
-"""`predict_tails` on 50 layers with 10⁷ weights, against tracing. Usage: theory_speed.py [WIDTH]."""
+"""`predict_tails` on 50 layers of 448, so 10⁷ weights. Usage: theory_speed.py [WIDTH]."""
 
 import resource
 import sys
