@@ -1,6 +1,9 @@
 from .estimators.estimate import TailEstimate as TailEstimate
 from .estimators.estimate import estimate_tail as estimate_tail
 from .estimators.table import estimate_tails as estimate_tails
+from .fitting.reparam import GaussianReparam as GaussianReparam
+from .fitting.start import init_to_bulk as init_to_bulk
+from .fitting.tempering import tempered as tempered
 from .inference_data import load_draws as load_draws
 from .inference_data import save_draws as save_draws
 from .modules.apply import apply_module as apply_module
@@ -9,6 +12,7 @@ from .nn.layers import dense as dense
 from .nn.mlp import MLP as MLP
 from .plots.densities import plot_densities as plot_densities
 from .plots.depth import plot_depth as plot_depth
+from .plots.posterior import plot_posterior as plot_posterior
 from .plots.slopes import plot_slopes as plot_slopes
 from .plots.survival import plot_survival as plot_survival
 from .plots.threshold import plot_threshold as plot_threshold
@@ -19,9 +23,9 @@ from .priors.double_weibull import DoubleWeibull as DoubleWeibull
 from .priors.generalized_normal import GeneralizedNormal as GeneralizedNormal
 from .priors.known_tails import tail_of as tail_of
 from .priors.tail import Tail as Tail
+from .probe.result import TailProbe as TailProbe
 from .probe.survival import SurvivalProbe as SurvivalProbe
 from .probe.survival import probe_survival as probe_survival
-from .probe.tail import TailProbe as TailProbe
 from .probe.tail import probe_tail as probe_tail
 from .report.checking import check as check
 from .report.report import Report as Report

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, Literal, get_args
 
 Side = Literal["both", "left", "right"]
+Group = Literal["prior", "posterior"]
 Index = int | Sequence[int] | None
 
 TAIL_EVENTS = {"both": "|X| > t", "right": "X > t", "left": "X < -t"}
@@ -27,6 +28,10 @@ def check_choice(kind: str, value: object, choices: Iterable[str]) -> None:
 
 def check_side(side: object) -> None:
     check_choice("side", side, get_args(Side))
+
+
+def check_group(group: object) -> None:
+    check_choice("group", group, get_args(Group))
 
 
 def site_names(sites: str | Iterable[str] | None) -> list[str] | None:

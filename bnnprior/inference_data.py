@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bnnprior.arguments import check_choice
@@ -33,12 +34,27 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     return xr.DataTree.from_dict(dict(groups))
 
 
+def is_container(value: Any) -> bool:
+    return isinstance(value, xr.DataTree) or callable(getattr(value, "groups", None))
+
+
+def rank_rhat(chains: np.ndarray) -> float:
+    """Of `(chain, draw)` values. A single chain's halves are set against each other."""
+    if len(chains) == 1:
+        chains = chains[0, : chains.size // 2 * 2].reshape(2, -1)
+    return float(_arviz().rhat(chains, method="rank"))
+
+
+def effective_draws(chains: np.ndarray, method: str) -> float:
+    return float(_arviz().ess(chains.astype(float), method=method, prob=None))
+
+
 def _tree(idata: Any) -> xr.DataTree:
     if isinstance(idata, xr.DataTree):
         return idata
     if isinstance(idata, str | os.PathLike):
         return _read(Path(idata))
-    if not callable(getattr(idata, "groups", None)):
+    if not is_container(idata):
         raise TypeError(
             f"Expected an InferenceData, a DataTree or a path, got {type(idata).__name__}. "
             "For a plain array, use estimate_tail."

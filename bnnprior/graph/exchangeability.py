@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from bnnprior.graph.nodes import ELEMENTWISE, Node, ancestors
-from bnnprior.graph.trace import ModelGraph, Site, parameters_of
+from bnnprior.graph.trace import ModelGraph, Site
+from bnnprior.priors.parameters import parameters_of
 from bnnprior.priors.support import unwrap
 
 Carriers = frozenset[tuple[str, int]]

@@ -1,5 +1,6 @@
 """A jaxpr as nodes: calls inlined, scans unrolled, and equal computations made one."""
 
+import hashlib
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from bnnprior.graph.nodes import KEY, Node
+from bnnprior.graph.nodes import KEY, Node, is_key
 
 _CALLS = set("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat2".split())
 MOST_UNROLLED = 50_000  # operations
@@ -39,12 +40,12 @@ class Flattened:
     ) -> list[Node]:
         jaxpr = getattr(closed, "jaxpr", closed)
         constants = zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
-        nodes = {var: self._literal(value, var.aval, id(value)) for var, value in constants}
+        nodes = {var: self._literal(value, var.aval) for var, value in constants}
         nodes.update(zip(jaxpr.invars, arguments, strict=True))
 
         def read(atom: Any) -> Node:
             if isinstance(atom, Literal):
-                return self._literal(atom.val, atom.aval, np.asarray(atom.val).tobytes())
+                return self._literal(atom.val, atom.aval)
             return nodes[atom]
 
         for equation in jaxpr.eqns:
@@ -56,12 +57,12 @@ class Flattened:
                 nodes[variable] = node
         return [read(atom) for atom in jaxpr.outvars]
 
-    def _literal(self, value: Any, aval: Any, identity: Hashable) -> Node:
+    def _literal(self, value: Any, aval: Any) -> Node:
         # An outer trace's value is not known here, so it counts as random.
         sources = frozenset([KEY] if isinstance(value, jax.core.Tracer) else [])
         shape, dtype = _type_of(aval)
         node = Node("literal", shape, (), sources, {"value": value}, dtype=dtype)
-        return self._known.setdefault((shape, dtype, identity), [node])[0]
+        return self._known.setdefault((shape, dtype, _identity(value)), [node])[0]
 
     def _results(self, equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
         primitive, params = equation.primitive, equation.params
@@ -71,6 +72,8 @@ class Flattened:
             if "name" in params and len(results) == 1 and results[0] not in inputs:
                 results[0].calls[params["name"]] = inputs
             return results
+        if primitive.name == "convert_element_type" and params["new_dtype"] == inputs[0].dtype:
+            return [inputs[0]]  # only the weak type changes
         if primitive.name == "cond" and not inputs[0].is_random:
             return self._inline(params["branches"][int(inputs[0].constant)], inputs[1:])
         if primitive.name == "scan" and sources and self._can_unroll(params):
@@ -113,6 +116,13 @@ class Flattened:
 def sample_node(site: str, drawn: Node) -> Node:
     sources = drawn.sources - {KEY} | {site}
     return Node("sample", drawn.shape, (drawn,), sources, {"site": site}, dtype=drawn.dtype)
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal constants are one, however often the model converts them."""
+    if is_key(jax.typeof(value).dtype) or isinstance(value, jax.core.Tracer):
+        return id(value)
+    return hashlib.blake2b(np.asarray(value).tobytes()).digest()
 
 
 def _type_of(aval: Any) -> tuple[tuple[int, ...], Any]:

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bnnprior.arguments import Index, element_of
+from bnnprior.fitting.reparam import as_written
+from bnnprior.graph.promotion import promoted
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.nn.mlp import MLP
 
@@ -38,6 +40,14 @@ class ModelCall:
             },
         )
 
+    def fitted_on(
+        self, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
+    ) -> "ModelCall | None":
+        """The same model with the training data, if any was given."""
+        if args is not None and not isinstance(args, tuple | list):
+            raise TypeError(f"fit_args must be a tuple such as (x, y), got {type(args).__name__}.")
+        return None if args is None and kwargs is None else self.of(self.model, args or (), kwargs)
+
     @property
     def input(self) -> np.ndarray | None:
         value = self.args[0] if self.args else self.kwargs.get("x")
@@ -60,7 +70,7 @@ class ModelCall:
         return ModelCall.of(self.model, [x[tuple(slice(i, i + 1) for i in row)]], None)
 
     def __call__(self) -> Any:
-        with UnrolledScans():
+        with UnrolledScans(), as_written(), promoted():
             return self.model(*self.args, **self.kwargs)
 
 

@@ -20,14 +20,17 @@ def find_layers(
         label: From a weight's name to its layer's. Layers that share one are numbered from 1.
     """
     consumers = defaultdict(list)
-    steps: dict[Node, int] = {}  # for what may be a weight: its distance from a latent site
-    products = []
     for node in nodes:
         for operand in dict.fromkeys(node.inputs):
             consumers[operand].append(node)
+    steps: dict[Node, int] = {}  # for what may be a weight: its distance from a latent site
+    products = []
+    for node in nodes:
         weights = [operand for operand in node.inputs if operand in steps]
         others = [operand for operand in node.inputs if operand not in steps]
-        is_layer = node.op in PRODUCTS and weights and not any(map(_is_cholesky, others))
+        is_layer = node.op in PRODUCTS and bool(weights)
+        if is_layer and any(map(_is_cholesky, others)) and _makes_weights(node, consumers):
+            is_layer = False
         if is_layer and (others or weights[0].sources.isdisjoint(weights[1].sources)):
             products.append((label(_name(min(weights[::-1], key=steps.__getitem__), sites)), node))
         meets_data = (is_layer and others) or node.op == "gather"
@@ -45,11 +48,22 @@ def find_layers(
 
 
 def _is_cholesky(node: Node) -> bool:
-    """Whether it is a constant factor that correlates weights, rather than the data."""
+    """Whether it looks like a constant factor that correlates weights."""
     if node.is_random or len(node.shape) != 2 or not 1 < node.shape[0] == node.shape[1]:
         return False
     factor = node.constant
     return any(np.tril(m, -1).any() and not np.triu(m, 1).any() for m in (factor, factor.T))
+
+
+def _makes_weights(node: Node, consumers: Mapping[Node, list[Node]]) -> bool:
+    """Whether it goes on, only shifted or reshaped, to a product that has no other weight."""
+    for after in consumers[node]:
+        if after.op in PRODUCTS and all(operand.op != "sample" for operand in after.inputs):
+            return True
+        passes = after.op in ("add", "mul", "div", *RESHAPING) or after.is_copy
+        if passes and _makes_weights(after, consumers):
+            return True
+    return False
 
 
 def _name(weight: Node, sites: Mapping[Node, str]) -> str:

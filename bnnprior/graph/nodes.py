@@ -67,7 +67,9 @@ class Node:
     @property
     def compact(self) -> np.ndarray:
         """The same with broadcast axes left at size 1, so that `zeros(shape)` costs nothing."""
-        with jax.enable_x64(True):
+        if "_compact" in vars(self):
+            return np.asarray(self._compact)
+        with jax.ensure_compile_time_eval(), jax.enable_x64(True):
             for node in ancestors([self]):  # in order, so that no long chain recurses
                 value = node._compact
         return np.asarray(value)
@@ -79,15 +81,28 @@ class Node:
             sizes = dict(zip(self.params["broadcast_dimensions"], np.shape(values[0]), strict=True))
             return jnp.reshape(values[0], [sizes.get(axis, 1) for axis in range(len(self.shape))])
         shapes = [node.shape for node in self.inputs]
+        if self.op in ("slice", "unstack") and not is_key(self.dtype):
+            # A scan's data: JAX would compile each step's row anew.
+            return self._part_of(np.broadcast_to(values[0], shapes[0]))
         if self.op in ELEMENTWISE:
             shapes = [np.broadcast_shapes(*map(np.shape, values))] * len(values)
         return self.apply([*map(_broadcast, values, shapes)])
+
+    def _part_of(self, whole: np.ndarray) -> np.ndarray:
+        if self.op == "unstack":
+            return np.moveaxis(whole, self.params["axis"], 0)[self.output]
+        starts, stops = self.params["start_indices"], self.params["limit_indices"]
+        return whole[tuple(map(slice, starts, stops, self.params["strides"] or [1] * whole.ndim))]
 
     def apply(self, operands: Sequence[Any]) -> Any:
         if self.op == "literal":
             return self.params["value"]
         result = self.primitive.bind(*operands, **self.params)
         return result[self.output] if self.primitive.multiple_results else result
+
+
+def is_key(dtype: Any) -> bool:
+    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
 
 
 def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:

@@ -1,6 +1,6 @@
 """Running a model once, abstractly, to learn its sites and its computation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,10 +20,9 @@ from bnnprior.graph.keys import KEY_WORDS, site_key
 from bnnprior.graph.layers import PRODUCTS, find_layers
 from bnnprior.graph.nodes import KEY, Node, ancestors
 from bnnprior.nn.layers import RESCALED
+from bnnprior.priors.parameters import parameters_of, replace_parameters
 from bnnprior.priors.scaling import RANDOM_VARIANCE
 from bnnprior.priors.support import unwrap
-
-_HOLDS_PARAMETERS = (dist.Distribution, dist.transforms.Transform, dist.constraints.Constraint)
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Site:
 
     def fixed_distribution(self) -> dist.Distribution:
         """The distribution with its parameters as arrays, and NaN for those that are random."""
-        return _replace(
+        return replace_parameters(
             self.distribution,
             Node,
             lambda node: np.broadcast_to(np.nan, node.shape) if node.is_random else node.constant,
@@ -61,6 +60,7 @@ class ModelGraph:
     jaxpr: Any  # from one draw's key words to the sites' values
     sites: dict[str, Site]  # in model order; observed sites are constants, and are left out
     nodes: list[Node]
+    observed: dict[str, dist.Distribution]  # factors too; with nodes for tracers
 
     @cached_property
     def found(self) -> dict[str, Site]:
@@ -138,6 +138,9 @@ class _Recorder(Messenger):
             msg["value"] = jnp.copy(msg["value"])  # a variable of its own, to cut the graph at
         self.messages[msg["name"]] = msg
 
+    def observed(self) -> dict[str, dist.Distribution]:
+        return {name: msg["fn"] for name, msg in self.messages.items() if msg.get("is_observed")}
+
     def is_site(self, msg: dict[str, Any]) -> bool:
         is_array = jax.tree_util.all_leaves([msg["value"]])
         return is_array and (msg["type"] == "deterministic" or msg["name"] in self.latent)
@@ -162,6 +165,7 @@ def trace_model(
             generator is then compiled once, not once for each of them.
     """
     messages: list[dict[str, Any]] = []
+    observed: dict[str, Any] = {}
     tracers: list[Any] = []
     self_seeded: list[str] = []
 
@@ -171,7 +175,9 @@ def trace_model(
             call()
         self_seeded.extend(recorder.self_seeded)
         messages.extend(filter(recorder.is_site, recorder.messages.values()))
-        tracers.extend(parameters_of([msg.get("fn") for msg in messages], jax.core.Tracer))
+        observed.update(recorder.observed())
+        laws = [*(msg.get("fn") for msg in messages), *observed.values()]
+        tracers.extend(parameters_of(laws, jax.core.Tracer))
         return [jnp.asarray(msg["value"]) for msg in messages] + tracers
 
     with jax.enable_x64(True):
@@ -180,10 +186,13 @@ def trace_model(
     flat = Flattened(jaxpr, [Node("key", (), sources=frozenset([KEY]))], latent)
     nodes = flat.outputs
     node_of = dict(zip(map(id, tracers), nodes[len(messages) :], strict=True))
+
+    def with_nodes(law: Any) -> Any:
+        return replace_parameters(law, jax.core.Tracer, lambda tracer: node_of[id(tracer)])
+
     sites = {}
     for i, msg in enumerate(messages):
-        distribution = msg["fn"] if i in latent else None
-        distribution = _replace(distribution, jax.core.Tracer, lambda tracer: node_of[id(tracer)])
+        distribution = with_nodes(msg["fn"]) if i in latent else None
         site = sites[msg["name"]] = Site(msg["name"], nodes[i], i, distribution)
         if i in latent and msg["infer"].get(RESCALED) and site.has_random_parameters:
             raise ValueError(f"Site {site.name!r} has random parameters. {RANDOM_VARIANCE}")
@@ -192,24 +201,4 @@ def trace_model(
             f"The model fixes its own random key (at site {self_seeded[0]!r}), so every draw would "
             "be the same. Pass it without handlers.seed, and choose the draws with seed=."
         )
-    return ModelGraph(jaxpr, sites, flat.nodes)
-
-
-def parameters_of(value: Any, kind: Any) -> list[Any]:
-    """Everything of that type inside a distribution."""
-    found: list[Any] = []
-    _replace(value, kind, found.append)
-    return found
-
-
-def _replace(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
-    """Map over a distribution's attributes. A pytree map would miss the undeclared ones."""
-    if isinstance(value, kind):
-        return change(value)
-    if type(value) in (list, tuple):
-        return type(value)(_replace(item, kind, change) for item in value)
-    if isinstance(value, _HOLDS_PARAMETERS) and vars(value):
-        changed = object.__new__(type(value))
-        vars(changed).update({k: _replace(v, kind, change) for k, v in vars(value).items()})
-        return changed
-    return value
+    return ModelGraph(jaxpr, sites, flat.nodes, {k: with_nodes(v) for k, v in observed.items()})

@@ -1,5 +1,6 @@
 """The multilayer perceptron."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import numpyro.distributions as dist
 from bnnprior.arguments import whole_number
 from bnnprior.nn.activations import Activation, activation_function
 from bnnprior.nn.layers import Scaling, check_prior, check_scaling, dense
+from bnnprior.nn.likelihoods import Likelihood, check_likelihood, observe
 
 _MOST_LAYERS = 1000
 
@@ -26,6 +28,9 @@ class MLP:
         bias: None, one bias prior, or one per layer with None where there is no bias.
         scaling: None, `"he"` or `"lecun"`; see `dense`.
         post: Also record every layer's activations, as `layer1_post`, ...
+        likelihood: `"regression"` observes the last layer with Gaussian noise, as the site `y`.
+            `"classification"` takes it as logits: of two classes if it has one unit.
+        noise: For regression, the noise's standard deviation, 1 by default, or a prior for it.
     """
 
     widths: tuple[int, ...]
@@ -34,6 +39,8 @@ class MLP:
     bias: tuple[dist.Distribution | None, ...]
     scaling: Scaling
     post: bool
+    likelihood: Likelihood
+    noise: float | dist.Distribution | None
 
     def __init__(
         self,
@@ -44,6 +51,8 @@ class MLP:
         bias: dist.Distribution | Sequence[dist.Distribution | None] | None = None,
         scaling: Scaling = None,
         post: bool = False,
+        likelihood: Likelihood = None,
+        noise: float | dist.Distribution | None = None,
     ) -> None:
         listed = isinstance(widths, Iterable) and not isinstance(widths, str)
         sizes = tuple(whole_number("Each width", width) for width in widths) if listed else ()
@@ -60,6 +69,7 @@ class MLP:
                 check_prior("Each bias", bias_prior)
         activation_function(activation)
         check_scaling(scaling)
+        check_likelihood(likelihood, noise)
         vars(self).update(
             widths=sizes,
             prior=priors,
@@ -67,10 +77,12 @@ class MLP:
             bias=biases,
             scaling=scaling,
             post=post,
+            likelihood=likelihood,
+            noise=noise,
         )
 
     def __call__(self, x: Any, y: Any = None) -> jax.Array:
-        """Return the last layer's pre-activations. There is no likelihood, so `y` is not used."""
+        """Return the last layer's pre-activations."""
         activate = activation_function(self.activation)
         layers = zip(self.widths, self.prior, self.bias, strict=True)
         for depth, (width, prior, bias) in enumerate(layers, 1):
@@ -78,6 +90,11 @@ class MLP:
             x = activate(units)
             if self.post:
                 x = numpyro.deterministic(f"layer{depth}_post", x)
+        if self.likelihood is not None:
+            observe(self.likelihood, self.noise, units, y)
+        elif y is not None:
+            advice = 'To fit it, pass likelihood="regression" or "classification".'
+            warnings.warn(f"This MLP has no likelihood, so y has no effect. {advice}", stacklevel=2)
         return units
 
     def __repr__(self) -> str:
@@ -85,9 +102,11 @@ class MLP:
         parts = [str(list(self.widths)), f"prior={_shown(self.prior)}", f"{activation=}"]
         if any(bias is not None for bias in self.bias):
             parts.append(f"bias={_shown(self.bias)}")
-        parts += [
-            f"{name}={value!r}" for name in ("scaling", "post") if (value := vars(self)[name])
-        ]
+        options = {name: vars(self)[name] for name in ("scaling", "post", "likelihood")}
+        parts += [f"{name}={value!r}" for name, value in options.items() if value]
+        if self.noise is not None:
+            learned = isinstance(self.noise, dist.Distribution)
+            parts.append(f"noise={_call_of(self.noise) if learned else self.noise}")
         return f"MLP({', '.join(parts)})"
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bnnprior.plots.series import GREY, Result, axes_for, series_of, start_at_zero
+from bnnprior.plots.series import Result, axes_for, label_sites, series_of, start_at_zero
 
-_MOST_LABELS, _STEEPEST_SHOWN = 16, 10
+_STEEPEST_SHOWN = 10
 
 
 def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
@@ -34,13 +34,8 @@ def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
     label = f"visible at P = {sites[0].estimate.visible_probability:g}"
     ax.plot(depth - 0.07, visible, "D", color="#D55E00", markerfacecolor="none", label=label)
 
-    step = -(-len(sites) // _MOST_LABELS)
-    labels = [site.label for site in sites[::step]]
-    crowded = sum(map(len, labels)) > 40
-    ax.set_xticks(depth[::step], labels, rotation=40 * crowded, ha="right" if crowded else "center")
-    ax.set(ylabel="tail parameter β (lower is heavier)", xlim=(0.5, len(sites) + 0.5))
+    label_sites(ax, sites)
     ax.margins(y=0.12)
     start_at_zero(ax, "y")
-    ax.grid(axis="y", color=GREY, alpha=0.15)
     ax.legend(frameon=False, fontsize="small")
     return ax

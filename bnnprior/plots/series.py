@@ -12,13 +12,13 @@ from matplotlib.lines import Line2D
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.priors.tail import Tail
-from bnnprior.probe.tail import TailProbe
+from bnnprior.probe.result import TailProbe
 
 FIGURE_SIZE = (6.0, 4.2)
 GREY = "0.35"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-_MOST_LEGEND_SITES = 10
+_MOST_LEGEND_SITES, _MOST_LABELS = 10, 16
 
 
 @runtime_checkable
@@ -97,6 +97,17 @@ def add_legend(ax: Axes, sites: list[Line2D], others: list[Line2D], **options: A
     lines = [sites[i] for i in shown] + others
     labels = [str(line.get_label()) for line in lines]
     ax.legend(lines, labels, framealpha=0.85, edgecolor="none", fontsize="small", **options)
+
+
+def label_sites(ax: Axes, sites: list[Series]) -> None:
+    """Axes of β against the sites, which stand at 1, 2, ..."""
+    depth = np.arange(1, len(sites) + 1)
+    step = -(-len(sites) // _MOST_LABELS)
+    labels = [site.label for site in sites[::step]]
+    crowded = sum(map(len, labels)) > 40
+    ax.set_xticks(depth[::step], labels, rotation=40 * crowded, ha="right" if crowded else "center")
+    ax.set(ylabel="tail parameter β (lower is heavier)", xlim=(0.5, len(sites) + 0.5))
+    ax.grid(axis="y", color=GREY, alpha=0.15)
 
 
 def start_at_zero(ax: Axes, axis: Literal["x", "y"]) -> None:

@@ -74,17 +74,19 @@ class Coordinates:
     value: Map
 
 
-def gaussian_coordinates(prior: dist.Distribution, shape: tuple[int, ...]) -> Coordinates | None:
+def gaussian_coordinates(
+    prior: dist.Distribution, shape: tuple[int, ...], smoothed: bool = True
+) -> Coordinates | None:
     """Coordinates for a value of that shape, or None if the prior has none. Needs float64.
 
     Parameters that are random must be NaN in `prior`; `value` gets the distribution as the model
-    makes it.
+    makes it. `smoothed` is that of `QuantileTable`.
     """
     prior = unwrap(prior)
     if type(prior) is dist.Delta:
         return Coordinates((0,), lambda live, _: jnp.broadcast_to(unwrap(live).v, shape))
     if type(prior).log_prob is dist.TransformedDistribution.log_prob:
-        return _transformed(prior, shape)
+        return _transformed(prior, shape, smoothed)
     if type(prior) in _GAUSSIAN:
         return Coordinates(shape, lambda live, z: _GAUSSIAN[type(prior)](unwrap(live), z))
     if type(prior) in _STANDARDISED:
@@ -93,15 +95,17 @@ def gaussian_coordinates(prior: dist.Distribution, shape: tuple[int, ...]) -> Co
         if any(len(values) > 1 for values in kept):
             return None
         quantile = _standard_quantile(prior.__class__, *(float(values[0]) for values in kept))
-        return quantile and Coordinates(shape, lambda live, z: place(unwrap(live), quantile(z)))
+        return quantile and Coordinates(
+            shape, lambda live, z: place(unwrap(live), quantile(z, smoothed))
+        )
     table = _quantile(prior) if np.prod(prior.shape()) == 1 and not prior.event_dim else None
-    return table and Coordinates(shape, lambda _, z: table(z))
+    return table and Coordinates(shape, lambda _, z: table(z, smoothed))
 
 
-def _transformed(prior: Any, shape: tuple[int, ...]) -> Coordinates | None:
+def _transformed(prior: Any, shape: tuple[int, ...], smoothed: bool) -> Coordinates | None:
     for transform in reversed(prior.transforms):
         shape = transform.inverse_shape(shape)
-    base = gaussian_coordinates(prior.base_dist, shape)
+    base = gaussian_coordinates(prior.base_dist, shape, smoothed)
     if base is None:
         return None
 
@@ -129,4 +133,4 @@ def _quantile(prior: dist.Distribution) -> Callable[..., jax.Array] | None:
         return log_prob.reshape(u.shape)
 
     table = QuantileTable.of(jax.jit(log_density))
-    return table and (lambda z: constrain(table(z)))
+    return table and (lambda z, smoothed: constrain(table(z, smoothed)))

@@ -64,7 +64,7 @@ def _from_parameter(beta: Any, reason: str) -> Tail:
 _register(
     Tail(2, reason="Gaussian"),
     "Normal HalfNormal MultivariateNormal LowRankMultivariateNormal MatrixNormal CAR "
-    "CirculantNormal GaussianRandomWalk GaussianStateSpace ZeroSumNormal",
+    "CirculantNormal GaussianRandomWalk GaussianStateSpace",
 )
 _register(
     Tail(1, reason="exponential tail"),
@@ -74,12 +74,17 @@ _register(
 _register(
     Tail(0, reason="power-law tail"),
     "StudentT MultivariateStudentT Cauchy HalfCauchy Pareto InverseGamma Levy Dagum "
-    "LowerTruncatedPowerLaw InverseWishart",
+    "LowerTruncatedPowerLaw",
 )
 _register(Tail(0, reason="log-normal tail"), "LogNormal")
 _register(Tail(1, reason="exponential right tail, lighter left tail", side="right"), "Gumbel")
 _register(Tail(math.inf, reason="doubly exponential tail"), "Gompertz")
 _register(Tail(1, reason="exponential tail on the diagonal", side="right"), "Wishart")
+_register(Tail(0, reason="power-law tail on the diagonal", side="right"), "InverseWishart")
+_register(
+    lambda prior: Tail(2, "bound" if 1 in prior.event_shape else "exact", "Gaussian"),
+    "ZeroSumNormal",
+)
 _register(Tail(2, "bound", "Gaussian tails, or 0 above the diagonal"), "WishartCholesky")
 _register(Tail(0, "bound", "power-law tails, or 0 above the diagonal"), "InverseWishartCholesky")
 _register(Tail(math.inf, reason="a constant"), "Delta")

@@ -23,7 +23,7 @@ class QuantileTable:
     median: float
     spread: float
     values: np.ndarray  # asinh((u − median) / spread) at the knots, infinite where out of reach
-    slopes: np.ndarray  # of those, on each piece
+    slopes: np.ndarray  # of those on each piece, smoothed in the bulk
 
     @classmethod
     def of(cls, log_density: Callable[[np.ndarray], np.ndarray]) -> "QuantileTable | None":
@@ -34,22 +34,26 @@ class QuantileTable:
             total = special.logsumexp(log_masses)
             # Mass is missing where there is an atom, or a spike between the points.
             if abs(total) < _MASS_ERROR and log_masses.max() < np.log(_COARSEST_CELL):
-                return cls._from_cells(points, log_masses - total)
+                symmetric = np.allclose(log_masses, log_masses[::-1], rtol=1e-9, atol=1e-9)
+                return cls._from_cells(points, log_masses - total, centre if symmetric else None)
             centre = peak
         return None
 
     @classmethod
-    def _from_cells(cls, points: np.ndarray, log_masses: np.ndarray) -> "QuantileTable":
+    def _from_cells(
+        cls, points: np.ndarray, log_masses: np.ndarray, middle: float | None
+    ) -> "QuantileTable":
         below = np.logaddexp.accumulate(log_masses)[:-1]
         above = np.logaddexp.accumulate(log_masses[::-1])[-2::-1]
         z = np.where(below < above, 1, -1) * special.ndtri_exp(np.minimum(below, above))
         points, z = points[1:-1][np.isfinite(z)], z[np.isfinite(z)]
         low, median, high = np.interp([-1, 0, 1], z, points)
-        spread = (high - low) / 2
+        median, spread = median if middle is None else middle, (high - low) / 2
         knots = _STEP * np.arange(-_KNOTS, _KNOTS + 1)
         with np.errstate(over="ignore", invalid="ignore"):
             exact = np.arcsinh((points - median) / spread)
             values = np.interp(knots, np.arcsinh(z), exact, left=-np.inf, right=np.inf)
+            values[_KNOTS] = 0  # so that a symmetric law gives exactly its middle at z = 0
             slopes = np.diff(values) / _STEP
             # Where the density has a hole, as a double Weibull's does at 0, the slope is infinite
             # and would throw a sampler. Hamiltonian steps stay exact with a smoothed one.
@@ -57,11 +61,20 @@ class QuantileTable:
                 slopes, np.full(2 * _SMOOTHING + 1, 1 / (2 * _SMOOTHING + 1)), "same"
             )
             slopes = np.where(np.abs(knots[1:]) < np.arcsinh(_BULK), smooth, slopes)
-        return cls(median, spread, values, np.where(np.isfinite(slopes), slopes, 0))
+        return cls(median, spread, values, _finite(slopes))
 
-    def __call__(self, z: jax.Array) -> jax.Array:
-        """The value at the same quantile as `z`; ±∞ where the density ran out."""
-        return self.median + self.spread * _look_up(z, self.values, self.slopes)
+    def __call__(self, z: jax.Array, smoothed: bool = True) -> jax.Array:
+        """The value at the same quantile as `z`; ±∞ where the density ran out.
+
+        Under a sharp likelihood only the true gradient, which is not `smoothed`, keeps the energy.
+        """
+        with np.errstate(invalid="ignore"):
+            slopes = self.slopes if smoothed else _finite(np.diff(self.values) / _STEP)
+        return self.median + self.spread * _look_up(z, self.values, slopes)
+
+
+def _finite(slopes: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(slopes), slopes, 0)
 
 
 def _cells(
@@ -85,14 +98,15 @@ def _cells(
 
 def _value_and_slope(z: jax.Array, values: jax.Array, slopes: jax.Array) -> tuple[jax.Array, ...]:
     hypotenuse = jnp.sqrt(1 + z * z)
-    position = jnp.sign(z) * jnp.log(jnp.abs(z) + hypotenuse) / _STEP + _KNOTS
-    piece = jnp.clip(position, 0, 2 * _KNOTS - 1).astype(jnp.int32)
+    position = jnp.sign(z) * jnp.log(jnp.abs(z) + hypotenuse) / _STEP
+    below = jnp.clip(jnp.floor(position), -_KNOTS, _KNOTS - 1)  # counted from 0, for float32's sake
+    piece = below.astype(jnp.int32) + _KNOTS
     start, end, slope = (
         jnp.asarray(row).at[at].get(mode="promise_in_bounds")
         for row, at in [(values, piece), (values, piece + 1), (slopes, piece)]
     )
     reached = jnp.isfinite(end - start)
-    growth = jnp.exp(start + (position - piece) * (end - start))
+    growth = jnp.exp(start + (position - below) * (end - start))
     return (
         jnp.where(reached, (growth - 1 / growth) / 2, jnp.sign(z) * jnp.inf),
         jnp.where(reached, (growth + 1 / growth) / 2 * slope / hypotenuse, 0),

@@ -42,6 +42,12 @@ def unwrap(distribution: dist.Distribution) -> dist.Distribution:
     return distribution
 
 
+def is_masked(distribution: Any) -> bool:
+    while isinstance(distribution, dist.ExpandedDistribution | dist.Independent):
+        distribution = distribution.base_dist
+    return isinstance(distribution, dist.MaskedDistribution)
+
+
 def with_parameters(distribution: dist.Distribution, **parameters: Any) -> dist.Distribution:
     changed = copy.copy(distribution)
     vars(changed).update(parameters)

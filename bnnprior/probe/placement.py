@@ -7,15 +7,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.primitives import Messenger
 
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.nodes import KEY, Node, evaluate
-from bnnprior.graph.trace import ModelGraph, Site, parameters_of, trace_model
+from bnnprior.graph.trace import ModelGraph, Site, trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
+from bnnprior.priors.parameters import parameters_of
 from bnnprior.priors.support import unwrap
 
 _MOST_COORDINATES = 20_000_000
@@ -38,7 +40,11 @@ class Placement:
         self.call, self.site = call, site
         self.graph = trace_model(call, GaussianShortcut(keep=[site]))
         self.node = self.graph.select([site])[0].node
-        latent = _latent_sites(self.graph, site, self.node)
+        self.nodes = [self.node]  # all that one evaluation computes
+        self._lay_out(latent_sites(self.graph, site, self.node.sources))
+
+    def _lay_out(self, latent: Mapping[str, Site]) -> None:
+        site = self.site
         with jax.enable_x64(True):
             self._coordinates = {name: _coordinates_of(source) for name, source in latent.items()}
             self._shapes = {
@@ -59,30 +65,36 @@ class Placement:
 
     def run(self, z: jax.Array) -> tuple[dict[str, Any], jax.Array]:
         """Every site's value at these coordinates, and their energy: the prior's −log density."""
-        placed = _Placed(self._coordinates, self._parts(z), draws=False)
-        values = self._values(placed, jax.random.key(0))
+        placed = Placed(self._coordinates, self._parts(z), draws=False)
+        values = {
+            name: msg["value"] for name, msg in self._trace(placed, jax.random.key(0)).items()
+        }
         if self.site not in values:
             (values[self.site],) = evaluate([self.node], values)
         return values, placed.energy
 
     def with_drawn_values(self, z: jax.Array, words: jax.Array) -> jax.Array:
         """Standard normals made into a draw from the prior, where they are not one already."""
-        placed = _Placed(self._coordinates, self._parts(z), draws=True)
-        self._values(placed, jax.random.wrap_key_data(words, impl="threefry2x32"))
+        placed = Placed(self._coordinates, self._parts(z), draws=True)
+        self._trace(placed, jax.random.wrap_key_data(words, impl="threefry2x32"))
         return jnp.concatenate([part.ravel() for part in placed.parts.values()])
+
+    def coordinates_behind(self, node: Node) -> np.ndarray:
+        sizes = [block.stop - block.start for block in self._slices]
+        return np.repeat([name in node.sources for name in self._shapes], sizes)
 
     def _parts(self, z: jax.Array) -> dict[str, jax.Array]:
         layout = zip(self._shapes.items(), self._slices, strict=True)
         return {name: z[block].reshape(shape) for (name, shape), block in layout}
 
-    def _values(self, placed: Messenger, key: jax.Array) -> dict[str, Any]:
+    def _trace(self, placed: "Placed", key: jax.Array) -> dict[str, Any]:
         shortcut = GaussianShortcut(keep=[self.site])
         with handlers.trace() as trace, placed, handlers.seed(rng_seed=key), shortcut:
             self.call()
-        return {name: msg["value"] for name, msg in trace.items()}
+        return trace
 
 
-class _Placed(Messenger):
+class Placed(Messenger):
     """Sets each site from its coordinates, and adds up their energy."""
 
     def __init__(
@@ -128,11 +140,11 @@ def _unconstrained_shape(site: Site) -> tuple[int, ...]:
     return biject_to(site.fixed_distribution().support).inverse_shape(site.node.shape)
 
 
-def _latent_sites(graph: ModelGraph, site: str, node: Node) -> dict[str, Site]:
-    """Those that the site depends on, in model order."""
-    latent = {name: source for name, source in graph.sites.items() if name in node.sources}
+def latent_sites(graph: ModelGraph, site: str, sources: frozenset[str]) -> dict[str, Site]:
+    """Those among the sources, in model order."""
+    latent = {name: source for name, source in graph.sites.items() if name in sources}
     parameters = parameters_of([source.distribution for source in latent.values()], Node)
-    if any(KEY in each.sources for each in [node, *parameters]):
+    if KEY in sources.union(*(each.sources for each in parameters)):
         raise CannotProbe(
             f"Site {site!r} depends on randomness that the probe cannot steer: a prng_key, a "
             "subsample, or a site sampled inside cond or a long scan. Switch it off, as for "

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.graph.nodes import Node, ancestors, evaluate
-from bnnprior.graph.trace import ModelGraph, parameters_of, trace_model
+from bnnprior.graph.trace import ModelGraph, trace_model
+from bnnprior.priors.parameters import parameters_of
 from bnnprior.probe.chains import Chains
 from bnnprior.probe.unit import Unit, closure_free
 

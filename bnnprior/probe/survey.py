@@ -7,8 +7,9 @@ import numpy as np
 
 from bnnprior.curve import TailCurve
 from bnnprior.probe.ladder import NoStart, Tick, climb
+from bnnprior.probe.result import TailProbe
 from bnnprior.probe.survival import SurvivalProbe, survival_below
-from bnnprior.probe.tail import TailProbe, read_tail
+from bnnprior.probe.tail import read_tail
 from bnnprior.probe.unit import Unit
 
 _ONSETS_AGREE = 2  # within this factor in log P

@@ -1,16 +1,17 @@
 """`probe_tail`: θ = 1/β is the slope of E log|g| against log k, under the prior tilted by |g|^k."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnnprior.arguments import Index, Side
+from bnnprior.arguments import Group, Index, Side, check_group, check_side
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.probe.ladder import RUNGS, Ascent, NoStart, climb
+from bnnprior.probe.posterior import probe_posterior
+from bnnprior.probe.result import TailProbe
 from bnnprior.probe.running import check_effort, generator, progress_bar
 from bnnprior.probe.unit import Unit
 
@@ -29,35 +30,6 @@ _NOT_LEVEL = (
 )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TailProbe:
-    """β as measured far beyond any sample.
-
-    Attributes:
-        beta: `inf` for a bounded unit, 0 for one heavier than every Weibull tail, and NaN if not
-            `resolved`.
-        se: Its error: the scatter of independent chains, and the bias that may remain.
-        reason: What the number rests on, or why there is none and what to try.
-        k_range: The powers between which the slope was read; NaN if it was not.
-        path: E log|unit| under the tilt, with a row for each power k and a column for each chain.
-    """
-
-    beta: float
-    se: float
-    resolved: bool
-    reason: str
-    k_range: tuple[float, float] = (math.nan, math.nan)
-    path: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-
-    @classmethod
-    def unresolved(cls, reason: str, **fields: Any) -> "TailProbe":
-        return cls(beta=math.nan, se=math.nan, resolved=False, reason=reason, **fields)
-
-    @property
-    def theta(self) -> float:
-        return 1 / self.beta if self.beta else math.inf
-
-
 def probe_tail(
     model: Callable[..., Any],
     *args: Any,
@@ -65,11 +37,14 @@ def probe_tail(
     seed: Any = 0,
     index: Index = None,
     side: Side = "both",
+    group: Group = "prior",
+    fit_args: Sequence[Any] | None = None,
+    fit_kwargs: Mapping[str, Any] | None = None,
     effort: float = 1,
     progress: bool = True,
     model_kwargs: Mapping[str, Any] | None = None,
 ) -> TailProbe:
-    """Measure a unit's β under the prior. Observed sites and factors have no effect.
+    """Measure a unit's β under the prior, or under the posterior given the training data.
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
@@ -77,16 +52,30 @@ def probe_tail(
         seed: An int or a JAX key.
         index: The element of the site, the first by default.
         side: `"both"` (magnitudes), `"left"` or `"right"`.
+        group: Under `"prior"`, observed sites and factors have no effect. `"posterior"` keeps them.
+        fit_args: With `fit_kwargs`, the training data, if the unit is wanted at other inputs.
         effort: Work this many times longer, for a probe that comes back unresolved.
         progress: Show a progress bar on stderr.
     """
     rng, effort = generator(seed), check_effort(effort)
-    unit = Unit.of(ModelCall.of(model, args, model_kwargs), site, index, side)
-    with progress_bar(site, len(RUNGS), progress) as bar:
-        try:
-            return read_tail(climb(unit, rng, effort, bar.update))
-        except NoStart as error:
-            return TailProbe.unresolved(str(error))
+    check_group(group)
+    check_side(side)
+    call = ModelCall.of(model, args, model_kwargs)
+    fit = call.fitted_on(fit_args, fit_kwargs)
+
+    def under_prior() -> TailProbe:
+        unit = Unit.of(call, site, index, side)
+        with progress_bar(site, len(RUNGS), progress) as bar:
+            try:
+                return read_tail(climb(unit, rng, effort, bar.update))
+            except NoStart as error:
+                return TailProbe.unresolved(str(error))
+
+    if group == "posterior":
+        return probe_posterior(call, fit or call, site, index, side, rng, effort, under_prior)
+    if fit is not None:
+        raise ValueError('fit_args and fit_kwargs are for a posterior. Add group="posterior".')
+    return under_prior()
 
 
 def read_tail(ascent: Ascent) -> TailProbe:

@@ -49,7 +49,7 @@ class Unit:
     ) -> None:
         self.placement, self.element, self.side, self.knee = placement, element, side, knee
         self.size, self.blocks = placement.size, placement.blocks
-        self.work = max(Cost.of([placement.node]).work, self.size)
+        self.work = max(Cost.of(placement.nodes).work, self.size)
         self._run, self._constants = closure_free(self._height_and_energy, self.size)
         self._evaluate = jax.jit(jax.vmap(self._run, (None, 0)))
         self._glide = jax.jit(jax.vmap(self._trajectory, (None, None, 0, 0, 0)))

@@ -1,6 +1,6 @@
 """`check`: predict, draw, fit, probe."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from bnnprior.arguments import Index, Side, site_names, whole_number
@@ -8,11 +8,12 @@ from bnnprior.estimators.estimate import Estimator, require_draws
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.inference_data import get_group
+from bnnprior.inference_data import container
 from bnnprior.priors.tail import Tail
 from bnnprior.report.exact import exact_laws, exact_moments
 from bnnprior.report.findings import Findings
 from bnnprior.report.plan import make_plan
+from bnnprior.report.posterior import PosteriorCheck, Prior
 from bnnprior.report.probing import MOST_SITES, not_probed, probe_sites, spread_over
 from bnnprior.report.report import Report
 from bnnprior.sampling.units import draw_labelled
@@ -27,6 +28,7 @@ def check(
     *args: Any,
     draws: int | None = None,
     seed: Any = 0,
+    posterior: Any = None,
     probe: bool = True,
     sites: str | Iterable[str] | None = None,
     index: Index = None,
@@ -34,6 +36,8 @@ def check(
     method: str = DEFAULT_METHOD,
     progress: bool = True,
     model_kwargs: Mapping[str, Any] | None = None,
+    fit_args: Sequence[Any] | None = None,
+    fit_kwargs: Mapping[str, Any] | None = None,
 ) -> Report:
     """Set each site's tail by theory beside the probe's measurement and the prior draws.
 
@@ -41,6 +45,7 @@ def check(
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
         draws: By default a million, or fewer if that would take long. The report says how many.
         seed: An int or a JAX key.
+        posterior: As in `sample_units`. The report then sets it beside the prior.
         probe: Measure β itself. Without that, every verdict is `unresolved`.
         sites: Only these sites, by default the deterministic ones or else the layers found.
         index: The element of each site to describe, the first by default. For a batch,
@@ -48,30 +53,32 @@ def check(
         side: `"both"` (magnitudes), `"left"` or `"right"`.
         method: The estimator; see `estimate_tail`.
         progress: Show a progress bar on stderr.
+        fit_args: With `fit_kwargs`, the arguments of the fit, which the posterior's probe needs.
     """
     estimator = Estimator(method=method, side=side)
     if draws is not None:
         require_draws(draws := whole_number("draws", draws))
     call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
     plan = make_plan(call, names, draws, index)
+    fit = call.fitted_on(fit_args, fit_kwargs)
+    if fit and posterior is None:
+        raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
+    after = None if posterior is None else PosteriorCheck(plan, posterior, fit)
     alone = call.at_input(index)
     element = 0 if index is None else index
     tails = predict_tails(
         model, *args, sites=names, index=element, side=side, model_kwargs=model_kwargs
     )
     _require_live_input(alone, tails)
-    idata, _ = draw_labelled(
+    groups, _ = draw_labelled(
         plan.sampler, plan.windows, draws=plan.draws, seed=seed, progress=progress
     )
-    prior = get_group(idata, "prior")
+    prior = groups["prior"]
     estimates = estimate_sites(prior, estimator, index=plan.index)
     laws, moments = exact_laws(alone, tails, side), exact_moments(alone)
     surveys = dict.fromkeys(tails, not_probed(_TOO_MANY if probe else "The probe was not run."))
-    if probe:
-        chosen = names or spread_over(list(tails))
-        surveys |= probe_sites(
-            call, chosen, laws, index=index, side=side, seed=seed, progress=progress
-        )
+    chosen = (names or spread_over(list(tails))) if probe else []
+    surveys |= probe_sites(call, chosen, laws, index=index, side=side, seed=seed, progress=progress)
     findings = {
         site: Findings.of(
             tail,
@@ -83,13 +90,19 @@ def check(
         )
         for site, tail in tails.items()
     }
+    compared = None
+    if after is not None:
+        before = Prior(prior, tails, {site: each.tail for site, each in surveys.items()}, chosen)
+        compared, more = after.run(before, estimator, seed, progress)
+        groups = more | groups
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",
-        idata=idata,
+        idata=container(groups),
         tails=tails,
         estimates=estimates,
         findings=findings,
         notes=plan.notes,
+        posterior=compared,
     )
 
 

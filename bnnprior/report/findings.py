@@ -10,8 +10,8 @@ import pandas as pd
 from bnnprior.arguments import Side
 from bnnprior.curve import TailCurve
 from bnnprior.priors.tail import Tail
+from bnnprior.probe.result import TailProbe
 from bnnprior.probe.survey import Survey
-from bnnprior.probe.tail import TailProbe
 from bnnprior.report.answers import OUTWARD, Answers, exact_answers, measured_answers
 from bnnprior.report.exact import SidedLaw
 from bnnprior.report.verdict import Verdict, judge

@@ -18,7 +18,8 @@ class Plan:
     sampler: Sampler
     draws: int
     windows: dict[str, Window]
-    index: Index  # of the described element, within the windows
+    element: Index  # the described one, in the sampler's sites
+    index: Index  # the same, within the windows
     notes: tuple[str, ...]
 
 
@@ -46,7 +47,7 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
                 "intervals."
             )
     if _fits(sampler, draws):
-        return Plan(sampler, draws, sampler.windows(), index, tuple(notes))
+        return Plan(sampler, draws, sampler.windows(), index, index, tuple(notes))
     units = min(max(_VALUE_BUDGET // (draws * len(sampler.sites)), 1), _MOST_UNITS)
     windows = {
         site.name: _window(element_of(site.name, site.node.shape, index), site.node.shape, units)
@@ -54,7 +55,7 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
     }
     if windows != sampler.windows():
         notes.append(f"To save memory, at most {units} units of each site were kept.")
-    return Plan(sampler, draws, windows, None, tuple(notes))
+    return Plan(sampler, draws, windows, index, None, tuple(notes))
 
 
 def _fits(sampler: Sampler, draws: int) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 from bnnprior.arguments import Index, Side
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.probe.placement import CannotProbe
+from bnnprior.probe.result import TailProbe
 from bnnprior.probe.running import generator, progress_bar
 from bnnprior.probe.survey import Survey, survey
-from bnnprior.probe.tail import TailProbe
 from bnnprior.probe.unit import Unit
 
 MOST_SITES = 12

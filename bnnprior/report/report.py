@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,8 +13,9 @@ from bnnprior.estimators.table import tabulate
 from bnnprior.files import StrPath, replacing, writable_folder
 from bnnprior.inference_data import save_draws
 from bnnprior.priors.tail import Tail
-from bnnprior.probe.tail import TailProbe
-from bnnprior.report import layout, text
+from bnnprior.probe.result import TailProbe
+from bnnprior.report import layout, posterior_text, text
+from bnnprior.report.comparison import PosteriorReport
 from bnnprior.report.findings import Findings
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ class Report:
         tails: Each site's tail by theory; empty for draws that came without a model.
         estimates: Each site's fit to the draws.
         notes: What was chosen on the user's behalf.
+        posterior: The posterior's results, if one was given. The plot functions take it too.
     """
 
     title: str
@@ -39,6 +42,7 @@ class Report:
     estimates: dict[str, TailEstimate]
     findings: dict[str, Findings] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    posterior: PosteriorReport | None = None
 
     @property
     def probes(self) -> dict[str, TailProbe]:
@@ -63,6 +67,11 @@ class Report:
             table["theory_reason"] = [tail.reason for tail in tails]
         return table
 
+    @cached_property
+    def posterior_table(self) -> pd.DataFrame | None:
+        """A row per site, with the prior's draws beside the posterior's; None without one."""
+        return None if self.posterior is None else self.posterior.table
+
     def plot(self) -> "Figure":
         """All the plots in one figure."""
         from bnnprior.plots.overview import plot_overview  # Matplotlib is slow to import
@@ -70,25 +79,34 @@ class Report:
         return plot_overview(self)
 
     def save(self, folder: StrPath) -> None:
-        """Write `table.csv`, `draws.nc`, and each figure as PNG and PDF."""
+        """Write the tables as CSV, `draws.nc`, and each figure as PNG and PDF."""
         from bnnprior.plots.overview import save_figures
 
         folder = writable_folder(folder)
-        with replacing(folder / "table.csv") as scratch:
-            table = self.table.reset_index().map(_as_spreadsheet_text)
-            table.to_csv(scratch, index=False, encoding="utf-8")
+        save_table(self.table, folder / "table.csv")
+        if self.posterior_table is not None:
+            save_table(self.posterior_table, folder / "posterior_table.csv")
         if self.idata is not None:
             save_draws(self.idata, folder / "draws.nc")
         save_figures(self, folder)
 
     def __repr__(self) -> str:
-        return layout.as_text(self.title, self.table, self._paragraphs())
+        return "\n\n".join(map(layout.as_text, self._sections()))
 
     def _repr_html_(self) -> str:
-        return layout.as_html(self.title, self.table, self._paragraphs())
+        return "".join(map(layout.as_html, self._sections()))
 
-    def _paragraphs(self) -> dict[str, list[str]]:
-        return text.paragraphs(self.table, self.estimates, self.notes)
+    def _sections(self) -> list[layout.Section]:
+        paragraphs = text.paragraphs(self.table, self.estimates, self.notes)
+        sections = [layout.Section(self.title, layout.blocks(self.table), paragraphs)]
+        if self.posterior is not None:
+            sections.append(posterior_text.section(self.posterior, self.table))
+        return sections
+
+
+def save_table(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as scratch:
+        table.reset_index().map(_as_spreadsheet_text).to_csv(scratch, index=False, encoding="utf-8")
 
 
 def _as_spreadsheet_text(cell: Any) -> Any:

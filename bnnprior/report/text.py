@@ -16,18 +16,17 @@ def paragraphs(
     table: pd.DataFrame, estimates: Mapping[str, TailEstimate], notes: Sequence[str]
 ) -> dict[str, list[str]]:
     """What goes under the table, by heading."""
-    sections = {
-        "Verdicts": _verdicts(table),
+    return {
+        "Verdicts": verdicts(table),
         "How to read it": _key(next(iter(estimates.values())), "theory" in table),
         "Why the draws look lighter than the theory": _lighter(table),
         "Why the draws look heavier than the theory": _heavier(table),
-        "Warnings": _warnings(table, estimates),
+        "Warnings": warnings(table, estimates),
         "Notes": [" ".join(notes)] if notes else [],
     }
-    return {heading: items for heading, items in sections.items() if items}
 
 
-def _verdicts(table: pd.DataFrame) -> list[str]:
+def verdicts(table: pd.DataFrame) -> list[str]:
     if "verdict" not in table:
         return []
     others = table[table["verdict"] != "agrees"].groupby(["verdict", "verdict_reason"], sort=False)
@@ -96,7 +95,7 @@ def _about(rows: pd.DataFrame, remark: str) -> list[str]:
     return [f"{_listed(list(rows.index))}: {remark}"] if len(rows) else []
 
 
-def _warnings(table: pd.DataFrame, estimates: Mapping[str, TailEstimate]) -> list[str]:
+def warnings(table: pd.DataFrame, estimates: Mapping[str, TailEstimate]) -> list[str]:
     sites_by_warning = defaultdict(list)
     for site, row in table.iterrows():
         if row.get("status") == "unknown":

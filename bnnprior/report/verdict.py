@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from bnnprior.priors.tail import Tail
-from bnnprior.probe.tail import TailProbe
+from bnnprior.probe.result import TailProbe
 
 Verdict = Literal["agrees", "disagrees", "unresolved"]
 

@@ -28,6 +28,10 @@ _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
 class Sampler:
     """A model's chosen sites, traced and ready to draw."""
 
+    group, chains = "prior", 1
+    draws: int | None = None  # if it has only so many
+    diverging: np.ndarray | None = None
+
     def __init__(
         self, call: ModelCall, sites: str | Iterable[str] | None = None, shortcut: bool = True
     ) -> None:
@@ -83,24 +87,24 @@ class Sampler:
                 bar.update(count)
         return results
 
-    def _program(self) -> tuple[Any, dict[str, Any]]:
-        """A closed jaxpr of one draw's key words, and each site's position among its outputs."""
-        if all(site.output is not None for site in self.sites):
-            return self.graph.jaxpr, {site.name: site.output for site in self.sites}
-        nodes = [site.node for site in self.sites]  # the model does not return the layers found
-        with jax.enable_x64(True):
-            program = jax.make_jaxpr(lambda words: evaluate(nodes, key=words))(KEY_WORDS)
-        return program, {site.name: position for position, site in enumerate(self.sites)}
+    def _one_draw(self, words: jax.Array, number: jax.Array) -> list[jax.Array]:
+        positions = [site.output for site in self.sites if site.output is not None]
+        if len(positions) < len(self.sites):  # the jaxpr does not return the layers that were found
+            return evaluate([site.node for site in self.sites], key=words)
+        outputs = jax.core.eval_jaxpr(self.graph.jaxpr.jaxpr, self.graph.jaxpr.consts, words)
+        return [outputs[position] for position in positions]
 
     def _chunks(
         self, windows: Mapping[str, Window], draws: int, words: np.ndarray, size: int
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Each chunk with its first draw's number. All have one size, to compile once."""
-        program, positions = self._program()
+        with jax.enable_x64(True):
+            program = jax.make_jaxpr(self._one_draw)(KEY_WORDS, np.uint32(0))
+        positions = {site.name: position for position, site in enumerate(self.sites)}
         jaxpr = without_convolutions(program.jaxpr)
 
         def one_draw(constants: list[Any], words: jax.Array, number: jax.Array) -> list[jax.Array]:
-            values = jax.core.eval_jaxpr(jaxpr, constants, draw_words(words, number))
+            values = jax.core.eval_jaxpr(jaxpr, constants, draw_words(words, number), number)
             return [
                 values[positions[name]][tuple(slice(r.start, r.stop) for r in window)]
                 for name, window in windows.items()

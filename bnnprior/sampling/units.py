@@ -12,45 +12,60 @@ from bnnprior.arguments import whole_number
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.inference_data import container, with_provenance
+from bnnprior.sampling.posterior import posterior_sampler
 from bnnprior.sampling.sampler import Sampler, Window
+
+_DEFAULT_DRAWS = 10_000
 
 
 def sample_units(
     model: Callable[..., Any],
     *args: Any,
-    draws: int = 10_000,
+    draws: int | None = None,
     seed: Any = 0,
     sites: str | Iterable[str] | None = None,
+    posterior: Any = None,
     units: int | None = None,
     shortcut: bool = True,
     chunk_size: int | None = None,
     progress: bool = True,
     model_kwargs: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Draw a model's units from its prior, in float64, into ArviZ's container.
+    """Draw a model's units from its prior or a posterior, in float64, into ArviZ's container.
 
-    They are in the group `prior`, with dims `(chain, draw, {site}_dim_0, ...)`. Observed sites and
-    factors have no effect on them.
+    They are in the group `prior` or `posterior`, with dims `(chain, draw, {site}_dim_0, ...)`.
+    Observed sites and factors have no effect on them.
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
+        draws: 10,000 by default. Stored posterior draws are all used, or thinned to at most this.
         seed: An int or a JAX key.
         sites: The sites to keep, by default the deterministic ones or else the layers found in
             the graph. Name a weight site to get it.
+        posterior: An MCMC object, a dict of draws, a pair `(guide, params)`, an ArviZ container
+            or a saved file. The units are computed from its weights, at the arguments given here.
         units: Keep only this many along each site's last axis.
         shortcut: Draw Gaussian `dense` layers without their weights. The law is the same.
         chunk_size: Draws computed at once, by default a few MB of them.
         progress: Show a progress bar on stderr.
     """
-    draws = whole_number("draws", draws)
+    draws = None if draws is None else whole_number("draws", draws)
     units = None if units is None else whole_number("units", units)
-    sampler = Sampler(ModelCall.of(model, args, model_kwargs), sites, shortcut)
-    windows = sampler.windows(units)
-    idata, overflowed = draw_labelled(
-        sampler, windows, draws=draws, seed=seed, chunk_size=chunk_size, progress=progress
+    call = ModelCall.of(model, args, model_kwargs)
+    if posterior is None:
+        sampler = Sampler(call, sites, shortcut)
+    else:
+        sampler = posterior_sampler(call, sites, posterior, draws)
+    options = {"seed": seed, "chunk_size": chunk_size, "progress": progress}
+    groups, overflowed = draw_labelled(
+        sampler, sampler.windows(units), draws=draws or _DEFAULT_DRAWS, **options
     )
     x = sampler.call.input
-    if x is not None and not x.any() and not any(site.any() for site in idata["prior"].values()):
+    if (
+        x is not None
+        and not x.any()
+        and not any(site.any() for site in groups[sampler.group].values())
+    ):
         warnings.warn("The input is all zeros, and so is every unit.", RuntimeWarning, stacklevel=2)
     if overflowed:
         listed = ", ".join(f"{count:,} in {name!r}" for name, count in overflowed.items())
@@ -60,23 +75,26 @@ def sample_units(
             RuntimeWarning,
             stacklevel=2,
         )
-    return idata
+    return container(groups)
 
 
 def draw_labelled(
     sampler: Sampler, windows: Mapping[str, Window], *, draws: int, seed: Any, **options: Any
-) -> tuple[Any, dict[str, int]]:
-    """The container, and how many values are not finite in each site that has any."""
-    variables = _variable_names(windows)
+) -> tuple[dict[str, xr.Dataset], dict[str, int]]:
+    """A container's groups, and how many values are not finite in each site that has any."""
+    variables, draws = _variable_names(windows), sampler.draws or draws
     values = sampler.draw(windows, draws=draws, seed=seed, **options)
     overflowed = {
         name: int(array.size - np.isfinite(array).sum()) for name, array in values.items()
     }
-    prior = xr.Dataset(coords={"chain": [0], "draw": np.arange(draws)})
+    lead = sampler.chains, draws // sampler.chains
+    coords = {"chain": np.arange(lead[0]), "draw": np.arange(lead[1])}
+    dataset = xr.Dataset(coords=coords)
     for name, variable in variables.items():
         axes = {f"{variable}_dim_{i}": np.array(kept) for i, kept in enumerate(windows[name])}
-        prior[variable] = xr.Variable(("chain", "draw", *axes), values[name][None])
-        prior = prior.assign_coords(axes)
+        by_chain = values[name].reshape(*lead, *values[name].shape[1:])
+        dataset[variable] = xr.Variable(("chain", "draw", *axes), by_chain)
+        dataset = dataset.assign_coords(axes)
     shapes = {site.name: site.node.shape for site in sampler.sites}
     record = {
         "model": sampler.call.name,
@@ -94,10 +112,12 @@ def draw_labelled(
             for name, variable in variables.items()
         },
     }
-    groups = {"prior": with_provenance(prior, record)}
+    groups = {sampler.group: with_provenance(dataset, record)}
+    if sampler.diverging is not None:
+        groups["sample_stats"] = xr.Dataset({"diverging": ([*coords], sampler.diverging)}, coords)
     if (x := sampler.call.input) is not None:
         groups["constant_data"] = xr.Dataset({"x": ([f"x_dim_{i}" for i in range(x.ndim)], x)})
-    return container(groups), {name: count for name, count in overflowed.items() if count}
+    return groups, {name: count for name, count in overflowed.items() if count}
 
 
 def _variable_names(windows: Mapping[str, Window]) -> dict[str, str]:

@@ -49,7 +49,7 @@ class Chain:
         root = self.root
         if not self.ops:
             return root
-        low, high, fault = (np.broadcast_to(part, 2 * len(_GRID) - 1) for part in self.values)
+        low, high, fault, _ = (np.broadcast_to(part, 2 * len(_GRID) - 1) for part in self.values)
         if (faults := fault[fault != ""]).size:
             raise Unknown(f"'{faults[0]}' may meet a pole or leave its domain")
         left, right = self._half(-high, -low), self._half(low, high)
@@ -62,6 +62,7 @@ class Chain:
             reason=_described(root, law.at_most),
             doubt=doubt_of([root], "an elementwise function may cut off the heavy side"),
             fills_line=root.fills_line and onto and math.isclose(law.at_most, root.at_most),
+            nears_zero=root.nears_zero and _vanishes(low, high),
         )
 
     def _half(self, low: np.ndarray, high: np.ndarray) -> Half:
@@ -78,7 +79,10 @@ class Chain:
             reached |= half.reached and all(positive[outward])
             if math.isfinite(half.limit):
                 continue
-            far = self._far_end(low[outward], high[outward])
+            lost = np.broadcast_to(self.values.overflowed, len(low)) | ~(
+                np.isfinite(low) & np.isfinite(high)
+            )
+            far = self._far_end(lost[outward])
             most = _growth(_OUTWARD[far], high[outward][far])
             if most is None:
                 raise Unknown(f"{self._named} shows no growth like a power")
@@ -90,9 +94,9 @@ class Chain:
             reached |= half.at_least > 0 and all(positive[outward][far])
         return Half(limit + 0.0, at_most, at_least, reached)
 
-    def _far_end(self, low: np.ndarray, high: np.ndarray) -> slice:
-        """The last points before φ overflows, as log(1 + e^u) does at u = 710."""
-        overflowed = np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)))
+    def _far_end(self, lost: np.ndarray) -> slice:
+        """The last points before any step of φ overflows, as log(1 + e^u) does at u = 710."""
+        overflowed = np.flatnonzero(lost)
         end = overflowed[0] if len(overflowed) else len(_OUTWARD)
         # Before a branch, the last finite values say nothing of what follows.
         if end < _FAR_POINTS or (self.ops & _BRANCHING and _OUTWARD[end - 1] < 1e30):
@@ -112,6 +116,12 @@ def _points(law: Law) -> np.ndarray:
     if law.nears_zero:  # the left half of the grid runs out along 1/x
         points[: len(_OUTWARD) + 1] = min(_OUTWARD[0], high) / (1 - _GRID[: len(_OUTWARD) + 1])
     return points
+
+
+def _vanishes(low: np.ndarray, high: np.ndarray) -> bool:
+    """Whether φ is positive, and falls like a power as its root nears 0."""
+    nearest = slice(_FAR_POINTS - 1, None, -1)
+    return bool(np.all(low > 0) and _power(_OUTWARD[-_FAR_POINTS:], 1 / high[nearest]))
 
 
 def _growth(u: np.ndarray, values: np.ndarray) -> float | None:

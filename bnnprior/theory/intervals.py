@@ -18,6 +18,7 @@ class Interval(NamedTuple):
     low: Any
     high: Any
     fault: Any = ""  # the operation that may meet a pole or leave its domain here
+    overflowed: Any = False  # on the way, so that a finite value here means nothing
 
 
 def _hull(*values: Any) -> Interval:
@@ -97,12 +98,14 @@ def _min(x: Interval, y: Interval) -> Interval:
 def _select(which: Interval, *cases: Interval) -> Interval:
     """Only the cases that may be chosen count, faults included."""
     low, high, fault = np.array(np.inf), np.array(-np.inf), which.fault
+    overflowed = which.overflowed
     for number, case in enumerate(cases):
         possible = (which.low <= number) & (number <= which.high)
         low = np.where(possible, np.minimum(low, case.low), low)
         high = np.where(possible, np.maximum(high, case.high), high)
         fault = np.where(possible & (fault == ""), case.fault, fault)
-    return Interval(low, high, fault)
+        overflowed = overflowed | (possible & case.overflowed)
+    return Interval(low, high, fault, overflowed)
 
 
 _MONOTONE: dict[str, Callable[[Any], Any]] = {
@@ -165,6 +168,8 @@ def evaluate(op: str, params: Mapping[str, Any], *operands: Interval) -> Interva
             return _select(*operands)
         result = _RULES[op](*operands)
         fault = np.where(_OUTSIDE_DOMAIN[op](*operands), op, "") if op in _OUTSIDE_DOMAIN else ""
+    overflowed = ~(np.isfinite(result.low) & np.isfinite(result.high))
     for operand in operands:
+        overflowed = overflowed | operand.overflowed
         fault = np.where(operand.fault == "", fault, operand.fault)
-    return result._replace(fault=fault)
+    return result._replace(fault=fault, overflowed=overflowed)

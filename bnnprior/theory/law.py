@@ -32,7 +32,7 @@ class Law:
     reason: str = ""  # the derivation; empty for a constant
     doubt: str = ""  # why θ may only be a bound
     fills_line: bool = False  # every interval has positive probability
-    nears_zero: bool = False  # X > 0, and P(X < ε) falls no faster than a power of ε
+    nears_zero: bool = False  # X > 0, and 1/X is heavier than every Weibull tail
 
     @classmethod
     def between(cls, low: float, high: float, reason: str = "", *, surely: bool = False) -> "Law":

@@ -5,12 +5,14 @@ from typing import Any
 
 import jax
 
-from bnnprior.arguments import Index, Side, check_side, element_of, site_names
+from bnnprior.arguments import Group, Index, Side, check_group, check_side, element_of, site_names
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
 from bnnprior.graph.trace import Site, trace_model
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.law import Unknown
+from bnnprior.theory.posterior import after_data
 from bnnprior.theory.rules.table import whole
 
 
@@ -20,6 +22,7 @@ def predict_tails(
     sites: str | Iterable[str] | None = None,
     index: Index = None,
     side: Side = "both",
+    group: Group = "prior",
     model_kwargs: Mapping[str, Any] | None = None,
 ) -> dict[str, Tail]:
     """The tail that theory gives each unit site, in model order. Nothing is sampled.
@@ -30,8 +33,10 @@ def predict_tails(
         index: One element of each site. Without it the `Tail` holds for all of them, so that with
             a zero row in a batch it is a bound.
         side: `"both"` (magnitudes), `"left"` or `"right"`.
+        group: `"posterior"` gives a bound that holds after the data in the model's arguments.
     """
     check_side(side)
+    check_group(group)
     graph = trace_model(ModelCall.of(model, args, model_kwargs))
     chosen, read = graph.select(site_names(sites)), Interpreter(graph)
 
@@ -45,4 +50,10 @@ def predict_tails(
         return law.elements.at(shape, element_of(site.name, shape, index)).tail(side)
 
     with jax.enable_x64(True):
-        return {site.name: tail(site) for site in chosen}
+        tails = {site.name: tail(site) for site in chosen}
+    if group == "prior":
+        return tails
+    if not graph.observed:
+        raise ValueError(NOTHING_OBSERVED)
+    doubt = why_unbounded(graph, graph.observed)
+    return {site: after_data(tail, doubt) for site, tail in tails.items()}

@@ -58,6 +58,11 @@ NAMES = {
         lambda x: (x @ weight("q", 3, 3)) @ (x @ weight("k", 3, 3)).T,
         "q_units k_units",
     ),
+    "a Cholesky factor": (lambda x: x @ (np.tri(3) @ weight("z", 3, 2)), "z_units"),
+    "triangular data": (
+        lambda x: jnp.tanh(np.tri(3) @ weight("w", 3, 2)) @ weight("v", 2),
+        "w_units v_units",
+    ),
     "scan": (scanned, "w[0]_units w[1]_units"),
     "convolution": (
         lambda x: jax.lax.conv(x[None], weight("w", 2, 5, 2), (1,), "SAME"),

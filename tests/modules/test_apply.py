@@ -154,3 +154,37 @@ def test_nuts_runs_and_records_the_units():
     got = mcmc.get_samples()
     expected = X @ np.asarray(got["nn/z.kernel"]) + np.asarray(got["nn/z.bias"])[:, None]
     np.testing.assert_allclose(got["nn/z"], expected, atol=1e-5)
+
+
+def test_a_recurrent_module_with_its_float32_carry():
+    scan = jax.lax.scan
+    model, x = modelled(linen.RNN(linen.GRUCell(2))), X[None, :2]
+    assert np.abs(draw(model, x, draws=50, sites="out")["out"]).max() <= 1
+    assert bp.predict_tails(model, x)["nn/cell.ir_1"].beta == 2
+    assert jax.lax.scan is scan
+
+
+def test_a_float32_filter_without_a_prior():
+    convs = [eqx.nn.Conv1d(5, 2, 2, key=KEY), eqx.nn.Conv1d(2, 2, 2, key=KEY)]
+    model = modelled(eqx.nn.Sequential(convs), {"layers[1].*": None, "*": LAPLACE})
+    assert bp.probe_tail(model, X, site="out", progress=False).beta == pytest.approx(1, rel=0.02)
+
+
+def test_other_mixed_precision_is_explained():
+    with pytest.raises(TypeError, match="Write dtype=float"):
+        bp.predict_tails(lambda x: jax.lax.add(x, X.astype(np.float32)), X)
+
+
+def test_constants_computed_inside_a_module():
+    dense = linen.Dense(4, kernel_init=linen.initializers.orthogonal())
+    tails = bp.predict_tails(modelled(linen.Sequential([jax.numpy.tanh, dense])), X[:3])
+    assert tails["nn/layers_1"].beta == 2
+
+
+def test_a_layer_after_dropout_is_exact():
+    def model(x):
+        network = Block(linen.Dropout(0.5, deterministic=False))
+        bp.apply_module("nn", network, x, prior=NORMAL, rngs={"dropout": numpyro.prng_key()})
+
+    tail = [*bp.predict_tails(model, X).values()][-1]
+    assert (tail.beta, tail.status) == (1, "exact")

@@ -165,6 +165,12 @@ EXACT = {
     "gamma scale": (lambda: layer("w", X, scaled(dist.Gamma(2.0))), 2 / 3),
     "uniform scale": (lambda: layer("w", X, scaled(dist.Uniform(0, 2))), 2),
     "gamma precision": (lambda: layer("w", X, scaled(dist.Gamma(3.0), -0.5)), 0),
+    "a precision per unit": (
+        lambda: X @ (weight("z", 4, 3) / jnp.sqrt(weight("p", 3, prior=dist.Gamma(2.0)))),
+        0,
+    ),
+    "a log-normal divisor": (lambda: layer("z", X) / weight("p", 4, prior=dist.LogNormal()), 0),
+    "a mask of −1e9": (lambda: attention(lambda s: jax.nn.softmax(jnp.where(CAUSAL, s, -1e9))), 1),
     "inverse gamma variance": (lambda: layer("w", X, scaled(dist.InverseGamma(3.0), 0.5)), 0),
     "log-normal scale": (lambda: layer("w", X, dist.Normal(0, jnp.exp(weight("s")))), 0),
     "horseshoe": (horseshoe, 0),
@@ -188,6 +194,21 @@ BOUND = {
         1 / 2,
     ),
     "random correlations": (lkj, 2),
+    "a share under a mask of −1e9": (
+        lambda: out(jax.nn.softmax(jnp.where(CAUSAL, weight("s", 3, 3), -1e9))[0, 1:]),
+        2,
+    ),
+    "filters that agree at the border": (
+        lambda: (
+            np.array([1.0, -1.0])
+            @ jax.lax.conv(
+                weight("z", 1, 1, 5), np.array([[[1.0, 1, 0]], [[0, 1, 0]]]), (1,), "SAME"
+            )
+        )[0, 0],
+        2,
+    ),
+    "above a triangle": (lambda: weight("s") * weight("L", prior=dist.LKJCholesky(3))[0, 1], 2),
+    "one value that sums to 0": (lambda: weight("z", prior=dist.ZeroSumNormal(1.0, (1,))), 2),
     "log softmax": (lambda: jax.nn.log_softmax(deep()), 1),
 }
 

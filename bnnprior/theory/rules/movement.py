@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from jax.lax import GatherScatterMode
 
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
@@ -30,6 +31,8 @@ def move(node: Node, read: Reader) -> ArrayLaw:
         blindly = all(read.independent(i, node.inputs[place]) for i in random for place in laws)
         doubt = f"'{node.op}' picks at a random position"
         return ArrayLaw.all(algebra.any_of(kinds, doubt, blindly=blindly))
+    if node.op == "gather" and _is_filled(node):
+        raise Unknown("'gather' reads outside its operand")
     elements = Elements.all(kinds[0])
     if len(kinds) > 1:
         operands = [
@@ -37,12 +40,18 @@ def move(node: Node, read: Reader) -> ArrayLaw:
             for place, operand in enumerate(node.inputs)
         ]
         numbers = np.asarray(node.apply(operands))
-        if np.isnan(numbers).any():
-            raise Unknown(f"'{node.op}' reads outside its operand")
         elements = Elements.coded(numbers.astype(int), kinds.__getitem__)
     if node.op in _DATA:
         return ArrayLaw(elements)
     return ArrayLaw(elements, _moved(node, laws[0].joint), laws[0].fresh)
+
+
+def _is_filled(gather: Node) -> bool:
+    operand, starts = gather.inputs
+    axes = list(gather.params["dimension_numbers"].start_index_map)
+    last = np.subtract(operand.shape, gather.params["slice_sizes"])[axes]
+    outside = np.any((starts.compact < 0) | (starts.compact > last))
+    return gather.params["mode"] == GatherScatterMode.FILL_OR_DROP and bool(outside)
 
 
 def _numbered(operand: Node, law: ArrayLaw, kinds: list) -> np.ndarray:

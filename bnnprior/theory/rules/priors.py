@@ -11,9 +11,10 @@ import numpyro.distributions as dist
 from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffine
 
 from bnnprior.graph.nodes import Node
-from bnnprior.graph.trace import Site, parameters_of
+from bnnprior.graph.trace import Site
 from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.known_tails import tail_of
+from bnnprior.priors.parameters import parameters_of
 from bnnprior.priors.support import LOCATION_SCALE, support_bounds, unwrap, with_parameters
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, derived, long_axes, rewritten
@@ -37,7 +38,15 @@ _ELLIPTICAL = (
 )
 # Whatever their other parameters are, these keep their tail.
 _ANY_SHAPE = (dist.StudentT, CorrelatedNormal)
-_NEAR_ZERO = (*_SCALE_ONLY, dist.Gamma, dist.Exponential, dist.Weibull, dist.Beta, dist.Uniform)
+_NEAR_ZERO = (
+    *_SCALE_ONLY,
+    dist.Gamma,
+    dist.Exponential,
+    dist.Weibull,
+    dist.Beta,
+    dist.Uniform,
+    dist.LogNormal,
+)
 
 
 def expansion(site: Site) -> Node:
@@ -134,6 +143,7 @@ def of_tail(tail: Tail, side: str) -> Half:
 def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
     # The others declare a support that their values need not fill.
     fills = not (prior.is_discrete or hasattr(prior, "component_mean"))
+    fills &= type(prior) not in (dist.TransformedDistribution, dist.LKJCholesky, dist.LKJ)
     fills &= tail.beta > 0 or type(prior) in (*LOCATION_SCALE, *_ELLIPTICAL)
     is_mask = isinstance(prior, dist.BernoulliProbs | dist.BernoulliLogits)
 

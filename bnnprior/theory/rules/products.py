@@ -139,8 +139,11 @@ def _joint(node: Node, how: _Contraction, laws: list[ArrayLaw], side: int, sprea
         if along_units is None:
             return Joint()
         spread = along_units
-    if not weights.has_zeros and _has_full_rank(
-        factor, [*how.kept[1 - side]], how.summed[1 - side]
+    unpadded = node.op == "dot_general"  # at a border, a convolution uses only part of its filter
+    if (
+        unpadded
+        and not weights.has_zeros
+        and _has_full_rank(factor, [*how.kept[1 - side]], how.summed[1 - side])
     ):
         axes.update(how.kept[1 - side].values())
     return Joint(

@@ -12,6 +12,8 @@ from bnnprior.theory.elements import Elements
 from bnnprior.theory.law import ZERO, Half, Law, Unknown
 from bnnprior.theory.rules.views import Sum, View
 
+_NONE, _UNDERFLOW = np.zeros(()), -700
+
 
 def softmax_shares(
     numerator: View, total: Sum, value: Node, limit: float, read: Reader
@@ -19,34 +21,37 @@ def softmax_shares(
     """The law of exp x / Σ exp x, if that is what this is."""
     if numerator.op != "exp":
         return None
-    scores, kept = _unmasked(value.inputs[0]) if value.op == "exp" else (numerator.node, np.True_)
+    scores, offset = _unmasked(value.inputs[0]) if value.op == "exp" else (numerator.node, _NONE)
     term = total.term
-    if _skips_only_masked(term.node, value, kept):
+    if _skips_only_masked(term.node, value, offset > -np.inf):
         term = term.operand(2)
     if not total.includes(term, numerator):
         return None
     finite = False
     with suppress(Unknown):
         finite = bool(read(scores))
-    share = Law(Half(0), Half(limit, reached=finite)).named("a softmax")
-    return ArrayLaw(Elements.coded(np.asarray(kept, int), (ZERO, share).__getitem__))
+    # A mask such as −1e9 leaves a share that is 0 in every draw, though not in theory.
+    live, faint = (Law(Half(0), Half(limit, reached=r)).named("a softmax") for r in (finite, False))
+    kinds = (offset > -np.inf).astype(int) + (offset > _UNDERFLOW)
+    return ArrayLaw(Elements.coded(np.asarray(kinds), (ZERO, faint, live).__getitem__))
 
 
-def _unmasked(exponent: Node) -> tuple[Node, np.ndarray | np.bool_]:
-    """The scores before some were set to −∞, and which were not."""
+def _unmasked(exponent: Node) -> tuple[Node, np.ndarray]:
+    """The scores before a mask, and what the mask adds to each or puts in its place."""
     node = exponent.inputs[0] if exponent.op == "sub" else exponent
     fixed = [operand for operand in node.inputs if not operand.is_random]
     random = [operand for operand in node.inputs if operand.is_random]
-    if len(random) == 1 and node.op == "add" and np.any(removed := fixed[0].compact == -np.inf):
-        return random[0], ~removed
+    if len(random) == 1 and node.op == "add":
+        return random[0], fixed[0].compact
     if len(random) == 1 and node.op == "select_n" and len(fixed) == 2:
         which, filler = fixed
-        if which is node.inputs[0] and np.all(filler.compact == -np.inf):
-            return random[0], which.compact == node.inputs.index(random[0]) - 1
-    return exponent, np.True_
+        if which is node.inputs[0]:
+            kept = which.compact == node.inputs.index(random[0]) - 1
+            return random[0], np.where(kept, 0, filler.compact)
+    return exponent, _NONE
 
 
-def _skips_only_masked(term: Node, value: Node, kept: np.ndarray | np.bool_) -> bool:
+def _skips_only_masked(term: Node, value: Node, kept: np.ndarray) -> bool:
     """Whether it is the term of a `sum(value, where=...)` that leaves out nothing but zeros."""
     if term.op != "select_n" or term.inputs[2:] != (value,):
         return False

@@ -1,0 +1,1 @@
+"""Helping NUTS and SVI with heavy priors."""

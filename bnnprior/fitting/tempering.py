@@ -1,0 +1,83 @@
+"""Cold and warm posteriors."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, Literal
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.primitives import Messenger
+
+from bnnprior.arguments import check_choice
+from bnnprior.fitting.reparam import SUFFIX, Normals
+from bnnprior.priors.double_gamma import DoubleGamma
+from bnnprior.priors.double_weibull import DoubleWeibull
+from bnnprior.priors.support import unwrap
+
+# Where a density is a power of the distance: its exponent at the centre, or in the tail.
+_AT_CENTRE: dict[type, Callable[[Any], Any]] = {
+    DoubleWeibull: lambda prior: prior.beta - 1,
+    **dict.fromkeys([DoubleGamma, dist.Gamma, dist.Weibull], lambda prior: prior.concentration - 1),
+}
+_IN_TAIL: dict[type, Callable[[Any], Any]] = {
+    dist.StudentT: lambda prior: -prior.df - 1,
+    dist.InverseGamma: lambda prior: -prior.concentration - 1,
+    **dict.fromkeys([dist.Cauchy, dist.HalfCauchy], lambda _: -2),
+}
+
+
+def tempered(
+    model: Callable[..., Any],
+    temperature: float,
+    *,
+    part: Literal["posterior", "likelihood"] = "posterior",
+) -> Callable[..., Any]:
+    """The model with its whole density, or its likelihood alone, raised to 1 / `temperature`.
+
+    A temperature below 1 is cold. A prior that would become improper is refused.
+    """
+    if not (isinstance(temperature, Real) and 0 < float(temperature) < math.inf):
+        raise ValueError(f"temperature must be a finite number above 0, got {temperature!r}.")
+    check_choice("part", part, ["posterior", "likelihood"])
+    return _Tempered(model, float(temperature), part)
+
+
+class _Tempered(Messenger):
+    def __init__(self, model: Callable[..., Any], temperature: float, part: str) -> None:
+        super().__init__(model)
+        self.temperature, self.part = temperature, part
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "sample" or _is_jacobian(msg["name"]):
+            return
+        prior = unwrap(msg["fn"])
+        if not msg["is_observed"]:
+            if self.part == "likelihood":
+                return
+            if isinstance(prior, Normals):  # it is the weight's density that is tempered
+                self._require_proper(msg["name"].removesuffix(SUFFIX), unwrap(prior.prior))
+                prior.surplus = (1 + prior.surplus) / self.temperature - 1
+                return
+            self._require_proper(msg["name"], prior)
+        msg["scale"] = (1 if msg["scale"] is None else msg["scale"]) / self.temperature
+
+    def _require_proper(self, site: str, prior: dist.Distribution) -> None:
+        for table, side in [(_AT_CENTRE, 1), (_IN_TAIL, -1)]:
+            with jax.ensure_compile_time_eval():
+                exponent = table[type(prior)](prior) if type(prior) in table else np.nan
+            if isinstance(exponent, jax.core.Tracer):
+                continue
+            limit = side * np.max(-side * np.asarray(exponent, float))
+            if side * (self.temperature - limit) <= 1e-7:
+                raise ValueError(
+                    f"At temperature {self.temperature:g} the {type(prior).__name__} prior of site "
+                    f"{site!r} is improper. Choose one {'above' if side > 0 else 'below'} "
+                    f'{limit:g}, or part="likelihood".'
+                )
+
+
+def _is_jacobian(name: str) -> bool:
+    """NumPyro adds these factors for constrained sites. They are no part of the model's density."""
+    return name.startswith("_") and name.endswith("_log_det")

@@ -1,0 +1,1 @@
+"""A fitted posterior, in any of the forms that users have it in."""

@@ -1,0 +1,117 @@
+"""Posterior draws that exist already: in an MCMC object, a dict, a container or a file."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpyro.infer import MCMC
+
+from bnnprior.array_files import read_arrays
+from bnnprior.inference_data import get_group, group_names, is_container, load_draws
+
+_MOST_CHAINS = 64  # unless they are longer than they are many
+
+
+@dataclass(frozen=True)
+class StoredDraws:
+    """Attributes:
+    has_chains: Whether every array is known to start with `(chain, draw)`.
+    diverging: By chain and draw, if the sampler's record came along.
+    """
+
+    arrays: Mapping[str, Any]
+    has_chains: bool
+    diverging: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, posterior: Any) -> "StoredDraws":
+        if isinstance(posterior, MCMC):
+            if posterior.last_state is None:
+                raise ValueError("This MCMC object has no draws yet. Call its run method first.")
+            stats = posterior.get_extra_fields(group_by_chain=True)
+            return cls(posterior.get_samples(group_by_chain=True), True, stats.get("diverging"))
+        if isinstance(posterior, str | os.PathLike):
+            path = Path(posterior)
+            is_dict = path.suffix.lower() == ".npz"
+            return cls.of(dict(read_arrays(path)) if is_dict else load_draws(path))
+        if is_container(posterior):
+            recorded = "sample_stats" in group_names(posterior)
+            stats = _by_chain(get_group(posterior, "sample_stats")) if recorded else {}
+            draws = cls.of(get_group(posterior, "posterior"))
+            return replace(draws, diverging=stats.get("diverging"))
+        if isinstance(posterior, xr.Dataset):
+            return cls(_by_chain(posterior), True)
+        if isinstance(posterior, Mapping):
+            return cls(posterior, False)
+        raise TypeError(
+            "posterior must be an MCMC object, a dict of draws, a pair (guide, params), an ArviZ "
+            f"container or the path of a saved one; got {type(posterior).__name__}."
+        )
+
+    def __contains__(self, site: str) -> bool:
+        return self._find(site) is not None
+
+    def of_sites(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
+        """Each site's draws, as `(chain, draw, *shape)`."""
+        arrays = {site: self._of_site(site, shape) for site, shape in shapes.items()}
+        counts = {array.shape[:2]: site for site, array in arrays.items()}
+        if len(counts) > 1:
+            listed = " and ".join(f"{count} for {site!r}" for count, site in counts.items())
+            raise ValueError(
+                f"All sites need the same (chains, draws), but the posterior has {listed}. "
+                "Check that it was fitted to this model."
+            )
+        return arrays
+
+    def _of_site(self, site: str, shape: tuple[int, ...]) -> np.ndarray:
+        found = self._find(site)
+        if found is None:
+            raise missing_site(site, self.arrays)
+        array, step = np.asarray(found[0]), found[1]
+        if step is not None and array.ndim > len(shape) + 1 and step < array.shape[-len(shape) - 1]:
+            array = array.take(step, -len(shape) - 1)
+        lead = array.shape[: array.ndim - len(shape)]
+        by_chain = len(lead) == 2 and (self.has_chains or lead[0] <= max(lead[1], _MOST_CHAINS))
+        single = len(lead) == 1 and not self.has_chains
+        if not (by_chain or single) or array.shape != lead + shape or not all(lead):
+            raise ValueError(
+                f"Site {site!r} has shape {shape} in the model, but its posterior draws have shape "
+                f"{array.shape}. They need (chain, draw) or, in a dict, (draw,) before that shape. "
+                "Check that the model and the input's features are those of the fit."
+            )
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise ValueError(f"The posterior draws of site {site!r} must all be finite numbers.")
+        return array if by_chain else array[None]
+
+    def _find(self, site: str) -> tuple[Any, int | None] | None:
+        """The array that holds a site, and the site's step in it if it is one of a scan's."""
+        names: list[tuple[str, int | None]] = [(site, None)]
+        if in_scan := re.fullmatch(r"(.*)\[(\d+)\]", site):
+            names.append((in_scan[1], int(in_scan[2])))
+        for name, step in names:
+            for stored in (name, name.replace("/", ".")):  # as netCDF must have it
+                if stored in self.arrays:
+                    return self.arrays[stored], step
+        return None
+
+
+def missing_site(site: str, present: Any) -> ValueError:
+    return ValueError(
+        f"The posterior lacks the site {site!r}, and it is never filled in from the prior. It has: "
+        f"{', '.join(map(str, present)) or 'nothing'}. Check that it was fitted to this model."
+    )
+
+
+def _by_chain(dataset: xr.Dataset) -> dict[str, np.ndarray]:
+    if "chain" not in dataset.dims:
+        dataset = dataset.expand_dims("chain")
+    return {
+        str(name): array.transpose("chain", "draw", ...).to_numpy()
+        for name, array in dataset.data_vars.items()
+        if "draw" in array.dims
+    }

@@ -1,0 +1,134 @@
+"""A posterior's β, caught between two limits.
+
+Chains cannot follow the narrow valleys that data cut into the far tail, and would settle on too
+light a path. So no chain is believed here. Each straight line through the posterior's density shows
+how heavy the tail is at least. It is no heavier than the prior's, nor than Gaussian where the data
+pin the unit down. There is a number only if the two limits meet.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnprior.arguments import Index, Side, element_of
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.nodes import RESHAPING, ancestors, evaluate
+from bnnprior.priors.tail import reciprocal
+from bnnprior.probe.posterior_placement import PosteriorPlacement
+from bnnprior.probe.rays import Rays, growth_along
+from bnnprior.probe.result import TailProbe
+from bnnprior.probe.unit import Unit, closure_free
+
+_GAUSSIAN, _AGREEMENT = 0.5, 0.02  # θ, and a share of it
+_RADII = np.tile([[3, 30, 1e4], [12, 1e3, 1e8]], 8)  # each ray is scored between one pair
+_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS = 2e6, 8, 400
+_MOST_MEANS, _BATCH = 400, 32
+_POLYNOMIAL = RESHAPING | set(
+    "add concatenate conv_general_dilated convert_element_type copy div dot_general gather "
+    "integer_pow mul neg reduce_sum sample slice sub".split()
+)
+
+
+def probe_posterior(
+    call: ModelCall,
+    fit: ModelCall,
+    site: str,
+    index: Index,
+    side: Side,
+    rng: np.random.Generator,
+    effort: float,
+    probe_prior: Callable[[], TailProbe],
+) -> TailProbe:
+    placement = PosteriorPlacement(call, site, fit)
+    unit = Unit(placement, element_of(site, placement.node.shape, index), side)
+    growth = growth_along(unit, _steepest_rays(unit, rng, effort))
+    least = math.inf if growth.explodes else growth.theta
+    most = _GAUSSIAN if _is_pinned(unit, placement, rng) else math.inf
+    if most < math.inf and _meet(least, most):
+        return _resolved(least, most, "the Gaussian noise that ties the unit to the data")
+    prior = probe_prior()
+    if not prior.resolved:
+        return TailProbe.unresolved(f"It takes the prior's β, which is unresolved. {prior.reason}")
+    if _meet(least, prior.theta) and prior.theta <= most * (1 + _AGREEMENT):
+        return _resolved(least, prior.theta, "the prior's own tail")
+    low, high = sorted(map(reciprocal, [least, min(most, prior.theta)]))
+    return TailProbe.unresolved(
+        f"β lies between {low:.3g} and {high:.3g}. The heavier value needs weights that make the "
+        "unit large and still fit the data, and none were found. Try effort=10."
+    )
+
+
+def _meet(least: float, most: float) -> bool:
+    return most == 0 or math.isclose(least, most, rel_tol=_AGREEMENT)
+
+
+def _resolved(least: float, most: float, limit: str) -> TailProbe:
+    beta = reciprocal(least) if most else math.inf
+    return TailProbe(
+        beta=beta,
+        se=abs(beta - 1 / most) if 0 < most < math.inf else 0.0,
+        resolved=True,
+        reason=f"The posterior's density shows this β along a line, and {limit} allows no heavier.",
+    )
+
+
+def _steepest_rays(unit: Unit, rng: np.random.Generator, effort: float) -> Rays:
+    """Most hold some weights at 0, which can keep the output still while a unit grows."""
+    count = _RADII.shape[1]
+    rounds = round(effort * np.clip(_WORK / unit.work, _FEWEST_ROUNDS, _MOST_ROUNDS))
+    best, steepest = unit.draw(rng, count), np.full(count, -np.inf)
+    own = unit.placement.coordinates_behind(unit.placement.node)
+    for attempt in range(rounds):
+        start = unit.draw(rng, count) * (own | (attempt % 3 == 0))
+        if attempt % 4 == 3:
+            for block in unit.blocks:
+                start[:, block] *= rng.random((count, 1)) < 0.7
+        if attempt % 2:
+            start *= rng.random(start.shape) < rng.choice([1, 0.5, 0.25, 0.1], (count, 1))
+        near, far = (unit.at(start * radii[:, None]) for radii in _RADII)
+        with np.errstate(all="ignore"):
+            slope = (far.height - near.height) / np.log(far.energy / near.energy)
+            steeper = np.isfinite(slope) & (slope > steepest) & (far.energy > 2 * near.energy)
+        best[steeper], steepest[steeper] = start[steeper], slope[steeper]
+    return Rays(best, np.ones(best.shape, bool))
+
+
+def _is_pinned(unit: Unit, placement: PosteriorPlacement, rng: np.random.Generator) -> bool:
+    """Whether the unit is the mean of a Gaussian observation, or a fixed combination of such."""
+    if not placement.means:
+        return False
+    means = list(placement.means.values())
+
+    def unit_and_means(z: jax.Array) -> jax.Array:
+        values = placement.run(z)[0]
+        parts = [values[placement.site][unit.element], *evaluate(means, values)]
+        return jnp.concatenate([jnp.ravel(part) for part in parts])[None]
+
+    run, constants = closure_free(unit_and_means, unit.size)
+    compiled = jax.jit(jax.vmap(run, (None, 0)))
+
+    def sample(batches: int, columns: slice) -> np.ndarray:
+        points = (unit.draw(rng, _BATCH) * rng.uniform(0.5, 2, (_BATCH, 1)) for _ in range(batches))
+        with jax.enable_x64(True):
+            rows = np.concatenate([compiled(constants, z)[0][:, 0, columns] for z in points])
+        return rows[np.isfinite(rows).all(axis=1)]
+
+    rows = sample(8, slice(None))
+    equal = np.isclose(rows[:, 1:], rows[:, :1], rtol=1e-9, atol=0).all(axis=0)
+    if equal.any() and np.count_nonzero(rows[:, 0]) >= _BATCH // 4:
+        return True
+    # Only for polynomials does a relation at random points hold everywhere.
+    steps = ancestors([placement.node, *means])
+    if not {step.op for step in steps if step.is_random} <= _POLYNOMIAL:
+        return False
+    rows = sample(2 + 2 * min(rows.shape[1], _MOST_MEANS) // _BATCH, slice(_MOST_MEANS + 1))
+    rows = np.c_[rows, np.ones(len(rows))]
+    rows /= np.abs(rows).max(axis=1, keepdims=True)
+    target, basis = rows[:, 0], rows[:, 1:]
+    residual = target - basis @ np.linalg.lstsq(basis, target, rcond=1e-9)[0]
+    return (
+        len(rows) > 1.5 * basis.shape[1] and np.abs(residual).max() < 1e-11 * np.abs(target).max()
+    )

@@ -1,0 +1,125 @@
+"""The posterior's part of `check`."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bnnprior.arguments import Index, Side
+from bnnprior.estimators.estimate import Estimator
+from bnnprior.estimators.table import site_values
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.likelihood import why_unbounded
+from bnnprior.graph.trace import trace_model
+from bnnprior.priors.tail import Tail
+from bnnprior.probe.placement import CannotProbe
+from bnnprior.probe.posterior import probe_posterior
+from bnnprior.probe.result import TailProbe
+from bnnprior.probe.running import generator
+from bnnprior.report.comparison import Comparison, PosteriorReport, Summary
+from bnnprior.report.mixing import Mixing
+from bnnprior.report.plan import Plan
+from bnnprior.report.probing import probe_sites
+from bnnprior.sampling.posterior import StoredSampler, posterior_sampler
+from bnnprior.sampling.units import draw_labelled
+from bnnprior.theory.posterior import after_data
+from bnnprior.theory.predict import predict_tails
+
+_MOST_GUIDE_DRAWS = 100_000
+_NO_DATA = "The probe needs the training data. Pass it as fit_args, or with --fit-data."
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What `check` has found so far. Only the `probed` sites are probed after the data too."""
+
+    draws: xr.Dataset
+    tails: Mapping[str, Tail]
+    probes: Mapping[str, TailProbe]
+    probed: Collection[str]
+
+
+class PosteriorCheck:
+    """Made before the prior is drawn, so that a posterior that does not fit is refused at once."""
+
+    def __init__(self, plan: Plan, posterior: Any, fit: ModelCall | None) -> None:
+        self.plan, self.call, self.fit = plan, plan.sampler.call, fit
+        self.sampler = posterior_sampler(self.call, list(plan.windows), posterior, fit=fit)
+        self.fitted = trace_model(fit) if fit else self.sampler.graph
+        if fit and not self.fitted.observed:
+            raise ValueError(
+                "With these fit_args and fit_kwargs the model observes nothing. Pass all that the "
+                "fit got, y included, and check that the model has a likelihood."
+            )
+
+    def run(
+        self, prior: Prior, estimator: Estimator, seed: Any, progress: bool
+    ) -> tuple[PosteriorReport, dict[str, xr.Dataset]]:
+        plan, sampler, side = self.plan, self.sampler, estimator.side
+        draws = sampler.draws or min(plan.draws, _MOST_GUIDE_DRAWS)
+        groups, _ = draw_labelled(sampler, plan.windows, draws=draws, seed=seed, progress=progress)
+        if isinstance(sampler, StoredSampler):
+            doubt = self._why_no_bound(sampler)
+            tails = {site: after_data(tail, doubt) for site, tail in prior.tails.items()}
+            probes = {site: self._probe(site, prior, side, seed) for site in prior.probed}
+            source = f"{sampler.chains} × {draws // sampler.chains:,} draws"
+        else:
+            tails, probes = self._of_guide(prior.probed, side, seed, progress)
+            source = f"{draws:,} draws of the guide"
+        sites = {}
+        for site in prior.tails:
+            after = site_values(groups["posterior"], site, plan.index, pool=False)[:, 0]
+            before = site_values(prior.draws, site, plan.index, pool=False)[:, 0]
+            chained = sampler.draws is not None and np.isfinite(after).all()
+            mixing = (
+                Mixing.of(after.reshape(sampler.chains, -1)) if chained else Mixing(draws, draws)
+            )
+            matched = before if mixing.refusal else before[: round(mixing.ess)]
+            sites[site] = Comparison(
+                tails[site],
+                probes.get(site, prior.probes[site]),
+                mixing,
+                Summary.of(after, estimator, mixing.refusal),
+                Summary.of(matched, estimator, mixing.refusal),
+            )
+        divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
+        report = PosteriorReport(f"Posterior: {source}", sites, divergences, sampler.draws is None)
+        return report, groups
+
+    def _why_no_bound(self, sampler: StoredSampler) -> str:
+        """Without the data, the likelihood shows as latent sites that the posterior lacks."""
+        likelihood = self.fitted.observed
+        if self.fit is None:
+            likelihood = likelihood | {
+                name: site.distribution
+                for name, site in self.fitted.sites.items()
+                if site.distribution is not None and name not in sampler.stored
+            }
+        if not likelihood:
+            return "the model shows no likelihood with these arguments, so pass fit_args"
+        return why_unbounded(self.fitted, likelihood)
+
+    def _probe(self, site: str, prior: Prior, side: Side, seed: Any) -> TailProbe:
+        if self.fit is None:
+            return TailProbe.unresolved(_NO_DATA)
+        where = self.call, self.fit, site, self.plan.element, side
+        try:
+            return probe_posterior(*where, generator(seed), 1, lambda: prior.probes[site])
+        except CannotProbe as error:
+            return TailProbe.unresolved(str(error))
+
+    def _of_guide(
+        self, probed: Collection[str], side: Side, seed: Any, progress: bool
+    ) -> tuple[dict[str, Tail], dict[str, TailProbe]]:
+        call, sites = self.sampler.call, list(self.plan.windows)
+        index: Index = self.plan.element or 0
+        tails = predict_tails(
+            call.model, *call.args, sites=sites, index=index, side=side, model_kwargs=call.kwargs
+        )
+        surveys = probe_sites(
+            call, list(probed), sites, index=index, side=side, seed=seed, progress=progress
+        )
+        return tails, {site: survey.tail for site, survey in surveys.items()}
