@@ -29,6 +29,7 @@ from .probe.survival import probe_survival as probe_survival
 from .probe.tail import probe_tail as probe_tail
 from .report.checking import check as check
 from .report.report import Report as Report
+from .report.weights import estimate_weights as estimate_weights
 from .sampling.units import sample_units as sample_units
 from .theory.exact.laws import ExactLaw as ExactLaw
 from .theory.exact.laws import exact_law as exact_law

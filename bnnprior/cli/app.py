@@ -93,6 +93,12 @@ def check(
         _option("NAME", "Rescale the prior to variance 2/fan_in (he) or 1/fan_in (lecun)."),
     ] = None,
     post: Annotated[bool, typer.Option("--post", help="Also report the activations.")] = False,
+    likelihood: Annotated[
+        str | None, _option("NAME", "For a posterior: regression or classification.")
+    ] = None,
+    noise: Annotated[
+        float | None, _option("SD", "A regression's fixed noise.  [default: 1]")
+    ] = None,
     model: Annotated[
         str | None, _option("FILE:NAME", "Your own NumPyro model, instead of the options above.")
     ] = None,
@@ -110,6 +116,21 @@ def check(
     columns: Columns = None,
     header: Header = None,
     decimal: Decimal = None,
+    posterior: Annotated[
+        Path | None,
+        _option("FILE", "Draws of the weights, to set beside the prior: ArviZ's .nc, or .npz."),
+    ] = None,
+    fit_data: Annotated[
+        Path | None,
+        _option(
+            "FILE",
+            "The posterior's training data, which its probe needs. Also the inputs, "
+            "unless --data gives others.",
+        ),
+    ] = None,
+    target: Annotated[
+        str | None, _option("LIST", "The columns of the training data that hold y.")
+    ] = None,
     draws: Annotated[
         float | None, _option("N", "How many draws.  [default: 1e6, or fewer for a slow model]")
     ] = None,
@@ -131,13 +152,16 @@ def check(
 
     Exit status: 0 done, 1 a verdict is 'disagrees', 2 bad input.
     """
-    from bnnprior.cli import commands, data_files, networks, output
+    from bnnprior.cli import commands, data_files, model_inputs, networks, output
 
     with output.reporting(out, as_json=json) as deliver:
-        network = networks.NetworkOptions(widths, prior, activation, bias, scaling, post)
+        network = networks.NetworkOptions(
+            widths, prior, activation, bias, scaling, post, likelihood, noise
+        )
         selection = data_files.Selection(rows, columns, header, decimal)
+        files = model_inputs.DataOptions(data, selection, posterior, fit_data, target)
         options = {"draws": draws, "seed": seed, "probe": probe, "side": side, "method": method}
-        deliver(commands.check(model, arg or [], network, data, selection, sites, index, **options))
+        deliver(commands.check(model, arg or [], network, files, sites, index, **options))
 
 
 @app.command()
@@ -147,7 +171,8 @@ def estimate(
         typer.Argument(
             metavar="FILE",
             help="ArviZ's .nc; .npy shaped (draw,), (chain, draw) or (chain, draw, unit); "
-            "or .csv or .tsv with a row per draw and a column per variable.",
+            ".csv or .tsv with a row per draw and a column per variable; "
+            "or trained weights in .safetensors or .npz.",
         ),
     ],
     group: Annotated[
@@ -167,7 +192,7 @@ def estimate(
     out: Out = None,
     json: Json = False,
 ) -> None:
-    """Estimate the tail parameter of draws in a file, whoever made them."""
+    """Estimate the tail parameter of draws, or of trained weights and their best prior."""
     from bnnprior.cli import commands, data_files, output
 
     with output.reporting(out, as_json=json) as deliver:

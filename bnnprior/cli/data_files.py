@@ -1,5 +1,6 @@
 """Numbers from .csv, .tsv and .npy files, and the rows and columns that the user picks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,11 @@ class Selection:
     columns: str | None = None
     header: bool | None = None
     decimal: str | None = None
+    without: str | None = None  # columns to leave out
+
+    def column_positions(self, count: int, names: Sequence[str] = ()) -> list[int]:
+        left_out = positions("column", self.without, count, names) if self.without else ()
+        return [i for i in positions("column", self.columns, count, names) if i not in left_out]
 
 
 def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
@@ -56,8 +62,8 @@ def _picked(array: np.ndarray, selection: Selection) -> np.ndarray:
     if selection.rows is not None:
         array = np.atleast_2d(array)
         array = array[list(positions("row", selection.rows, len(array)))]
-    if selection.columns is not None:
-        array = array[..., list(positions("column", selection.columns, array.shape[-1]))]
+    if selection.columns is not None or selection.without is not None:
+        array = array[..., selection.column_positions(array.shape[-1])]
     return array
 
 
@@ -73,7 +79,7 @@ def read_table(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
     if empty := cells.index[-1] - cells.index[0] + 1 - len(cells):
         note += f" Empty rows among them, which may be missing values, were skipped: {empty:,}."
     rows = positions("row", selection.rows, len(cells))
-    columns = positions("column", selection.columns, cells.shape[1], list(cells.columns))
+    columns = selection.column_positions(cells.shape[1], list(cells.columns))
     cells = cells.iloc[rows, columns]
     table = cells.apply(_as_numbers, decimal=decimal)
     bad = np.argwhere(~np.isfinite(table.to_numpy()))

@@ -1,37 +1,14 @@
 """An MLP from command-line options."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpyro.distributions as dist
 
-from bnnprior.arguments import check_choice
 from bnnprior.cli.lists import whole_numbers
 from bnnprior.nn.mlp import MLP
-from bnnprior.priors.double_gamma import DoubleGamma
-from bnnprior.priors.double_weibull import DoubleWeibull
-from bnnprior.priors.generalized_normal import GeneralizedNormal
-
-# By name: what the required number means, if there is one, and a maker from it, loc and scale.
-_PRIORS: dict[str, tuple[str | None, Callable[..., dist.Distribution]]] = {
-    "normal": (None, dist.Normal),
-    "laplace": (None, dist.Laplace),
-    "logistic": (None, dist.Logistic),
-    "cauchy": (None, dist.Cauchy),
-    "uniform": (None, lambda loc, scale: dist.Uniform(loc - scale, loc + scale)),
-    "gennorm": ("beta", GeneralizedNormal),
-    "dweibull": ("beta", DoubleWeibull),
-    "dgamma": ("shape", DoubleGamma),
-    "student-t": ("df", dist.StudentT),
-}
-_ALIASES = {
-    "gaussian": "normal",
-    "studentt": "student-t",
-    "student_t": "student-t",
-    "t": "student-t",
-}
+from bnnprior.priors.families import NamedPrior
 
 
 @dataclass(frozen=True)
@@ -42,9 +19,12 @@ class NetworkOptions:
     bias: str | None = None
     scaling: str | None = None
     post: bool = False
+    likelihood: str | None = None
+    noise: float | None = None
 
     def build(self) -> MLP:
         scaling: Any = (self.scaling or "none").lower()
+        likelihood: Any = self.likelihood and self.likelihood.lower()
         return MLP(
             whole_numbers("--widths", self.widths) or [4, 4, 4, 4],
             prior=_one_or_many(self.prior or "normal", _prior),
@@ -52,6 +32,8 @@ class NetworkOptions:
             bias=_one_or_many(self.bias or "none", _bias),
             scaling=None if scaling == "none" else scaling,
             post=self.post,
+            likelihood=likelihood,
+            noise=self.noise,
         )
 
 
@@ -65,23 +47,4 @@ def _bias(text: str) -> dist.Distribution | None:
 
 
 def _prior(text: str) -> dist.Distribution:
-    name, *given = text.split(":")
-    name = _ALIASES.get(name, name)
-    check_choice("prior", name, _PRIORS)
-    shape, make = _PRIORS[name]
-    meanings = [shape, "scale"] if shape else ["scale"]
-    if not len(meanings) - 1 <= len(given) <= len(meanings):
-        form = f"{name}:{shape.upper()}" if shape else name
-        raise ValueError(f"Write this prior as {form} or {form}:SCALE; got {text!r}.")
-    *shapes, scale = map(_positive, [name] * 2, meanings, [*given, "1"])
-    return make(*shapes, 0.0, scale)
-
-
-def _positive(prior: str, meaning: str, text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
-        raise ValueError(f"The {meaning} of {prior} must be a positive number, got {text!r}.")
-    return value
+    return NamedPrior.parse(text).distribution

@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import typer
 
 from bnnprior.files import writable_folder
@@ -28,7 +29,7 @@ def reporting(out: Path | None, *, as_json: bool) -> Iterator[Callable[[Report],
             if out is not None:
                 report.save(out)
                 typer.echo(f"\nSaved the results in {out}", err=True)
-        if any(found.verdict == "disagrees" for found in report.findings.values()):
+        if any("disagrees" in list(table.get("verdict", [])) for table in _tables(report).values()):
             raise typer.Exit(DISAGREES)
 
     try:
@@ -47,9 +48,19 @@ def reporting(out: Path | None, *, as_json: bool) -> Iterator[Callable[[Report],
 
 
 def _as_json(report: Report) -> str:
-    rows = report.table.reset_index().to_dict("records")
-    sites = [{column: _strict(value) for column, value in row.items()} for row in rows]
-    return json.dumps({"sites": sites}, allow_nan=False, indent=2)
+    content = {
+        key: [
+            {column: _strict(value) for column, value in row.items()}
+            for row in table.reset_index().to_dict("records")
+        ]
+        for key, table in _tables(report).items()
+    }
+    return json.dumps(content, allow_nan=False, indent=2)
+
+
+def _tables(report: Report) -> dict[str, pd.DataFrame]:
+    tables = {"sites": report.table, "posterior_sites": report.posterior_table}
+    return {key: table for key, table in tables.items() if table is not None}
 
 
 def _strict(value: Any) -> Any:

@@ -57,7 +57,8 @@ def probe_posterior(
     low, high = sorted(map(reciprocal, [least, min(most, prior.theta)]))
     return TailProbe.unresolved(
         f"β lies between {low:.3g} and {high:.3g}. The heavier value needs weights that make the "
-        "unit large and still fit the data, and none were found. Try effort=10."
+        "unit large and still fit the data, and none were found. probe_tail with "
+        "effort=10 looks longer."
     )
 
 

@@ -37,10 +37,13 @@ class Summary:
         scale = np.abs(values).max() or 1  # powers of heavy-tailed values overflow
         sd = float(scale * np.std(values / scale)) if finite else math.nan
         if refusal or len(values) < MIN_DRAWS:
-            settings = {"side": estimator.side, "visible_probability": VISIBLE_PROBABILITY}
             warnings = (refusal,) if refusal else ()
             refused = TailEstimate(
-                draws=len(values), centre=float(estimator.centre), warnings=warnings, **settings
+                draws=len(values),
+                centre=float(estimator.centre),
+                warnings=warnings,
+                side=estimator.side,
+                visible_probability=VISIBLE_PROBABILITY,
             )
             return cls(refused, sd)
         varies = sd > 1e-9 * scale

@@ -99,7 +99,7 @@ class PosteriorCheck:
                 if site.distribution is not None and name not in sampler.stored
             }
         if not likelihood:
-            return "the model shows no likelihood with these arguments, so pass fit_args"
+            return "the model shows no likelihood here, so pass fit_args or --likelihood"
         return why_unbounded(self.fitted, likelihood)
 
     def _probe(self, site: str, prior: Prior, side: Side, seed: Any) -> TailProbe:

@@ -60,8 +60,8 @@ def _key(is_guide: bool) -> list[str]:
         "theory and probe describe the guide. Its family sets its tail, whatever the prior and the "
         "true posterior have."
         if is_guide
-        else "theory: a bounded likelihood cannot make a tail heavier, so the prior's β is a bound. "
-        "probe: the posterior's own β, from its density and not from the draws.",
+        else "theory: a bounded likelihood cannot make a tail heavier, so the prior's β is a "
+        "bound. probe: the posterior's own β, from its density and not from the draws.",
         "Each pair of rows is one unit at one input, measured from its median. The prior gets as "
         "many draws as the posterior's are worth, so both reach equally far. visible is the slope "
         f"at probability {VISIBLE_PROBABILITY:g}.",
@@ -71,6 +71,6 @@ def _key(is_guide: bool) -> list[str]:
 def _divergences(count: float) -> list[str]:
     warning = (
         f"{count:,} transitions diverged, so the draws may miss part of the tail. Raise "
-        "target_accept_prob, or try GaussianReparam."
+        "target_accept_prob, and use GaussianReparam on any heavy prior."
     )
     return [warning] if count > 0 else []

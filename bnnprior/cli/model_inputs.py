@@ -1,0 +1,67 @@
+"""What `check` calls the model with: the inputs, and for a posterior the training data."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bnnprior.cli.data_files import Selection, read_inputs
+from bnnprior.cli.model_files import needs_input
+from bnnprior.nn.mlp import MLP
+
+_PAPER_FEATURES = 10_000
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    data: Path | None
+    selection: Selection
+    posterior: Path | None
+    fit_data: Path | None
+    target: str | None
+
+    def __post_init__(self) -> None:
+        if self.fit_data is not None and (self.posterior is None or self.target is None):
+            raise ValueError("--fit-data needs --posterior, and --target for its columns of y.")
+        if self.target is not None and self.fit_data is None:
+            raise ValueError("--target names columns of the training data. Add --fit-data.")
+
+    def inputs(
+        self, model: Callable[..., Any], keywords: Mapping[str, Any]
+    ) -> tuple[list[Any], str]:
+        """The model's positional arguments, and a note on them."""
+        if path := self.data or self.fit_data:
+            is_training = self.fit_data is not None and path.samefile(self.fit_data)
+            without = self.target if is_training else None
+            x, note = read_inputs(path, replace(self.selection, without=without))
+            return [x], note
+        if self.selection != Selection():
+            raise ValueError(
+                "--rows, --columns, --header and --decimal describe a file. Add --data."
+            )
+        if not needs_input(model, keywords):
+            return [], ""
+        if self.posterior is not None:
+            raise ValueError("--posterior needs inputs for its units. Add --data or --fit-data.")
+        # Drawn once for all, as in the paper: --seed changes the weights, not the input.
+        x = np.random.default_rng(0).standard_normal(_PAPER_FEATURES)
+        return [x], f"The input is {len(x):,} standard normal values; --data reads your own."
+
+    def fit(self, model: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """The keywords of `check` that describe the posterior."""
+        if self.fit_data is None:
+            return {"posterior": self.posterior}
+        if isinstance(model, MLP) and model.likelihood is None:
+            raise ValueError("--fit-data needs the fit's likelihood. Add --likelihood.")
+        all_rows = replace(self.selection, rows=None)
+        x, _ = read_inputs(self.fit_data, replace(all_rows, without=self.target))
+        y, _ = read_inputs(self.fit_data, replace(all_rows, columns=self.target))
+        y = y[..., 0] if y.shape[-1] == 1 else y
+        if np.all((y == y.round()) & (np.abs(y) < 2**31)):  # classes must be ints
+            y = y.astype(int)
+        filled = list(inspect.signature(model).parameters)[:2]
+        others = {name: value for name, value in keywords.items() if name not in filled}
+        return {"posterior": self.posterior, "fit_args": (x, y), "fit_kwargs": others}

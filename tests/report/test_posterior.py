@@ -1,0 +1,91 @@
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from helpers import Z, weight
+from scipy import signal
+
+import bnnprior as bp
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(20, 3))
+Y = X @ [1.0, -1.0, 0.5]
+MODEL = bp.MLP([1], prior=dist.Laplace(), likelihood="regression", noise=0.5)
+
+
+def chains(length, correlation=0.0, count=4):
+    """Weights around 5 with standard deviation 1, as an autoregression."""
+    noise = np.random.default_rng(1).normal(size=(count, length + 500, 3, 1))
+    series = signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise, axis=1)
+    return {"layer1_weight": 5 + series[:, 500:]}
+
+
+def check(posterior, model=MODEL, **options):
+    options = {"draws": 20_000, "probe": False, "progress": False} | options
+    return bp.check(model, X[:2], posterior=posterior, **options)
+
+
+@pytest.mark.arviz
+def test_prior_and_posterior_side_by_side(tmp_path):
+    report = check(chains(5000), probe=True, fit_args=(X, Y))
+    row = report.posterior_table.loc["layer1"]
+    assert (row["theory"], row["status"], row["verdict"]) == (1, "bound", "agrees")
+    assert row["probe"] == pytest.approx(2, rel=0.03)
+    sd = np.linalg.norm(X[0])
+    assert abs(row["median"] - 5 * X[0].sum()) < Z * sd * np.sqrt(np.pi / 2 / 20_000)
+    assert abs(row["sd"] - sd) < Z * sd / np.sqrt(2 * 20_000)
+    assert abs(row["fitted"] - 2) < Z / 1.96 * (row["fitted_high"] - row["fitted"])
+    assert row["prior_kurtosis"] > 3.5 > row["kurtosis"]
+    assert report.posterior.prior_estimates["layer1"].draws == round(row["ess"])
+    assert report.idata["posterior"]["layer1"].shape == (4, 5000, 2, 1)
+    assert "Posterior: 4 × 5,000 draws" in str(report)
+    heights = np.concatenate([line.get_ydata() for line in bp.plot_posterior(report).lines])
+    assert {row["probe"], row["fitted"], row["prior_fitted"]} <= set(heights)
+    report.save(tmp_path)
+    assert {"posterior.png", "posterior_table.csv"} <= {path.name for path in tmp_path.iterdir()}
+
+
+@pytest.mark.arviz
+def test_too_few_effective_draws_give_the_number_needed():
+    row = check(chains(1000, 0.9)).posterior_table.loc["layer1"]
+    assert 0.5 < row["ess"] / (4000 * 0.1 / 1.9) < 2  # its own error is a fifth or so
+    assert np.isnan(row[["fitted", "visible", "prior_fitted"]].astype(float)).all()
+    assert f"needs at least {row['draws_needed']:,} draws" in row["warnings"]
+    assert "needs the training data" not in row["warnings"]
+    enough = check(chains(row["draws_needed"] // 2, 0.9)).posterior_table.loc["layer1"]
+    assert np.isfinite(enough["visible"])
+
+
+@pytest.mark.arviz
+@pytest.mark.parametrize("count", [1, 2])
+def test_chains_that_disagree_give_no_estimate(count):
+    weights = chains(4000, count=count)["layer1_weight"]
+    weights.reshape(2, -1)[0] += 10
+    row = check({"layer1_weight": weights}).posterior_table.loc["layer1"]
+    assert row["rhat"] > 1.5
+    assert np.isnan(row["fitted"])
+    assert "chains disagree" in row["warnings"]
+
+
+def test_without_the_data_the_probe_is_unresolved_and_learned_noise_gives_no_bound():
+    row = check(chains(100), probe=True).posterior_table.loc["layer1"]
+    assert (row["status"], row["verdict"]) == ("bound", "unresolved")
+    assert "fit_args" in row["verdict_reason"]
+    learned = bp.MLP([1], likelihood="regression", noise=dist.HalfNormal())
+    posterior = chains(100) | {"noise": np.ones((4, 100))}
+    assert check(posterior, learned).posterior_table["status"].tolist() == ["unknown"]
+
+
+def test_a_mean_field_guide_has_its_own_tails_whatever_the_prior():
+    def guide(x):
+        weight("layer1_weight", 3, 4, prior=dist.Normal(0.5, 0.2))
+        weight("layer2_weight", 4, 1, prior=dist.Normal(-0.3, 0.2))
+
+    table = check((guide, {}), bp.MLP([4, 1], prior=dist.StudentT(3))).posterior_table
+    assert table["theory"].tolist() == [2, 1]
+
+
+def test_training_data_needs_a_posterior_and_a_target():
+    with pytest.raises(ValueError, match="Pass its result as posterior"):
+        check(None, fit_args=(X, Y))
+    with pytest.raises(ValueError, match="observes nothing"):
+        check(chains(100), fit_args=(X,))

@@ -1,0 +1,103 @@
+import ml_dtypes
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from helpers import Z
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.numpy import save_file
+from scipy import stats
+
+import bnnprior as bp
+from bnnprior.estimators.best_prior import best_prior
+from bnnprior.priors.families import FAMILIES, NamedPrior
+
+LAWS = {
+    "normal": stats.norm(0, 0.02),
+    "laplace": stats.laplace(0, 3),
+    "logistic": stats.logistic(0, 0.1),
+    "cauchy": stats.cauchy(0, 0.1),
+    "uniform": stats.uniform(-0.5, 1),
+    "gennorm": stats.gennorm(0.6, 0, 0.01),
+    "dweibull": stats.dweibull(0.6, 0, 0.1),
+    "dgamma": stats.dgamma(3, 0, 0.1),
+    "student-t": stats.t(4, 0, 1e-4),
+}
+
+
+def drawn(family, shape=(200, 200)):
+    return LAWS[family].rvs(shape, random_state=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_is_recovered_at_scipys_optimum(family, x64):
+    weights, law = drawn(family, 40_000), LAWS[family]
+    fit = best_prior(weights)
+    assert fit.prior.family == family
+    optimum = law.dist.fit(weights, *law.args[:-2], scale=law.args[-1], floc=law.args[-2] * 1.0)
+    ours = float(fit.prior.distribution.log_prob(weights).mean())
+    if family != "uniform":
+        assert ours == pytest.approx(law.dist.logpdf(weights, *optimum).mean(), abs=1e-5)
+        gaussian = stats.norm.logpdf(weights, scale=np.sqrt(np.mean(weights**2))).mean()
+        assert fit.gain == pytest.approx(ours - gaussian, abs=1e-3)
+    assert fit.distance < stats.kstwo.isf(1e-5, len(weights))
+
+
+def test_a_poor_fit_shows_in_the_distance():
+    weights = drawn("normal", 10_000) + 0.02
+    fit = best_prior(weights)
+    expected = stats.kstest(weights, lambda w: np.asarray(fit.prior.distribution.cdf(w))).statistic
+    assert fit.distance == pytest.approx(expected, abs=1e-3)
+    assert fit.distance > 0.2
+
+
+@given(st.sampled_from(list(FAMILIES)), st.integers(1, 500), st.integers(-30, 30))
+def test_every_written_form_is_the_same_prior(family, tenths, power):
+    numbers = (tenths / 10, float(f"1.5e{power}"))
+    prior = NamedPrior(family, numbers[FAMILIES[family][1] is None :])
+    assert NamedPrior.parse(str(prior)) == prior
+    from_code = eval(prior.code, {"bp": bp, "dist": dist})
+    assert type(from_code) is type(prior.distribution)
+    assert from_code.log_prob(numbers[1] / 2) == prior.distribution.log_prob(numbers[1] / 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
+def test_a_checkpoint_gives_priors_to_pass_back(tmp_path, dtype):
+    pruned = drawn("laplace") * (np.arange(200) % 2)
+    arrays = {"a.weight": drawn("normal"), "b.weight": pruned, "a.bias": drawn("normal", 200)}
+    arrays = {name: array.astype(dtype) for name, array in arrays.items()}
+    save_file(arrays | {"positions": np.ones((9, 9), int)}, tmp_path / "net.safetensors")
+    report = bp.estimate_weights(tmp_path / "net.safetensors")
+    table = report.table
+    assert table["zeros"].to_dict() == {"a.weight": 0, "b.weight": 20_000}
+    error = (table["fitted_high"] - table["fitted"]) / 1.96
+    assert np.all(np.abs(table["fitted"] - [2, 1]) < Z * error)
+    tails = bp.predict_tails(bp.MLP([4, 4], prior=list(report.priors.values())), [1.0])
+    assert tails["layer2"].beta == 2 / 3
+    assert "skipped: 2" in str(report)
+
+
+def test_named_and_small_arrays(tmp_path):
+    np.savez(tmp_path / "net.npz", bias=drawn("normal", 50), dead=np.zeros((9, 9)), name="net")
+    row = bp.estimate_weights(tmp_path / "net.npz", sites="bias").table.loc["bias"]
+    assert np.isnan(row["fitted"])
+    assert "rough guess" in row["warnings"]
+    for sites, message in [
+        (None, "no array of floats with two axes"),
+        ("dead", "'dead' has 0"),
+        ("name", "'name' must hold finite numbers"),
+        ("bais", "Did you mean 'bias'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            bp.estimate_weights(tmp_path / "net.npz", sites=sites)
+    with pytest.raises(ValueError, match="'w' must hold finite numbers"):
+        bp.estimate_weights({"w": np.full((9, 9), np.nan)})
+
+
+@pytest.mark.parametrize("name", ["net.npz", "net.safetensors"])
+def test_a_truncated_file_is_refused(tmp_path, name):
+    np.savez(tmp_path / "net.npz", w=drawn("normal"))
+    save_file({"w": drawn("normal")}, tmp_path / "net.safetensors")
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-1000])
+    with pytest.raises(ValueError, match="truncated"):
+        bp.estimate_weights(tmp_path / name)
