@@ -103,8 +103,9 @@ def _array(value: Any, *, is_input: bool) -> Any:
         array = _checked_input(array, getattr(value, "columns", None))
     if array.dtype.kind == "f":
         array = array.astype(float, copy=False)
+    # A view, because JAX remembers each array object in the precision that it first traced it in.
     with jax.enable_x64(True):
-        return jnp.asarray(array) if isinstance(value, jax.Array) else array
+        return jnp.asarray(array) if isinstance(value, jax.Array) else array.view()
 
 
 def _checked_input(array: np.ndarray, columns: Any) -> np.ndarray:

@@ -44,7 +44,7 @@ def probe_posterior(
 ) -> TailProbe:
     placement = PosteriorPlacement(call, site, fit)
     unit = Unit(placement, element_of(site, placement.node.shape, index), side)
-    growth = growth_along(unit, _steepest_rays(unit, rng, effort))
+    growth = growth_along(unit, _steepest_rays(unit, rng, effort), most_at_start=unit.size)
     least = math.inf if growth.explodes else growth.theta
     most = _GAUSSIAN if _is_pinned(unit, placement, rng) else math.inf
     if most < math.inf and _meet(least, most):

@@ -60,6 +60,15 @@ def test_a_training_input_is_recognised_in_another_batch(dtype):
     assert probe.beta == pytest.approx(2, rel=0.03)
 
 
+def test_float32_work_before_and_after_is_kept_apart():
+    model, x, x_later = regression([4, 1]), X.copy(), X.copy()
+    traced = jax.make_jaxpr(lambda w: jnp.asarray(x) @ w)(jnp.ones(3))  # as a fit leaves behind
+    for fit in (x, x_later):
+        probe = bp.probe_tail(model, X[:1], site="layer2", group="posterior", fit_args=(fit, Y))
+        assert probe.beta == pytest.approx(2, rel=0.03)
+    assert jnp.asarray(x_later).dtype == traced.out_avals[0].dtype == np.float32
+
+
 def test_far_from_the_data_the_output_is_never_called_gaussian():
     # Some first-layer unit is off at all 30 points and on out here, so the prior's tail survives.
     model = regression([4, 1], bias=dist.Normal())
@@ -68,7 +77,8 @@ def test_far_from_the_data_the_output_is_never_called_gaussian():
 
 
 def test_a_power_law_survives_in_hidden_units():
-    assert after(regression([4, 1], prior=dist.StudentT(3)), "layer1").beta == 0
+    model = bp.MLP([4, 1], prior=dist.StudentT(3), likelihood="regression", noise=0.1)
+    assert after(model, "layer1").beta == 0
 
 
 def test_separable_classes_leave_the_logit_its_prior_tail():
