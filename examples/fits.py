@@ -1,4 +1,4 @@
-"""What the examples on posteriors share: two of scikit-learn's data sets, and a network for each."""
+"""What the examples on posteriors share: two data sets, and a network for each."""
 
 from dataclasses import dataclass
 from typing import Any

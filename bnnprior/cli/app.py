@@ -142,6 +142,10 @@ def check(
     index: Index = None,
     side: Side = "both",
     method: Method = "generalized_gamma",
+    distributed: Annotated[
+        bool,
+        typer.Option("--distributed", help="Share the work between the tasks of a cluster job."),
+    ] = False,
     out: Out = None,
     json: Json = False,
 ) -> None:
@@ -154,7 +158,7 @@ def check(
     """
     from bnnprior.cli import commands, data_files, model_inputs, networks, output
 
-    with output.reporting(out, as_json=json) as deliver:
+    with output.reporting(out, as_json=json, distributed=distributed) as deliver:
         network = networks.NetworkOptions(
             widths, prior, activation, bias, scaling, post, likelihood, noise
         )

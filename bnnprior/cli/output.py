@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import jax
 import pandas as pd
 import typer
 
@@ -18,24 +19,32 @@ DISAGREES, BAD_INPUT = 1, 2
 
 
 @contextmanager
-def reporting(out: Path | None, *, as_json: bool) -> Iterator[Callable[[Report], None]]:
+def reporting(
+    out: Path | None, *, as_json: bool, distributed: bool = False
+) -> Iterator[Callable[[Report], None]]:
     """Yield a function that prints and saves a report. Bad input ends in one line, on stderr."""
     stdout = sys.stdout
 
     def deliver(report: Report) -> None:
+        if not distributed or jax.process_index() == 0:
+            write(report)
+        if any("disagrees" in list(table.get("verdict", [])) for table in _tables(report).values()):
+            raise typer.Exit(DISAGREES)
+
+    def write(report: Report) -> None:
         try:
             print(_as_json(report) if as_json else report, file=stdout, flush=True)
         finally:  # a closed pipe, as after `| head`, must not lose the files
             if out is not None:
                 report.save(out)
                 typer.echo(f"\nSaved the results in {out}", err=True)
-        if any("disagrees" in list(table.get("verdict", [])) for table in _tables(report).values()):
-            raise typer.Exit(DISAGREES)
 
     try:
         if out is not None:
             writable_folder(out)
         with redirect_stdout(sys.stderr):  # a model's own prints must not spoil the JSON
+            if distributed:
+                _join_the_job()
             yield deliver
     except BrokenPipeError:
         raise
@@ -45,6 +54,16 @@ def reporting(out: Path | None, *, as_json: bool) -> Iterator[Callable[[Report],
             message = f"{error.filename}: {error.strerror}."
         typer.echo(f"Error: {message}", err=True)
         raise typer.Exit(BAD_INPUT) from error
+
+
+def _join_the_job() -> None:
+    try:
+        jax.distributed.initialize()
+    except ValueError as error:
+        raise ValueError(
+            f"--distributed found no cluster job ({error}). Start it with srun or mpirun, or call "
+            "jax.distributed.initialize with an address in a script of your own."
+        ) from error
 
 
 def _as_json(report: Report) -> str:

@@ -62,7 +62,7 @@ class Flattened:
         sources = frozenset([KEY] if isinstance(value, jax.core.Tracer) else [])
         shape, dtype = _type_of(aval)
         node = Node("literal", shape, (), sources, {"value": value}, dtype=dtype)
-        return self._known.setdefault((shape, dtype, _identity(value)), [node])[0]
+        return self._known.setdefault((shape, dtype, identity_of(value)), [node])[0]
 
     def _results(self, equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
         primitive, params = equation.primitive, equation.params
@@ -118,7 +118,7 @@ def sample_node(site: str, drawn: Node) -> Node:
     return Node("sample", drawn.shape, (drawn,), sources, {"site": site}, dtype=drawn.dtype)
 
 
-def _identity(value: Any) -> Hashable:
+def identity_of(value: Any) -> Hashable:
     """Equal constants are one, however often the model converts them."""
     if is_key(jax.typeof(value).dtype) or isinstance(value, jax.core.Tracer):
         return id(value)

@@ -31,8 +31,10 @@ def seed_words(seed: Any) -> np.ndarray:
     return np.random.SeedSequence(seed_entropy(seed)).generate_state(2)
 
 
-def draw_words(words: jax.Array, draw: jax.Array) -> jax.Array:
-    return words + draw * np.array([0, 1], np.uint32)
+def draw_words(words: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(draws), 2), np.uint32)
+    rows[:, 0], rows[:, 1] = words[0], draws + words[1]
+    return rows
 
 
 def site_key(words: jax.Array, site: int) -> jax.Array:

@@ -1,7 +1,7 @@
 """Running a model once, abstractly, to learn its sites and its computation."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -155,12 +155,12 @@ def _require_proper(msg: dict[str, Any]) -> None:
 
 
 def trace_model(
-    call: ModelCall, handler: Messenger | None = None, pooled: Mapping[str, int] | None = None
+    call: ModelCall, *handlers: Messenger, pooled: Mapping[str, int] | None = None
 ) -> ModelGraph:
     """Trace in float64, allocating no weights.
 
     Args:
-        handler: Goes around the model.
+        handlers: These go around the model, the last one innermost.
         pooled: The sizes of centred Gaussian sites to cut from one array of normals. The
             generator is then compiled once, not once for each of them.
     """
@@ -171,7 +171,9 @@ def trace_model(
 
     def run(words: jax.Array) -> list[Any]:
         recorder = _Recorder(words, pooled or {})
-        with recorder, handler or nullcontext():
+        with ExitStack() as stack:
+            for handler in (recorder, *handlers):
+                stack.enter_context(handler)
             call()
         self_seeded.extend(recorder.self_seeded)
         messages.extend(filter(recorder.is_site, recorder.messages.values()))

@@ -24,6 +24,7 @@ class LayerInput:
     """What a weight site will be multiplied by. A handler may exchange the two together."""
 
     value: jax.Array
+    given: Any  # as the model passed it, which is no tracer if it is the data
 
 
 def dense(
@@ -47,7 +48,7 @@ def dense(
             and 1/fan_in, and the weight site holds the scaled weight.
     """
     width = whole_number(f"The width of {name!r}", width)
-    h = as_input(h)
+    given, h = h, as_input(h)
     if h.ndim == 0 or h.size == 0:
         raise ValueError(
             f"The input of {name!r} must have shape (features,) or (inputs, features), "
@@ -55,12 +56,14 @@ def dense(
         )
     shape = (h.shape[-1], width)
     prior = weight_prior(name, prior, shape, shape[0], scaling)
-    layer_input = LayerInput(h)
+    layer_input = LayerInput(h, given)
     infer = {LAYER_INPUT: layer_input, RESCALED: scaling is not None}
     weight = numpyro.sample(f"{name}_weight", prior, infer=infer)
     del infer[LAYER_INPUT]  # traces keep this dict, and must not keep a tracer
     # `handlers.do` lets the site be exchanged, then returns a full-sized weight of its own.
     units = (h if jnp.shape(weight)[-2:] == shape else layer_input.value) @ weight
+    if unwanted := width - units.shape[-1]:  # a handler has left out units that nothing reads
+        units = jnp.pad(units, [(0, 0)] * (units.ndim - 1) + [(0, unwanted)])
     return recorded(name, units, bias)
 
 

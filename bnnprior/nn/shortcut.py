@@ -11,25 +11,24 @@ import numpyro.distributions as dist
 from jax.extend.core import get_opaque_trace_state
 from numpyro.primitives import Messenger
 
-from bnnprior.nn.layers import LAYER_INPUT
+from bnnprior.nn.layers import LAYER_INPUT, LayerInput
 from bnnprior.priors.support import unwrap
 
 
-class GaussianShortcut(Messenger):
-    """Shrink each centred Gaussian `dense` weight to one row per input.
-
-    With hᵀ = QR, h W = Rᵀ (Qᵀ W), and Qᵀ W is again a matrix of independent Gaussians, whatever
-    h is. So the layer may use Rᵀ for h and draw that smaller matrix: the joint law of all units,
-    layers and inputs is unchanged. The handler must be outside any that fixes weights.
+class Shortcut(Messenger):
+    """Exchanges the weights of `dense` layers for fewer. It must be outside any that fixes weights.
 
     Args:
         keep: Weight sites to leave whole.
+
+    Attributes:
+        shrunk: The new size of each site that it has exchanged.
     """
 
     def __init__(self, fn: Callable[..., Any] | None = None, keep: Collection[str] = ()) -> None:
         super().__init__(fn)
         self.keep = keep
-        self.shrunk: dict[str, int] = {}  # each site's new size
+        self.shrunk: dict[str, int] = {}
 
     def __enter__(self) -> None:
         self.trace_state = get_opaque_trace_state()
@@ -41,20 +40,40 @@ class GaussianShortcut(Messenger):
         # With a key of its own, or under the model's own vmap, one weight may serve several calls.
         if msg["kwargs"]["rng_key"] is not None or get_opaque_trace_state() != self.trace_state:
             return
-        layer_input = msg["infer"].get(LAYER_INPUT)
-        prior = unwrap(msg["fn"])
-        if layer_input is None or msg["fn"].batch_shape or not _same_down_columns(prior):
+        layer_input, whole = msg["infer"].get(LAYER_INPUT), msg["fn"]
+        if layer_input is None or whole.batch_shape:
             return
+        smaller = self.exchange(msg["name"], unwrap(whole), layer_input, whole.event_shape[1])
+        if smaller is not None:
+            msg["fn"], self.shrunk[msg["name"]] = smaller.to_event(), math.prod(smaller.shape())
+
+    def exchange(
+        self, site: str, prior: dist.Distribution, layer_input: LayerInput, width: int
+    ) -> dist.Distribution | None:
+        """The law of the smaller weight, with `layer_input` changed to suit it; or None."""
+        raise NotImplementedError
+
+
+class GaussianShortcut(Shortcut):
+    """Shrinks each centred Gaussian weight to one row per input.
+
+    With hᵀ = QR, h W = Rᵀ (Qᵀ W), and Qᵀ W is again a matrix of independent Gaussians, whatever
+    h is. So the layer may use Rᵀ for h and draw that smaller matrix: the joint law of all units,
+    layers and inputs is unchanged.
+    """
+
+    def exchange(
+        self, site: str, prior: dist.Distribution, layer_input: LayerInput, width: int
+    ) -> dist.Distribution | None:
+        if not _same_down_columns(prior):
+            return None
         *batch, fan_in = layer_input.value.shape
         inputs = math.prod(batch)
-        width = msg["fn"].event_shape[1]
         if 2 * inputs > fan_in or inputs**2 > 16 * width:
-            return  # the factorisation would cost more than it saves
+            return None  # the factorisation would cost more than it saves
         root = _gram_root(layer_input.value.reshape(inputs, fan_in))
         layer_input.value = root.reshape(*batch, inputs)
-        column = dist.Normal(0.0, jnp.ravel(prior.scale))
-        msg["fn"] = column.expand((inputs, width)).to_event()
-        self.shrunk[msg["name"]] = inputs * width
+        return dist.Normal(0.0, jnp.ravel(prior.scale)).expand((inputs, width))
 
 
 def _same_down_columns(prior: dist.Distribution) -> bool:

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.arguments import Index, Side, check_side, element_of
-from bnnprior.graph.convolutions import without_convolutions
+from bnnprior.devices import Spread, usable_devices
 from bnnprior.graph.cost import Cost
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.rewriting import rewritten
 from bnnprior.probe.placement import Placement
 
 _LEAPFROG_STEPS = 5
@@ -50,9 +51,10 @@ class Unit:
         self.placement, self.element, self.side, self.knee = placement, element, side, knee
         self.size, self.blocks = placement.size, placement.blocks
         self.work = max(Cost.of(placement.nodes).work, self.size)
-        self._run, self._constants = closure_free(self._height_and_energy, self.size)
-        self._evaluate = jax.jit(jax.vmap(self._run, (None, 0)))
-        self._glide = jax.jit(jax.vmap(self._trajectory, (None, None, 0, 0, 0)))
+        self._run, constants = closure_free(self._height_and_energy, self.size)
+        self._evaluate = Spread(self._run, usable_devices())
+        self._glide = Spread(self._trajectory, usable_devices())
+        self._constants = self._evaluate.share(constants)
         self._redraw = jax.jit(jax.vmap(placement.with_drawn_values))
 
     @classmethod
@@ -70,8 +72,7 @@ class Unit:
         return Unit(self.placement, self.element, self.side, knee)
 
     def at(self, z: np.ndarray) -> Points:
-        with jax.enable_x64(True):
-            return Points(z, *map(np.array, self._evaluate(self._constants, z)))
+        return Points(z, *map(np.array, self._evaluate(self._constants, z)))
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Coordinates from the prior."""
@@ -85,9 +86,8 @@ class Unit:
         self, k: float, z: np.ndarray, momentum: np.ndarray, step: np.ndarray
     ) -> tuple[Points, np.ndarray]:
         """Hamiltonian trajectories under the tilt: their ends, and the kinetic energy gained."""
-        with jax.enable_x64(True):
-            *end, gained = self._glide(self._constants, np.float64(k), z, momentum, step)
-        return Points(*map(np.asarray, end)), np.asarray(gained)
+        *end, gained = self._glide(self._constants, np.full(len(z), k, float), z, momentum, step)
+        return Points(*end), gained
 
     def _height_and_energy(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
         values, energy = self.placement.run(z)
@@ -123,5 +123,5 @@ def closure_free(function: Callable[..., Any], size: int) -> tuple[Callable[...,
     with jax.enable_x64(True):
         traced = jax.make_jaxpr(function)(np.zeros(size))
         constants = jax.device_put(list(traced.consts))
-    jaxpr = without_convolutions(traced.jaxpr)
+    jaxpr = rewritten(traced.jaxpr)
     return lambda constants, z: jax.core.eval_jaxpr(jaxpr, constants, z), constants

@@ -64,10 +64,10 @@ def check(
     if fit and posterior is None:
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
     after = None if posterior is None else PosteriorCheck(plan, posterior, fit)
-    alone = call.at_input(index)
-    element = 0 if index is None else index
+    call, index = plan.sampler.call, plan.element
+    alone, element = call.at_input(index), 0 if index is None else index
     tails = predict_tails(
-        model, *args, sites=names, index=element, side=side, model_kwargs=model_kwargs
+        model, *call.args, sites=names, index=element, side=side, model_kwargs=call.kwargs
     )
     _require_live_input(alone, tails)
     groups, _ = draw_labelled(

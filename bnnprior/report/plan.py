@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bnnprior.arguments import Index, element_of
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.report.rows import Batch, largest_batch, single_input
 from bnnprior.sampling.sampler import Sampler, Window
 
 _DRAW_COUNTS = [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
@@ -24,19 +25,18 @@ class Plan:
 
 
 def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index: Index) -> Plan:
-    sampler, notes = Sampler(call, sites), []
-    elements = {site.name: element_of(site.name, site.node.shape, index) for site in sampler.sites}
-    longest = max(elements.values(), key=len)
-    if any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
+    batch = largest_batch(call, sites, index)
+    sampler, wanted = Sampler(batch.call, sites), draws or _DRAW_COUNTS[-1]
+    _elements(sampler, batch)  # refuses an index that is out of range
+    is_heavy = not _fits(sampler, wanted) or wanted * sampler.cost.work > _WORK_BUDGET
+    if is_heavy and not batch.note and (alone := single_input(call, sites, index)):
+        batch, sampler = alone, Sampler(alone.call, sites)
+    elements, notes = _elements(sampler, batch), [batch.note] * bool(batch.note)
+    if batch.note or any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
         notes.append(
-            f"The table describes element {longest} of each site, cut to its number of axes. For a "
-            f"batch that is input {longest[0]}; the index chooses another."
+            f"The table describes element {max(elements.values(), key=len)} of each site, cut to "
+            "its number of axes. For a batch the first is the input; the index chooses another."
         )
-    only_units = all(site.distribution is None for site in sampler.sites)
-    alone = call.at_input(index)
-    if alone is not call and only_units and not _fits(sampler, draws or _DRAW_COUNTS[-1]):
-        sampler, index = Sampler(alone, sites), (*[0] * (len(longest) - 1), longest[-1])
-        notes.append("Only that input was run.")
     if draws is None:
         most = min(_WORK_BUDGET / sampler.cost.work, _VALUE_BUDGET / len(sampler.sites))
         affordable = [count for count in _DRAW_COUNTS if count <= most]
@@ -47,15 +47,22 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
                 "intervals."
             )
     if _fits(sampler, draws):
-        return Plan(sampler, draws, sampler.windows(), index, index, tuple(notes))
+        return Plan(sampler, draws, sampler.windows(), batch.index, batch.index, tuple(notes))
     units = min(max(_VALUE_BUDGET // (draws * len(sampler.sites)), 1), _MOST_UNITS)
     windows = {
-        site.name: _window(element_of(site.name, site.node.shape, index), site.node.shape, units)
-        for site in sampler.sites
+        site.name: _window(elements[site.name], site.node.shape, units) for site in sampler.sites
     }
     if windows != sampler.windows():
         notes.append(f"To save memory, at most {units} units of each site were kept.")
-    return Plan(sampler, draws, windows, index, None, tuple(notes))
+        last = max(window[-1].stop for window in windows.values() if window)
+        sampler = Sampler(batch.call, sites, units=last)
+    return Plan(sampler, draws, windows, batch.index, None, tuple(notes))
+
+
+def _elements(sampler: Sampler, batch: Batch) -> dict[str, tuple[int, ...]]:
+    return {
+        site.name: element_of(site.name, site.node.shape, batch.index) for site in sampler.sites
+    }
 
 
 def _fits(sampler: Sampler, draws: int) -> bool:

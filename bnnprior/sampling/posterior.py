@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.arguments import site_names
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.keys import KEY_WORDS
 from bnnprior.graph.nodes import ancestors, evaluate
 from bnnprior.posterior.guides import guided, is_guide
 from bnnprior.posterior.stored import StoredDraws
@@ -50,12 +50,17 @@ class StoredSampler(Sampler):
         if stored.diverging is not None:
             self.diverging = np.asarray(stored.diverging)[:, kept]
 
-    def _one_draw(self, words: jax.Array, number: jax.Array) -> list[jax.Array]:
-        samples = {
-            name: jnp.asarray(self._arrays[name])[number].astype(node.dtype)
-            for name, node in self._latent.items()
-        }
-        return evaluate([site.node for site in self.sites], samples, words)
+    def _program(self) -> tuple[Any, list[Any]]:
+        def one_draw(words: jax.Array, *values: jax.Array) -> list[jax.Array]:
+            samples = dict(zip(self._latent, values, strict=True))
+            return evaluate([site.node for site in self.sites], samples, words)
+
+        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in self._latent.values()]
+        with jax.enable_x64(True):
+            return jax.make_jaxpr(one_draw)(KEY_WORDS, *types), [*range(len(self.sites))]
+
+    def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
+        return [self._arrays[name][numbers].astype(n.dtype) for name, n in self._latent.items()]
 
 
 def posterior_sampler(

@@ -1,25 +1,26 @@
 """Running a traced model many times, a chunk at a time, in float64."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import site_names, whole_number
-from bnnprior.graph.convolutions import without_convolutions
+from bnnprior.devices import usable_devices
 from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
+from bnnprior.graph.fingerprint import fingerprint
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
 from bnnprior.graph.nodes import evaluate
 from bnnprior.graph.trace import trace_model
-from bnnprior.nn.shortcut import GaussianShortcut
-
-Window = tuple[range, ...]  # the part of a site that is kept: positions along each axis
+from bnnprior.nn.shortcut import GaussianShortcut, Shortcut
+from bnnprior.sampling.programs import Program, Window, compiled
+from bnnprior.sampling.shortcuts import SumShortcut, UnkeptShortcut
 
 _CHUNK_BYTES = 2**23
 _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
@@ -33,18 +34,33 @@ class Sampler:
     diverging: np.ndarray | None = None
 
     def __init__(
-        self, call: ModelCall, sites: str | Iterable[str] | None = None, shortcut: bool = True
+        self,
+        call: ModelCall,
+        sites: str | Iterable[str] | None = None,
+        shortcut: bool = True,
+        units: int | None = None,
     ) -> None:
-        names = site_names(sites)
-        handler = GaussianShortcut(keep=names or ())
-        self.call = call
-        self.graph = trace_model(call, handler if shortcut else None)
-        self.shrunk_weights = list(handler.shrunk)
-        if len(handler.shrunk) > 1:
-            self.graph = trace_model(call, handler, pooled=dict(handler.shrunk))
+        """With `units`, only so many along each site's last axis may be drawn."""
+        names, self.call = site_names(sites), call
+        gaussian = GaussianShortcut(keep=names or ())
+        self.graph = trace_model(call, *[gaussian] * shortcut)
         self.sites = self.graph.select(names)
         self.exchangeable = exchangeable_sites(self.graph, self.sites)
+        self.shortcuts: dict[str, Shortcut] = {
+            "gaussian_shortcut": gaussian,
+            "sum_shortcut": SumShortcut(keep=[*gaussian.shrunk, *gaussian.keep]),
+            "unkept_shortcut": UnkeptShortcut(self._last_weights() - {*gaussian.shrunk}, units),
+        }
+        if shortcut and any(name.endswith("_weight") for name in self.graph.sites):
+            self.graph = trace_model(call, *self.shortcuts.values(), pooled=dict(gaussian.shrunk))
+            self.sites = self.graph.select(names)
         self.cost = Cost.of(site.node for site in self.sites)
+
+    def _last_weights(self) -> set[str]:
+        """Those that no chosen site depends on but their own layer."""
+        users = Counter(source for site in self.sites for source in site.node.sources)
+        weights = {f"{site.name}_weight": site.node.sources for site in self.sites}
+        return {name for name, sources in weights.items() if name in sources and users[name] == 1}
 
     def windows(self, units: int | None = None) -> dict[str, Window]:
         """Every site whole, or cut to the first `units` along its last axis."""
@@ -79,7 +95,7 @@ class Sampler:
             disable=not progress,
         ) as bar:
             for start, chunk in self._chunks(windows, draws, seed_words(seed), chunk_size):
-                count = min(chunk_size, draws - start)
+                count = min(len(chunk[0]), draws - start)
                 for name, values in zip(windows, chunk, strict=True):
                     if name not in results:
                         results[name] = np.empty((draws, *values.shape[1:]), values.dtype)
@@ -87,46 +103,39 @@ class Sampler:
                 bar.update(count)
         return results
 
-    def _one_draw(self, words: jax.Array, number: jax.Array) -> list[jax.Array]:
-        positions = [site.output for site in self.sites if site.output is not None]
-        if len(positions) < len(self.sites):  # the jaxpr does not return the layers that were found
-            return evaluate([site.node for site in self.sites], key=words)
-        outputs = jax.core.eval_jaxpr(self.graph.jaxpr.jaxpr, self.graph.jaxpr.consts, words)
-        return [outputs[position] for position in positions]
+    def _program(self) -> tuple[Any, list[Any]]:
+        """A closed jaxpr of a draw's key words and other arguments, and the sites' places in it."""
+        positions = [site.output for site in self.sites]
+        if None not in positions:
+            return self.graph.jaxpr, positions
+        nodes = [site.node for site in self.sites]  # the jaxpr lacks the layers that were found
+        with jax.enable_x64(True):
+            closed = jax.make_jaxpr(lambda words: evaluate(nodes, key=words))(KEY_WORDS)
+        return closed, [*range(len(nodes))]
+
+    def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """What these draws need besides their keys, with a row for each."""
+        return []
 
     def _chunks(
         self, windows: Mapping[str, Window], draws: int, words: np.ndarray, size: int
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Each chunk with its first draw's number. All have one size, to compile once."""
-        with jax.enable_x64(True):
-            program = jax.make_jaxpr(self._one_draw)(KEY_WORDS, np.uint32(0))
-        positions = {site.name: position for position, site in enumerate(self.sites)}
-        jaxpr = without_convolutions(program.jaxpr)
-
-        def one_draw(constants: list[Any], words: jax.Array, number: jax.Array) -> list[jax.Array]:
-            values = jax.core.eval_jaxpr(jaxpr, constants, draw_words(words, number), number)
-            return [
-                values[positions[name]][tuple(slice(r.start, r.stop) for r in window)]
-                for name, window in windows.items()
-            ]
-
-        def chunk(constants: list[Any], words: jax.Array, start: jax.Array) -> list[jax.Array]:
-            numbers = start + jnp.arange(size, dtype=jnp.uint32)
-            return jax.vmap(one_draw, (None, None, 0))(constants, words, numbers)
-
+        closed, positions = self._program()
+        outputs = dict(zip((site.name for site in self.sites), positions, strict=True))
+        kept = tuple((outputs[name], window) for name, window in windows.items())
+        run = compiled(Program(closed.jaxpr, fingerprint(closed.jaxpr), kept, usable_devices()))
         # The data goes in as arguments: as constants, the compiler would spend long folding it.
-        with jax.enable_x64(True):
-            constants = jax.device_put(list(program.consts))
-            compiled = jax.jit(chunk).lower(constants, words, np.uint32(0)).compile()
+        constants, size = run.share(list(closed.consts)), size * run.count
 
-        def launch(start: int) -> list[jax.Array]:
-            with jax.enable_x64(True):
-                return compiled(constants, words, np.uint32(start))
+        def launch(start: int) -> Callable[[], list[np.ndarray]]:
+            numbers = np.arange(start, start + size).clip(max=draws - 1)
+            return run.launch(constants, draw_words(words, numbers), *self._arguments(numbers))
 
         # The next chunk runs while this one is stored. Two at once could deadlock in LAPACK.
-        running = launch(0)
+        wait = launch(0)
         for start in range(0, draws, size):
-            finished = jax.device_get(running)
+            finished = wait()
             if start + size < draws:
-                running = launch(start + size)
+                wait = launch(start + size)
             yield start, finished

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bnnprior.arguments import whole_number
+from bnnprior.devices import usable_devices
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.inference_data import container, with_provenance
@@ -45,15 +46,15 @@ def sample_units(
         posterior: An MCMC object, a dict of draws, a pair `(guide, params)`, an ArviZ container
             or a saved file. The units are computed from its weights, at the arguments given here.
         units: Keep only this many along each site's last axis.
-        shortcut: Draw Gaussian `dense` layers without their weights. The law is the same.
-        chunk_size: Draws computed at once, by default a few MB of them.
+        shortcut: Draw `dense` layers without their weights where that leaves the law as it is.
+        chunk_size: Draws computed at once on each device, by default a few MB of them.
         progress: Show a progress bar on stderr.
     """
     draws = None if draws is None else whole_number("draws", draws)
     units = None if units is None else whole_number("units", units)
     call = ModelCall.of(model, args, model_kwargs)
     if posterior is None:
-        sampler = Sampler(call, sites, shortcut)
+        sampler = Sampler(call, sites, shortcut, units)
     else:
         sampler = posterior_sampler(call, sites, posterior, draws)
     options = {"seed": seed, "chunk_size": chunk_size, "progress": progress}
@@ -100,7 +101,8 @@ def draw_labelled(
         "model": sampler.call.name,
         "draws": draws,
         "seed": seed_entropy(seed),
-        "gaussian_shortcut": sampler.shrunk_weights,
+        **{name: list(shortcut.shrunk) for name, shortcut in sampler.shortcuts.items()},
+        "devices": [device.device_kind for device in usable_devices()],
         "versions": {name: version(name) for name in ("bnnprior", "numpyro", "jax")},
         "variables": {
             variable: {

@@ -50,9 +50,9 @@ def test_a_large_batch_is_cut_to_the_described_input():
 
 def test_a_large_site_of_any_model_is_cut_to_the_described_element():
     def model(x):
-        numpyro.deterministic("g", x @ weight("w", 1, 20))
+        numpyro.deterministic("g", x[:, None] * weight("w", 1, 20))
 
-    report = check(model, np.arange(1.0, 301)[:, None], index=(9, 1))
+    report = check(model, np.arange(1.0, 301), index=(9, 1))
     units = report.idata["prior"]["g"]
     assert (units["g_dim_0"].to_numpy().tolist(), units["g_dim_1"][0]) == ([9], 1)
     assert z_score(np.ravel(units) ** 2, 100) < Z

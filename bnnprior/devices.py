@@ -1,0 +1,62 @@
+"""Running a function on many rows at once, over all of JAX's devices on all hosts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+_ROWS, _WHOLE = PartitionSpec("rows"), PartitionSpec()
+
+
+def usable_devices() -> tuple[Any, ...]:
+    """All of them, unless `jax.default_device` names one."""
+    chosen = jax.config.values["jax_default_device"]
+    if isinstance(chosen, str):
+        return (jax.local_devices(backend=chosen)[0],)
+    return tuple(jax.devices()) if chosen is None else (chosen,)
+
+
+class Spread:
+    """`function(shared, *row)`, compiled for many rows and run in float64.
+
+    Each device gets an equal share of the rows, and each host gets all the results.
+    """
+
+    def __init__(self, function: Callable[..., Any], devices: Sequence[Any]) -> None:
+        self.count, self._mesh = len(devices), Mesh(np.array(devices), ("rows",))
+
+        def on_rows(shared: Any, rows: Sequence[Any]) -> Any:
+            return jax.vmap(function, (None, *[0] * len(rows)))(shared, *rows)
+
+        if self.count == 1:
+            self._run = jax.jit(on_rows)
+            return
+        specs: Any = {"in_specs": (_WHOLE, _ROWS), "out_specs": _ROWS, "check_vma": False}
+        results = NamedSharding(self._mesh, _WHOLE if self._mesh.is_multi_process else _ROWS)
+        self._run = jax.jit(jax.shard_map(on_rows, mesh=self._mesh, **specs), out_shardings=results)
+
+    def share(self, values: Any) -> Any:
+        """Copy to every device, once, what many calls will use."""
+        with jax.enable_x64(True):
+            if self.count == 1:
+                return jax.device_put(values)
+            return jax.tree.map(lambda value: self._placed(value, _WHOLE), values)
+
+    def launch(self, shared: Any, *rows: np.ndarray) -> Callable[[], Any]:
+        """Start the work, and return a function that waits for its results as NumPy arrays."""
+        count = len(rows[0])
+        with jax.enable_x64(True):
+            if self.count > 1:
+                padded = np.arange(count + -count % self.count) % count
+                rows = tuple(self._placed(array[padded], _ROWS) for array in rows)
+            running = self._run(shared, rows)
+        return lambda: jax.tree.map(lambda array: np.asarray(array)[:count], running)
+
+    def __call__(self, shared: Any, *rows: np.ndarray) -> Any:
+        return self.launch(shared, *rows)()
+
+    def _placed(self, value: Any, spec: PartitionSpec) -> Any:
+        sharding = NamedSharding(self._mesh, spec)
+        return jax.make_array_from_callback(np.shape(value), sharding, lambda part: value[part])

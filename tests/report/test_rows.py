@@ -1,0 +1,55 @@
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from helpers import Z, weight, z_score
+
+import bnnprior as bp
+
+X = np.outer(np.arange(1.0, 60_001), [1.0, -2.0, 0.5])
+
+
+def check(model, *args, **options):
+    report = bp.check(model, *args, draws=5000, probe=False, progress=False, **options)
+    return report.idata["prior"]["g"].to_numpy()[0], " ".join(report.notes)
+
+
+def test_independent_rows_of_any_model_are_cut_to_the_described_one():
+    def model(x, y):
+        g = numpyro.deterministic("g", x @ weight("w", 3, 100))
+        numpyro.sample("y", dist.Normal(g[:, 0]), obs=y)
+
+    units, notes = check(model, X, X[:, 0], index=(41_234, 1))
+    assert units.shape == (5000, 1, 100)
+    assert z_score(units.ravel() ** 2, np.sum(X[41_234] ** 2)) < Z
+    assert "Only input 41,234 of 60,000" in notes
+
+
+@pytest.mark.parametrize(
+    "prepare", [lambda x: x / x.max(), lambda x: x / len(x), lambda x: x.cumsum(0) / 1e3]
+)
+def test_a_model_that_reads_other_rows_keeps_them(prepare):
+    def model(x):
+        numpyro.deterministic("g", prepare(x) @ weight("w", 3, 20))
+
+    units, notes = check(model, X[:500], index=(9, 1))
+    assert units.shape == (5000, 1, 8)
+    assert z_score(units.ravel() ** 2, np.sum(prepare(X[:500])[9] ** 2)) < Z
+    assert "Only input" not in notes
+
+
+def test_too_many_mixed_rows_are_cut_to_a_batch_and_the_report_says_so():
+    def attention(x):
+        h = x @ weight("w", 3, 2)
+        numpyro.deterministic("g", np.tri(len(x)) @ (h @ h.T) @ h)
+
+    _, notes = check(attention, X / 1e4, index=30_000)
+    assert "it was run on rows 29,872 to 30,127 alone" in notes
+
+
+def test_a_model_that_is_tied_to_its_batch_size_runs_whole():
+    def model(x):
+        numpyro.deterministic("g", x @ weight("w", 3, 20) + np.zeros((500, 1)))
+
+    units, _ = check(model, X[:500], index=9)
+    assert z_score(units.ravel() ** 2, np.sum(X[9] ** 2)) < Z

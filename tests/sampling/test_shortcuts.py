@@ -1,0 +1,110 @@
+import json
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from helpers import FALSE_ALARM, draw, weight
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import bnnprior as bp
+from bnnprior.graph.rewriting import rewritten
+from bnnprior.sampling.programs import compiled
+
+X = np.random.default_rng(0).laplace(size=40)
+
+
+def paths(model, *args, **options):
+    idata = bp.sample_units(model, *args, draws=1, progress=False, **options)
+    record = json.loads(idata["prior"].attrs["bnnprior"])
+    return record["sum_shortcut"], record["unkept_shortcut"]
+
+
+def same_law(a, b):
+    """In the bulk, and in the number of values beyond the quantiles 0.99 to 0.9999."""
+    chances = [stats.ks_2samp(a, b).pvalue]
+    for level in np.quantile(np.abs(np.r_[a, b]), [0.99, 0.999, 0.9999]):
+        counts = [int(np.sum(np.abs(values) > level)) for values in (a, b)]
+        chances.append(stats.binomtest(counts[0], sum(counts)).pvalue)
+    return min(chances) > FALSE_ALARM / len(chances)
+
+
+@pytest.mark.parametrize("prior", [dist.Laplace(0.1), bp.GeneralizedNormal(0.7)])
+def test_the_shortcuts_leave_the_law_unchanged(prior):
+    model, options = bp.MLP([8, 6], prior=prior, bias=dist.Normal()), {"units": 2, "draws": 200_000}
+    assert paths(model, X, units=2) == (["layer1_weight"], ["layer2_weight"])
+    assert paths(model, X, units=2, shortcut=False) == ([], [])
+    fast, plain = draw(model, X, **options), draw(model, X, **options, shortcut=False, seed=1)
+
+    def views(units):
+        first, second = units["layer1"].T, units["layer2"].T
+        return first[0], second[1], first[0] * first[1], second[0] * second[1], first[0] * second[0]
+
+    assert all(map(same_law, views(fast), views(plain)))
+    if isinstance(prior, bp.GeneralizedNormal):  # the central limit must not pass for it
+        assert not same_law(stats.norm(0, plain["layer1"].std()).rvs(200_000, 0), views(plain)[0])
+
+
+def test_the_sum_needs_one_fixed_input_and_a_fixed_prior():
+    def random_scale(x):
+        bp.dense("layer", x, 8, prior=dist.Laplace(0, numpyro.sample("s", dist.HalfNormal())))
+
+    def noisy_input(x):
+        bp.dense("layer", x + weight("noise", 40), 8, prior=dist.Laplace())
+
+    model = bp.MLP([8], prior=dist.Laplace())
+    assert paths(model, X[None])[0] == paths(model, jax.numpy.asarray(X))[0] == ["layer1_weight"]
+    assert paths(model, np.stack([X, X]))[0] == paths(random_scale, X)[0] == []
+    assert paths(noisy_input, X)[0] == paths(model, X, sites=["layer1", "layer1_weight"])[0] == []
+    assert paths(bp.MLP([8], prior=dist.Laplace(0, np.arange(1.0, 9))), X)[0] == []
+
+
+def test_units_that_a_kept_site_reads_are_all_drawn():
+    def model(x):
+        g = bp.dense("layer", x, 6, prior=dist.Laplace())
+        numpyro.deterministic("last", g[-1:])
+
+    assert paths(model, X[:3], units=2)[1] == []
+    assert np.all(draw(model, X[:3], units=2, draws=10)["last"] != 0)
+    assert paths(model, X[:3], units=2, sites="layer")[1] == ["layer_weight"]
+
+
+@given(
+    st.integers(0, 2**63 - 1), st.lists(st.integers(1, 5), max_size=3), st.sampled_from([8, 32, 64])
+)
+def test_the_unrolled_cipher_gives_jaxs_bits(seed, shape, width):
+    def bits(key):
+        return jax.random.bits(key, shape, f"uint{width}")
+
+    with jax.enable_x64(True):
+        key = jax.random.key(seed)
+        traced = jax.make_jaxpr(bits)(key)
+        ours = rewritten(traced.jaxpr)
+        assert "random_bits" not in str(ours)
+        np.testing.assert_array_equal(
+            jax.jit(lambda key: jax.core.eval_jaxpr(ours, [], key))(key)[0], bits(key)
+        )
+
+
+def test_a_second_call_compiles_nothing_and_misses_no_change():
+    settings = {"scale": 1.0, "shift": np.zeros(3), "activation": jax.nn.relu}
+
+    def model(x):
+        g = x @ weight("w", 3, 3) * settings["scale"]
+        numpyro.deterministic("h", settings["activation"](g) + settings["shift"])
+
+    def run(x=X[:3]):
+        return draw(model, x, draws=10)["h"]
+
+    first, misses = run(), compiled.cache_info().misses
+    np.testing.assert_allclose(run(2 * X[:3]), 2 * first)
+    settings["shift"] = np.ones(3)
+    np.testing.assert_allclose(run(), first + 1)
+    assert compiled.cache_info().misses == misses
+    settings["scale"] = 3.0
+    np.testing.assert_allclose(run(), 3 * first + 1)
+    settings["activation"] = jax.nn.relu6
+    np.testing.assert_allclose(run(), np.minimum(3 * first, 6) + 1)

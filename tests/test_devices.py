@@ -1,0 +1,95 @@
+"""Several CPU devices in one process, and two processes on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+
+import bnnprior as bp
+
+MODEL, X = bp.MLP([9, 3], prior=[dist.Laplace(), dist.Normal()]), np.linspace(-1, 2, 30)
+CPU = {**os.environ, "JAX_PLATFORMS": "cpu"}
+SCRIPT = """
+import runpy, sys, jax, numpy as np
+if len(sys.argv) > 3:
+    address, rank = sys.argv[3:]
+    jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
+np.savez(sys.argv[2], **runpy.run_path(sys.argv[1])["results"]())
+"""
+
+
+def results():
+    prior = bp.sample_units(MODEL, X, draws=1001, seed=3, chunk_size=100)["prior"]
+    weights = {"layer1_weight": np.arange(7 * 30 * 9.0).reshape(7, 30, 9)}
+    posterior = bp.sample_units(MODEL, X, posterior=weights, sites="layer1")["posterior"]
+    return {
+        "prior": prior["layer2"].to_numpy(),
+        "posterior": posterior["layer1"].to_numpy(),
+        "beta": bp.probe_tail(MODEL, X, site="layer2").beta,
+        "devices": len(json.loads(prior.attrs["bnnprior"])["devices"]),
+    }
+
+
+def run_all(tmp_path, argument_lists, **environment):
+    paths = [tmp_path / f"{i}.npz" for i in range(len(argument_lists))]
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", SCRIPT, __file__, path, *rest], env=CPU | environment
+        )
+        for path, rest in zip(paths, argument_lists, strict=True)
+    ]
+    try:
+        assert [process.wait(300) for process in processes] == [0] * len(paths)
+    finally:
+        for process in processes:
+            process.kill()
+    return [dict(np.load(path)) for path in paths]
+
+
+@pytest.fixture(scope="module")
+def on_one():
+    return results()
+
+
+def assert_same(got, on_one, devices):
+    assert got["devices"] == devices
+    for group in ("prior", "posterior"):
+        np.testing.assert_allclose(got[group], on_one[group], rtol=1e-11, atol=1e-11)
+    assert got["beta"] == pytest.approx(2 / 3, rel=0.02)
+
+
+def test_three_devices_give_the_draws_of_one(tmp_path, on_one):
+    (got,) = run_all(tmp_path, [[]], JAX_NUM_CPU_DEVICES="3")
+    assert_same(got, on_one, 3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="JAX has no CPU collectives there")
+def test_two_processes_each_get_the_draws_of_one(tmp_path, on_one):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    for got in run_all(tmp_path, [[address, "0"], [address, "1"]]):
+        assert_same(got, on_one, 2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals")
+def test_ctrl_c_stops_a_long_run_and_keeps_the_old_files(tmp_path):
+    (tmp_path / "table.csv").write_text("old")
+    command = "-m bnnprior check --widths 300,300,300 --prior laplace --draws 1e6 --out".split()
+    with subprocess.Popen([sys.executable, *command, tmp_path], stderr=subprocess.PIPE) as process:
+        try:
+            shown = b""
+            while b"draw/s" not in shown:
+                shown += (more := process.stderr.read1())
+                assert more, shown
+            process.send_signal(signal.SIGINT)
+            assert b"Traceback" not in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("table.csv", "old")]
