@@ -6,23 +6,47 @@ float64. A batched product of patches with filters gives the same values.
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr
 
 _MOST_POSITIONS = 128  # in a filter; each is a slice to compile
 
 
-def suits_a_product(equation: Any) -> bool:
-    params, kernel = equation.params, equation.invars[1].aval
+def without_convolutions(value: Any) -> Any:
+    """A jaxpr with every convolution in it rewritten. Anything else is returned as it is."""
+    if isinstance(value, Jaxpr):
+        equations = [*map(_rewritten, value.eqns)]
+        changed = any(new is not old for new, old in zip(equations, value.eqns, strict=True))
+        return value.replace(eqns=equations) if changed else value
+    if isinstance(value, ClosedJaxpr):
+        inner = without_convolutions(value.jaxpr)
+        return value if inner is value.jaxpr else value.replace(jaxpr=inner)
+    return value
+
+
+def _rewritten(equation: Any) -> Any:
+    params = equation.params
+    if equation.primitive.name != "conv_general_dilated":
+        inner = {name: without_convolutions(value) for name, value in params.items()}
+        changed = any(inner[name] is not params[name] for name in params)
+        return equation.replace(params=inner) if changed else equation
+    image, kernel = (atom.aval for atom in equation.invars)
     positions = math.prod(kernel.shape[axis] for axis in params["dimension_numbers"][1][2:])
-    is_plain = params["batch_group_count"] == 1 and equation.outvars[0].aval.size > 0
-    return is_plain and positions <= _MOST_POSITIONS
+    result = equation.outvars[0].aval
+    if params["batch_group_count"] > 1 or positions > _MOST_POSITIONS or not result.size:
+        return equation
+    with jax.enable_x64(True):
+        product = jax.jit(partial(_as_product, params=params, dtype=result.dtype))
+        (call,) = jax.make_jaxpr(product)(image, kernel).eqns
+    return equation.replace(primitive=call.primitive, params=call.params)
 
 
-def as_product(
+def _as_product(
     image: jax.Array, kernel: jax.Array, params: Mapping[str, Any], dtype: Any
 ) -> jax.Array:
     image_axes, kernel_axes, output_axes = params["dimension_numbers"]

@@ -9,10 +9,11 @@ import psutil
 from bnnprior.graph.nodes import Node, ancestors
 
 BYTES_PER_VALUE = 8
-# Time per element, relative to drawing one normal.
+# Time per element, relative to drawing one normal with JAX.
 _WORK = {"random_bits": 1.0, "random_gamma": 150.0}
 _WORK |= dict.fromkeys("cos erf erfc exp expm1 log log1p logistic pow sin tanh".split(), 0.5)
 _WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD, _WORK_OF_CONVOLUTION = 0.02, 0.01, 0.05
+_GENERATORS, _WORK_OF_GENERATOR = {"normal", "laplace", "uniform"}, 0.2  # the sampler's own
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8
 
@@ -24,9 +25,17 @@ class Cost:
 
     @classmethod
     def of(cls, outputs: Iterable[Node]) -> "Cost":
-        nodes = [node for node in ancestors(outputs, through_samples=True) if node.is_random]
+        outputs = list(outputs)
+        drawn = {
+            node
+            for node in ancestors(outputs, through_samples=True)
+            if _GENERATORS & node.calls.keys()
+        }
+        steps = ancestors(outputs, through_samples=True, stop=drawn)
+        nodes = [node for node in steps if node.is_random]
         largest = max(map(_scratch, nodes), default=1)
-        return cls(max(sum(map(_work, nodes)), 1), _LIVE_ARRAYS * BYTES_PER_VALUE * max(largest, 1))
+        work = sum(map(_work, nodes)) + _WORK_OF_GENERATOR * sum(node.size for node in drawn)
+        return cls(max(work, 1), _LIVE_ARRAYS * BYTES_PER_VALUE * max(largest, 1))
 
 
 def _scratch(node: Node) -> int:

@@ -1,10 +1,8 @@
 """Running a model once, abstractly, to learn its sites and its computation."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 import jax
@@ -22,7 +20,6 @@ from bnnprior.graph.nodes import KEY, Node, ancestors
 from bnnprior.nn.layers import RESCALED
 from bnnprior.priors.parameters import parameters_of, replace_parameters
 from bnnprior.priors.scaling import RANDOM_VARIANCE
-from bnnprior.priors.support import unwrap
 
 
 @dataclass(frozen=True)
@@ -101,14 +98,9 @@ class ModelGraph:
 class _Recorder(Messenger):
     """Gives each site a key of its own, and keeps the sites' messages."""
 
-    def __init__(self, words: jax.Array, pooled: Mapping[str, int]) -> None:
+    def __init__(self, words: jax.Array) -> None:
         super().__init__()
         self.words, self.count = words, 0
-        normals = jax.random.normal(site_key(words, 0), (sum(pooled.values()),))
-        ends = accumulate(pooled.values())
-        self.normals = {
-            name: normals[end - pooled[name] : end] for name, end in zip(pooled, ends, strict=True)
-        }
         self.latent: set[str] = set()
         self.self_seeded: list[str] = []
         self.messages: dict[str, dict[str, Any]] = {}
@@ -123,9 +115,6 @@ class _Recorder(Messenger):
             if msg["type"] == "sample":
                 self.latent.add(msg["name"])
                 _require_proper(msg)
-            if msg.get("name") in self.normals:
-                normals = self.normals[msg["name"]].reshape(msg["fn"].shape())
-                msg["value"] = unwrap(msg["fn"]).scale * normals
         elif msg["type"] == "sample" and msg["value"] is None:
             self.self_seeded.append(msg["name"])
 
@@ -154,23 +143,15 @@ def _require_proper(msg: dict[str, Any]) -> None:
         )
 
 
-def trace_model(
-    call: ModelCall, *handlers: Messenger, pooled: Mapping[str, int] | None = None
-) -> ModelGraph:
-    """Trace in float64, allocating no weights.
-
-    Args:
-        handlers: These go around the model, the last one innermost.
-        pooled: The sizes of centred Gaussian sites to cut from one array of normals. The
-            generator is then compiled once, not once for each of them.
-    """
+def trace_model(call: ModelCall, *handlers: Messenger) -> ModelGraph:
+    """Trace in float64, allocating no weights. The last of the handlers is the innermost."""
     messages: list[dict[str, Any]] = []
     observed: dict[str, Any] = {}
     tracers: list[Any] = []
     self_seeded: list[str] = []
 
     def run(words: jax.Array) -> list[Any]:
-        recorder = _Recorder(words, pooled or {})
+        recorder = _Recorder(words)
         with ExitStack() as stack:
             for handler in (recorder, *handlers):
                 stack.enter_context(handler)

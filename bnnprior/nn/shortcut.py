@@ -22,13 +22,13 @@ class Shortcut(Messenger):
         keep: Weight sites to leave whole.
 
     Attributes:
-        shrunk: The new size of each site that it has exchanged.
+        sites: Those that it has exchanged.
     """
 
     def __init__(self, fn: Callable[..., Any] | None = None, keep: Collection[str] = ()) -> None:
         super().__init__(fn)
         self.keep = keep
-        self.shrunk: dict[str, int] = {}
+        self.sites: list[str] = []
 
     def __enter__(self) -> None:
         self.trace_state = get_opaque_trace_state()
@@ -45,7 +45,8 @@ class Shortcut(Messenger):
             return
         smaller = self.exchange(msg["name"], unwrap(whole), layer_input, whole.event_shape[1])
         if smaller is not None:
-            msg["fn"], self.shrunk[msg["name"]] = smaller.to_event(), math.prod(smaller.shape())
+            msg["fn"] = smaller.to_event()
+            self.sites.append(msg["name"])
 
     def exchange(
         self, site: str, prior: dist.Distribution, layer_input: LayerInput, width: int

@@ -65,7 +65,10 @@ class GammaPower(Distribution):
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         # One uniform gives sign and magnitude. The half step keeps it off 0 and ±1.
         uniform = jax.random.uniform(key, sample_shape + self.batch_shape)
-        signed = (2 * uniform - 1) + jnp.finfo(uniform.dtype).eps
+        return self.from_uniform((2 * uniform - 1) + jnp.finfo(uniform.dtype).eps)
+
+    def from_uniform(self, signed: jax.Array) -> jax.Array:
+        """A draw for each uniform value on (−1, 1)."""
         log_g = self._log_gamma_draw(jnp.log(jnp.abs(signed) / (1 - jnp.abs(signed))))
         return self.loc + self.scale * jnp.sign(signed) * jnp.exp(log_g / self._power)
 

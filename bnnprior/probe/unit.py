@@ -9,9 +9,9 @@ import numpy as np
 
 from bnnprior.arguments import Index, Side, check_side, element_of
 from bnnprior.devices import Spread, usable_devices
+from bnnprior.graph.convolutions import without_convolutions
 from bnnprior.graph.cost import Cost
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.rewriting import rewritten
 from bnnprior.probe.placement import Placement
 
 _LEAPFROG_STEPS = 5
@@ -123,5 +123,5 @@ def closure_free(function: Callable[..., Any], size: int) -> tuple[Callable[...,
     with jax.enable_x64(True):
         traced = jax.make_jaxpr(function)(np.zeros(size))
         constants = jax.device_put(list(traced.consts))
-    jaxpr = rewritten(traced.jaxpr)
+    jaxpr = without_convolutions(traced.jaxpr)
     return lambda constants, z: jax.core.eval_jaxpr(jaxpr, constants, z), constants

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from bnnprior.devices import Spread
-from bnnprior.graph.rewriting import rewritten
+from bnnprior.graph.convolutions import without_convolutions
 
 Window = tuple[range, ...]  # the part of a site that is kept: positions along each axis
 
@@ -25,7 +25,7 @@ class Program:
 
 @lru_cache(maxsize=16)
 def compiled(program: Program) -> Spread:
-    jaxpr = rewritten(program.jaxpr)
+    jaxpr = without_convolutions(program.jaxpr)
 
     def one_draw(constants: list[Any], *arguments: jax.Array) -> list[jax.Array]:
         values = jax.core.eval_jaxpr(jaxpr, constants, *arguments)

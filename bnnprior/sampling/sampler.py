@@ -18,16 +18,20 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
 from bnnprior.graph.nodes import evaluate
 from bnnprior.graph.trace import trace_model
-from bnnprior.nn.shortcut import GaussianShortcut, Shortcut
+from bnnprior.nn.shortcut import GaussianShortcut
 from bnnprior.sampling.programs import Program, Window, compiled
-from bnnprior.sampling.shortcuts import SumShortcut, UnkeptShortcut
+from bnnprior.sampling.shortcuts import FastGenerator, SumShortcut, UnkeptShortcut
 
 _CHUNK_BYTES = 2**23
 _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
 
 
 class Sampler:
-    """A model's chosen sites, traced and ready to draw."""
+    """A model's chosen sites, traced and ready to draw.
+
+    Attributes:
+        paths: For each fast path, the latent sites that take it.
+    """
 
     group, chains = "prior", 1
     draws: int | None = None  # if it has only so many
@@ -42,18 +46,19 @@ class Sampler:
     ) -> None:
         """With `units`, only so many along each site's last axis may be drawn."""
         names, self.call = site_names(sites), call
-        gaussian = GaussianShortcut(keep=names or ())
-        self.graph = trace_model(call, *[gaussian] * shortcut)
+        self.graph = trace_model(call)
         self.sites = self.graph.select(names)
         self.exchangeable = exchangeable_sites(self.graph, self.sites)
-        self.shortcuts: dict[str, Shortcut] = {
-            "gaussian_shortcut": gaussian,
-            "sum_shortcut": SumShortcut(keep=[*gaussian.shrunk, *gaussian.keep]),
-            "unkept_shortcut": UnkeptShortcut(self._last_weights() - {*gaussian.shrunk}, units),
+        handlers: dict[str, Any] = {  # the last gets the first try at each site
+            "fast_generator": FastGenerator(),
+            "unkept_shortcut": UnkeptShortcut(self._last_weights(), units),
+            "sum_shortcut": SumShortcut(keep=names or ()),
+            "gaussian_shortcut": GaussianShortcut(keep=names or ()),
         }
-        if shortcut and any(name.endswith("_weight") for name in self.graph.sites):
-            self.graph = trace_model(call, *self.shortcuts.values(), pooled=dict(gaussian.shrunk))
-            self.sites = self.graph.select(names)
+        if shortcut:
+            self.graph = trace_model(call, *handlers.values())
+            self.sites = self.graph.select([site.name for site in self.sites])
+        self.paths = {name: handler.sites for name, handler in handlers.items()}
         self.cost = Cost.of(site.node for site in self.sites)
 
     def _last_weights(self) -> set[str]:

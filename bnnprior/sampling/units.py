@@ -46,7 +46,7 @@ def sample_units(
         posterior: An MCMC object, a dict of draws, a pair `(guide, params)`, an ArviZ container
             or a saved file. The units are computed from its weights, at the arguments given here.
         units: Keep only this many along each site's last axis.
-        shortcut: Draw `dense` layers without their weights where that leaves the law as it is.
+        shortcut: Take the fast paths, which leave the law as it is.
         chunk_size: Draws computed at once on each device, by default a few MB of them.
         progress: Show a progress bar on stderr.
     """
@@ -101,7 +101,7 @@ def draw_labelled(
         "model": sampler.call.name,
         "draws": draws,
         "seed": seed_entropy(seed),
-        **{name: list(shortcut.shrunk) for name, shortcut in sampler.shortcuts.items()},
+        **sampler.paths,
         "devices": [device.device_kind for device in usable_devices()],
         "versions": {name: version(name) for name in ("bnnprior", "numpyro", "jax")},
         "variables": {

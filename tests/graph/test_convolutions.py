@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bnnprior.graph.rewriting import rewritten
+from bnnprior.graph.convolutions import without_convolutions
 
 PAIRS = st.tuples(st.integers(1, 2), st.integers(1, 2))
 
@@ -24,7 +24,7 @@ def test_a_product_gives_xlas_convolution(strides, spread, dilation, pad, groups
         )
 
     with jax.enable_x64(True):
-        product = rewritten(jax.make_jaxpr(convolve)(image, kernel).jaxpr)
-        (got,) = jax.core.eval_jaxpr(product, [], image, kernel)
+        rewritten = without_convolutions(jax.make_jaxpr(convolve)(image, kernel).jaxpr)
+        (got,) = jax.core.eval_jaxpr(rewritten, [], image, kernel)
         np.testing.assert_allclose(got, convolve(image, kernel), atol=1e-12)
-    assert "conv_general_dilated" not in str(product)
+    assert "conv_general_dilated" not in str(rewritten)

@@ -59,7 +59,7 @@ def test_a_large_site_of_any_model_is_cut_to_the_described_element():
 
 
 def test_a_slow_model_gets_fewer_draws(monkeypatch):
-    monkeypatch.setattr("bnnprior.report.plan._WORK_BUDGET", 1e6)
+    monkeypatch.setattr("bnnprior.report.plan._WORK_BUDGET", 1e5)
     report = check(bp.MLP([10, 10], prior=dist.Laplace()), X, draws=None)
     assert report.estimates["layer2"].draws == 2000
     assert "2,000 were taken" in str(report).replace("\n   ", "")

@@ -6,12 +6,9 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from helpers import FALSE_ALARM, draw, weight
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 import bnnprior as bp
-from bnnprior.graph.rewriting import rewritten
 from bnnprior.sampling.programs import compiled
 
 X = np.random.default_rng(0).laplace(size=40)
@@ -32,7 +29,7 @@ def same_law(a, b):
     return min(chances) > FALSE_ALARM / len(chances)
 
 
-@pytest.mark.parametrize("prior", [dist.Laplace(0.1), bp.GeneralizedNormal(0.7)])
+@pytest.mark.parametrize("prior", [dist.Laplace(0.1), dist.Normal(0.1), bp.GeneralizedNormal(0.7)])
 def test_the_shortcuts_leave_the_law_unchanged(prior):
     model, options = bp.MLP([8, 6], prior=prior, bias=dist.Normal()), {"units": 2, "draws": 200_000}
     assert paths(model, X, units=2) == (["layer1_weight"], ["layer2_weight"])
@@ -46,6 +43,20 @@ def test_the_shortcuts_leave_the_law_unchanged(prior):
     assert all(map(same_law, views(fast), views(plain)))
     if isinstance(prior, bp.GeneralizedNormal):  # the central limit must not pass for it
         assert not same_law(stats.norm(0, plain["layer1"].std()).rvs(200_000, 0), views(plain)[0])
+
+
+def test_a_hand_written_model_gets_the_generator_and_keeps_its_own_keys():
+    def model(x):
+        fixed = jax.random.normal(jax.random.key(1), (2,))
+        with numpyro.plate("rows", 3):
+            w = numpyro.sample("w", dist.Normal(1.0, np.array([1.0, 2.0])).to_event())
+        numpyro.deterministic("g", x @ w + fixed + numpyro.sample("count", dist.Poisson(1.0)))
+
+    record = json.loads(bp.sample_units(model, X[:3], draws=1)["prior"].attrs["bnnprior"])
+    assert record["fast_generator"] == ["w"]
+    fast, plain = (draw(model, X[:3], draws=200_000, shortcut=on)["g"] for on in (True, False))
+    assert same_law(fast[:, 0], plain[:, 0])
+    assert same_law(fast[:, 0] * fast[:, 1], plain[:, 0] * plain[:, 1])
 
 
 def test_the_sum_needs_one_fixed_input_and_a_fixed_prior():
@@ -70,23 +81,6 @@ def test_units_that_a_kept_site_reads_are_all_drawn():
     assert paths(model, X[:3], units=2)[1] == []
     assert np.all(draw(model, X[:3], units=2, draws=10)["last"] != 0)
     assert paths(model, X[:3], units=2, sites="layer")[1] == ["layer_weight"]
-
-
-@given(
-    st.integers(0, 2**63 - 1), st.lists(st.integers(1, 5), max_size=3), st.sampled_from([8, 32, 64])
-)
-def test_the_unrolled_cipher_gives_jaxs_bits(seed, shape, width):
-    def bits(key):
-        return jax.random.bits(key, shape, f"uint{width}")
-
-    with jax.enable_x64(True):
-        key = jax.random.key(seed)
-        traced = jax.make_jaxpr(bits)(key)
-        ours = rewritten(traced.jaxpr)
-        assert "random_bits" not in str(ours)
-        np.testing.assert_array_equal(
-            jax.jit(lambda key: jax.core.eval_jaxpr(ours, [], key))(key)[0], bits(key)
-        )
 
 
 def test_a_second_call_compiles_nothing_and_misses_no_change():

@@ -1,0 +1,77 @@
+"""Float64 uniforms, normals and Laplace values, in arithmetic that a CPU can vectorise.
+
+JAX's own spend their time in a block cipher and in the C library's logarithm. The bits here are
+SplitMix64's (Steele, Lea and Flood 2014): a key picks a place in its one cycle of 2⁶⁴ values.
+"""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+Shape = tuple[int, ...]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ONE, _ROOT_HALF = np.array([1, 0.5**0.5]).view(np.int64)
+_ATANH = [2 / power for power in range(21, 0, -2)]
+_SINE = [(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
+
+
+def _mixed(state: jax.Array) -> jax.Array:
+    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return state ^ state >> np.uint64(31)
+
+
+def bits(key: jax.Array, shape: Shape, lane: int = 0) -> jax.Array:
+    """Lane 0 has the values after the key's place, and lane 1 those before it."""
+    high, low = jax.random.key_data(key).astype(jnp.uint64)
+    place = _mixed((high << np.uint64(32) | low) * _GOLDEN)
+    steps = jnp.arange(math.prod(shape), dtype=jnp.uint64).reshape(shape) * _GOLDEN
+    return _mixed(place - steps if lane else place + _GOLDEN + steps)
+
+
+def _fraction(words: jax.Array) -> jax.Array:
+    """The middle of one of 2⁵² equal parts of (0, 1)."""
+    from_one_to_two = words >> np.uint64(12) | np.uint64(_ONE)
+    return lax.bitcast_convert_type(from_one_to_two, jnp.float64) - (1 - 2.0**-53)
+
+
+def _series(coefficients: list[float], x: jax.Array) -> jax.Array:
+    """Σ c x^(2k+1), from the highest power down."""
+    square = x * x
+    total = coefficients[0] * square + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * square + coefficient
+    return total * x
+
+
+def log(x: jax.Array) -> jax.Array:
+    """Of a normal float above 0, written as 2ᵉ m with m within a factor √2 of 1."""
+    words = lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (words - _ROOT_HALF) >> 52
+    mantissa = lax.bitcast_convert_type(words - (exponent << 52), jnp.float64)
+    whole = exponent.astype(jnp.int32).astype(jnp.float64) * math.log(2)
+    return whole + _series(_ATANH, (mantissa - 1) / (mantissa + 1))
+
+
+@partial(jax.jit, static_argnums=1)
+def uniform(key: jax.Array, shape: Shape) -> jax.Array:
+    """On (−1, 1), and never 0."""
+    return 2 * _fraction(bits(key, shape)) - 1
+
+
+@partial(jax.jit, static_argnums=1)
+def laplace(key: jax.Array, shape: Shape) -> jax.Array:
+    words = bits(key, shape)
+    return jnp.where(words & np.uint64(1), 1.0, -1.0) * log(_fraction(words))
+
+
+@partial(jax.jit, static_argnums=1)
+def normal(key: jax.Array, shape: Shape) -> jax.Array:
+    """Box and Muller's: a radius, times the sine of an angle between −π/2 and π/2."""
+    radius = jnp.sqrt(-2 * log(_fraction(bits(key, shape, lane=1))))
+    return radius * _series(_SINE[::-1], uniform(key, shape))

@@ -1,0 +1,60 @@
+import itertools
+
+import jax
+import numpy as np
+import numpyro
+import pytest
+from helpers import FALSE_ALARM, draw, weight
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from bnnprior.sampling import generator
+
+LAWS = {"normal": stats.norm(), "laplace": stats.laplace(), "uniform": stats.uniform(-1, 2)}
+
+
+def splitmix(state):
+    while True:
+        z = state = (state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        yield z ^ z >> 31
+
+
+@given(st.integers(1, 1000))
+def test_key_n_starts_splitmix_at_its_own_nth_value(n):
+    assert next(splitmix(0)) == 0xE220A8397B1DCDAF  # the published first value
+    place = next(itertools.islice(splitmix(0), n - 1, None))
+    with jax.enable_x64(True):
+        got = jax.jit(generator.bits, static_argnums=1)(jax.random.key(n), (2, 3))
+        assert got.ravel().tolist() == list(itertools.islice(splitmix(place), 6))
+
+
+def test_the_logarithm_and_the_normals_are_right_to_rounding(x64):
+    x = np.r_[np.geomspace(2.0**-53, 1, 100_000), 1 - np.geomspace(2.0**-53, 0.5, 1000)]
+    np.testing.assert_allclose(jax.jit(generator.log)(x), np.log(x), rtol=1e-15)
+    key, shape = jax.random.key(0), (100_000,)
+    angle, size = ((np.asarray(generator.bits(key, shape, lane)) >> 12) + 0.5 for lane in (0, 1))
+    expected = np.sqrt(-2 * np.log(size / 2**52)) * np.sin(np.pi * (angle / 2**52 - 0.5))
+    np.testing.assert_allclose(generator.normal(key, shape), expected, rtol=4e-15)
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_the_law_out_to_one_in_a_million_on_each_side(name, x64):
+    values = getattr(generator, name)(jax.random.key(0), (2 * 10**7,))
+    tail = 10.0 ** np.arange(-6, -1)
+    edges = np.r_[0, tail, np.linspace(0.02, 0.98, 49), 1 - tail[::-1], 1]
+    counts = np.histogram(np.asarray(values), LAWS[name].ppf(edges))[0]
+    assert stats.chisquare(counts, values.size * np.diff(edges)).pvalue > FALSE_ALARM
+
+
+def test_neighbouring_values_draws_and_sites_are_independent():
+    def model():
+        numpyro.deterministic("z", jax.numpy.stack([weight(name, 3) for name in "ab"]))
+
+    u = special.ndtr(draw(model, draws=400_000)["z"].reshape(-1, 12))  # two draws in a row
+    pairs = list(itertools.combinations(u.T, 2))
+    for first, second in pairs:
+        counts = np.bincount((first * 32).astype(int) * 32 + (second * 32).astype(int))
+        assert stats.chisquare(counts).pvalue > FALSE_ALARM / len(pairs)
