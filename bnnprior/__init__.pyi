@@ -1,6 +1,8 @@
+from .estimators.dependence import unit_dependence as unit_dependence
 from .estimators.estimate import TailEstimate as TailEstimate
 from .estimators.estimate import estimate_tail as estimate_tail
 from .estimators.table import estimate_tails as estimate_tails
+from .fitting.penalty import unit_penalty as unit_penalty
 from .fitting.reparam import GaussianReparam as GaussianReparam
 from .fitting.start import init_to_bulk as init_to_bulk
 from .fitting.tempering import tempered as tempered
@@ -11,12 +13,16 @@ from .nn.conv import conv as conv
 from .nn.layers import dense as dense
 from .nn.mlp import MLP as MLP
 from .plots.densities import plot_densities as plot_densities
+from .plots.dependence import plot_dependence as plot_dependence
 from .plots.depth import plot_depth as plot_depth
+from .plots.moments import plot_moments as plot_moments
 from .plots.posterior import plot_posterior as plot_posterior
 from .plots.slopes import plot_slopes as plot_slopes
 from .plots.survival import plot_survival as plot_survival
 from .plots.threshold import plot_threshold as plot_threshold
+from .plots.unit_balls import plot_unit_balls as plot_unit_balls
 from .plots.weibull import plot_weibull as plot_weibull
+from .plots.width_map import plot_width_map as plot_width_map
 from .priors.correlated_normal import CorrelatedNormal as CorrelatedNormal
 from .priors.double_gamma import DoubleGamma as DoubleGamma
 from .priors.double_weibull import DoubleWeibull as DoubleWeibull
@@ -30,7 +36,9 @@ from .probe.tail import probe_tail as probe_tail
 from .report.checking import check as check
 from .report.report import Report as Report
 from .report.weights import estimate_weights as estimate_weights
+from .report.width_map import width_map as width_map
 from .sampling.units import sample_units as sample_units
+from .theory.design import design as design
 from .theory.exact.laws import ExactLaw as ExactLaw
 from .theory.exact.laws import exact_law as exact_law
 from .theory.exact.moments import unit_moments as unit_moments

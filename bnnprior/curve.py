@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 _WINDOW = 1.25  # a slope is taken between this fraction and this multiple of −log P
+_OUTSIDE = 0.05
 _START, _SETTLED = math.log(10), 0.1
 
 
@@ -37,3 +38,23 @@ class TailCurve:
         depth, slope = depth[~np.isnan(slope)], slope[~np.isnan(slope)]
         stays = np.logical_and.accumulate(np.abs(slope / beta - 1)[::-1] <= _SETTLED)[::-1]
         return -depth[stays][0] / math.log(10) if stays.any() else math.nan
+
+    def norms(self, orders: np.ndarray) -> np.ndarray:
+        """(E tᵏ)^(1/k) for each k; NaN where much of that lies beyond either end of the curve."""
+        if len(self.depth) < 2:
+            return np.full(len(orders), np.nan)
+        log_t = np.linspace(self.log_value[0], self.log_value[-1], 4000)
+        depth = np.exp(np.interp(log_t, self.log_value, np.log(np.maximum(self.depth, 1e-300))))
+        log_terms = np.outer(orders, log_t) - depth  # E tᵏ = ∫ k tᵏ P d log t
+        peak = log_terms.max(axis=1)
+        terms = np.exp(log_terms - peak[:, None])
+        total = orders * np.trapezoid(terms, log_t) + terms[:, 0]
+        whole = np.maximum(terms[:, 0], terms[:, -1]) < _OUTSIDE * total
+        return np.where(whole, np.exp((peak + np.log(total)) / orders), np.nan)
+
+
+def power_of_ten(exponent: float) -> str:
+    """A probability from its log₁₀, which is good to two figures at best."""
+    if math.isnan(exponent):
+        return "-"
+    return "0.1" if exponent > -1.5 else f"1e{round(float(f'{exponent:.2g}'))}"

@@ -45,10 +45,12 @@ def draw(reports: dict[str, dict[str, bp.Report]], path: Path) -> None:
     for (name, cases), row in zip(reports.items(), axes, strict=True):
         for (title, report), ax in zip(cases.items(), row, strict=True):
             bp.plot_posterior(report, ax=ax).set_title(f"{name}: {title}", fontsize="medium")
-        for ax in row[:-1]:
+        key = row[0].get_legend().legend_handles
+        for ax in row:
             ax.get_legend().remove()
         for ax in row[1:]:
             ax.set_ylabel("")
+    figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False)
     figure.savefig(path, dpi=110)
 
 

@@ -22,6 +22,10 @@ def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
 
 
+Data = Annotated[
+    Path | None,
+    _option("FILE", "Inputs, one per row: .csv, .tsv or .npy.  [default: 10,000 normal values]"),
+]
 Rows = Annotated[str | None, _option("LIST", "Rows of the file, counted from 0: 3 or 0,5,10:20.")]
 Columns = Annotated[
     str | None, _option("LIST", "Columns of the file, by name or from 0: age,bmi or 0:64.")
@@ -49,7 +53,7 @@ Method = Annotated[
         "NAME", "The estimator: generalized_gamma, girard, least_squares, bias_reduced, moments."
     ),
 ]
-Out = Annotated[Path | None, _option("DIR", "Write the figures, the table and new draws here.")]
+Out = Annotated[Path | None, _option("DIR", "Write report.html, figures, tables and draws here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the table as JSON, and nothing else.")]
 
 
@@ -70,6 +74,7 @@ def _options(
 
 @app.command()
 def check(
+    context: typer.Context,
     widths: Annotated[
         str | None, _option("LIST", "Every layer's width, the output included.  [default: 4,4,4,4]")
     ] = None,
@@ -106,12 +111,7 @@ def check(
         list[str] | None,
         _option("NAME=VALUE", "A keyword for that model: width=8 or y=None. May be repeated."),
     ] = None,
-    data: Annotated[
-        Path | None,
-        _option(
-            "FILE", "Inputs, one per row: .csv, .tsv or .npy.  [default: 10,000 normal values]"
-        ),
-    ] = None,
+    data: Data = None,
     rows: Rows = None,
     columns: Columns = None,
     header: Header = None,
@@ -158,7 +158,7 @@ def check(
     """
     from bnnprior.cli import commands, data_files, model_inputs, networks, output
 
-    with output.reporting(out, as_json=json, distributed=distributed) as deliver:
+    with output.reporting(context.obj, out, as_json=json, distributed=distributed) as deliver:
         network = networks.NetworkOptions(
             widths, prior, activation, bias, scaling, post, likelihood, noise
         )
@@ -170,6 +170,7 @@ def check(
 
 @app.command()
 def estimate(
+    context: typer.Context,
     file: Annotated[
         Path,
         typer.Argument(
@@ -199,13 +200,38 @@ def estimate(
     """Estimate the tail parameter of draws, or of trained weights and their best prior."""
     from bnnprior.cli import commands, data_files, output
 
-    with output.reporting(out, as_json=json) as deliver:
+    with output.reporting(context.obj, out, as_json=json) as deliver:
         selection = data_files.Selection(rows, columns, header, decimal)
         options = {"side": side, "method": method, "exceedances": exceedances}
         deliver(commands.estimate(file, selection, group, sites, index, **options))
 
 
+@app.command()
+def design(
+    widths: Annotated[
+        str, _option("LIST", "Every layer's width, the output included.")
+    ] = "4,4,4,4",
+    beta: Annotated[float | None, _option("NUMBER", "The last layer's β.")] = None,
+    kurtosis: Annotated[float | None, _option("NUMBER", "Or its kurtosis; 3 is Gaussian.")] = None,
+    data: Data = None,
+    rows: Rows = None,
+    columns: Columns = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the table and code as JSON.")] = False,
+) -> None:
+    """Print the code of a ReLU network that meets a target, with variance 1 in every layer.
+
+    The variances and the kurtosis hold at the first input read.
+    """
+    from bnnprior.cli import data_files, designs, output
+
+    with output.refusing_bad_input():
+        selection = data_files.Selection(rows, columns, header, decimal)
+        typer.echo(designs.describe(widths, beta, kurtosis, data, selection, json))
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console without Greek still gets the table
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="bnnprior")
+    app(prog_name="bnnprior", obj=sys.argv[1:])

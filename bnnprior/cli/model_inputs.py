@@ -19,9 +19,9 @@ _PAPER_FEATURES = 10_000
 class DataOptions:
     data: Path | None
     selection: Selection
-    posterior: Path | None
-    fit_data: Path | None
-    target: str | None
+    posterior: Path | None = None
+    fit_data: Path | None = None
+    target: str | None = None
 
     def __post_init__(self) -> None:
         if self.fit_data is not None and (self.posterior is None or self.target is None):

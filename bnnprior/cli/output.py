@@ -2,9 +2,11 @@
 
 import json
 import math
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +21,30 @@ DISAGREES, BAD_INPUT = 1, 2
 
 
 @contextmanager
+def refusing_bad_input() -> Iterator[None]:
+    """Bad input ends in one line, on stderr."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        typer.echo(f"Error: {message}", err=True)
+        raise typer.Exit(BAD_INPUT) from error
+
+
+@contextmanager
 def reporting(
-    out: Path | None, *, as_json: bool, distributed: bool = False
+    arguments: list[str] | None, out: Path | None, *, as_json: bool, distributed: bool = False
 ) -> Iterator[Callable[[Report], None]]:
-    """Yield a function that prints and saves a report. Bad input ends in one line, on stderr."""
+    """Yield a function that prints and saves a report. `arguments` are the command's."""
     stdout = sys.stdout
 
     def deliver(report: Report) -> None:
+        if arguments:
+            report = replace(report, recipe=shlex.join(["bnnprior", *arguments]))
         if not distributed or jax.process_index() == 0:
             write(report)
         if any("disagrees" in list(table.get("verdict", [])) for table in _tables(report).values()):
@@ -37,23 +56,15 @@ def reporting(
         finally:  # a closed pipe, as after `| head`, must not lose the files
             if out is not None:
                 report.save(out)
-                typer.echo(f"\nSaved the results in {out}", err=True)
+                typer.echo(f"\nSaved the results in {out}. Start with report.html.", err=True)
 
-    try:
+    # A model's own prints must not spoil the JSON.
+    with refusing_bad_input(), redirect_stdout(sys.stderr):
         if out is not None:
             writable_folder(out)
-        with redirect_stdout(sys.stderr):  # a model's own prints must not spoil the JSON
-            if distributed:
-                _join_the_job()
-            yield deliver
-    except BrokenPipeError:
-        raise
-    except (ValueError, TypeError, OSError, MemoryError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}."
-        typer.echo(f"Error: {message}", err=True)
-        raise typer.Exit(BAD_INPUT) from error
+        if distributed:
+            _join_the_job()
+        yield deliver
 
 
 def _join_the_job() -> None:
@@ -67,14 +78,13 @@ def _join_the_job() -> None:
 
 
 def _as_json(report: Report) -> str:
-    content = {
-        key: [
-            {column: _strict(value) for column, value in row.items()}
-            for row in table.reset_index().to_dict("records")
-        ]
-        for key, table in _tables(report).items()
-    }
+    content = {key: strict_rows(table) for key, table in _tables(report).items()}
     return json.dumps(content, allow_nan=False, indent=2)
+
+
+def strict_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = table.reset_index().to_dict("records")
+    return [{column: _strict(value) for column, value in row.items()} for row in rows]
 
 
 def _tables(report: Report) -> dict[str, pd.DataFrame]:

@@ -51,18 +51,23 @@ def estimate_sites(
     index: Index = None,
     pool: bool | None = None,
 ) -> dict[str, TailEstimate]:
-    variables = _variables(dataset)
-    if not variables:
-        raise ValueError("This group has no numeric variable with a 'draw' dimension.")
-    names = site_names(sites) or list(variables)
-    for site in names:
-        check_choice("site", site, variables)
+    names = chosen_sites(dataset, sites)
 
     def estimate(site: str) -> TailEstimate:
         return estimator(site_values(dataset, site, index, pool))
 
     with ThreadPoolExecutor(2) as threads:  # the time goes into sorting, which frees the GIL
         return dict(zip(names, threads.map(estimate, names), strict=True))
+
+
+def chosen_sites(dataset: xr.Dataset, sites: str | Iterable[str] | None) -> list[str]:
+    variables = _variables(dataset)
+    if not variables:
+        raise ValueError("This group has no numeric variable with a 'draw' dimension.")
+    names = site_names(sites) or list(variables)
+    for site in names:
+        check_choice("site", site, variables)
+    return names
 
 
 def _variables(dataset: xr.Dataset) -> dict[str, Any]:
@@ -75,7 +80,9 @@ def _variables(dataset: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def site_values(dataset: xr.Dataset, site: str, index: Index, pool: bool | None) -> np.ndarray:
+def site_values(
+    dataset: xr.Dataset, site: str, index: Index, pool: bool | None, fewest: int = 1
+) -> np.ndarray:
     """`(draw, unit)` values: the chosen element first, then those that it is pooled with."""
     variable = _variables(dataset)[site]
     array, record = dataset[variable], provenance(dataset).get("variables", {}).get(variable, {})
@@ -90,7 +97,7 @@ def site_values(dataset: xr.Dataset, site: str, index: Index, pool: bool | None)
     values = values.reshape(draws, *values.shape[2:] or (1,))
     *row, unit = element_of(site, values.shape[1:], index if array.ndim > 2 else None)
     width = values.shape[-1]
-    count = min(width, max(MOST_POOLED_VALUES // draws, 1)) if pool else 1
+    count = min(width, max(MOST_POOLED_VALUES // draws, fewest)) if pool else 1
     return (
         np.moveaxis(values, 0, -2)[tuple(row)]
         .take((unit + np.arange(count)) % width, axis=1)

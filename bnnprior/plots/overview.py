@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from bnnprior.files import replacing
 from bnnprior.plots.densities import plot_densities
 from bnnprior.plots.depth import plot_depth
+from bnnprior.plots.moments import plot_moments
 from bnnprior.plots.posterior import plot_posterior
 from bnnprior.plots.series import FIGURE_SIZE, Result
 from bnnprior.plots.slopes import plot_slopes
@@ -22,6 +23,7 @@ _PLOTS: dict[str, Callable[..., Any]] = {
     "depth": plot_depth,
     "densities": plot_densities,
     "survival": plot_survival,
+    "moments": plot_moments,
     "threshold": plot_threshold,
 }
 
@@ -41,10 +43,12 @@ def plot_overview(result: Result) -> Figure:
     return figure
 
 
-def save_figures(result: Result, folder: Path) -> None:
+def save_figures(result: Result, folder: Path) -> dict[str, bytes]:
+    """Write each as PNG and PDF, and return the PNG images."""
     for name, plot in _plots_for(result).items():
         figure = Figure(figsize=FIGURE_SIZE, layout="constrained")
         plot(result, ax=figure.add_subplot())
         for suffix in ("png", "pdf"):
             with replacing(folder / f"{name}.{suffix}") as scratch:
                 figure.savefig(scratch, dpi=200)
+    return {name: (folder / f"{name}.png").read_bytes() for name in _plots_for(result)}

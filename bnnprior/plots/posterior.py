@@ -2,9 +2,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from bnnprior.plots.series import GREY, Series, axes_for, label_sites, series_of, start_at_zero
+from bnnprior.plots.series import Series, axes_for, key_entry, label_sites, series_of, start_at_zero
 
 _PRIOR, _POSTERIOR, _OFFSET = "#0072B2", "#D55E00", 0.17
 _STEEPEST_SHOWN = 6
@@ -28,23 +27,16 @@ def plot_posterior(result: Any, *, ax: Axes | None = None) -> Axes:
     start_at_zero(ax, "y")
     ax.set_ylim(top=min(ax.get_ylim()[1], max(_STEEPEST_SHOWN, _highest_limit(before + after))))
 
-    def entry(label: str, marker: str, **style: Any) -> Line2D:
-        return Line2D([], [], marker=marker, label=label, **{"color": GREY, "ls": "", **style})
-
     statuses = {site.tail.status for site in before + after}
     key = [
-        entry("prior", "", color=_PRIOR, ls="-", lw=4),
-        entry(
-            "guide" if result.posterior.is_guide else "posterior",
-            "",
-            color=_POSTERIOR,
-            ls="-",
-            lw=4,
+        key_entry("prior", "-", color=_PRIOR, lw=4),
+        key_entry(
+            "guide" if result.posterior.is_guide else "posterior", "-", color=_POSTERIOR, lw=4
         ),
-        *[entry("theory", "s", ms=5)] * ("exact" in statuses),
-        *[entry("theory, at least", "^")] * ("bound" in statuses),
-        entry("probe", "o", ms=11, mfc="none"),
-        entry("fitted to draws", ".", ls="-"),
+        *[key_entry("theory", marker="s", ms=5)] * ("exact" in statuses),
+        *[key_entry("theory, at least", marker="^")] * ("bound" in statuses),
+        key_entry("probe", marker="o", ms=11, mfc="none"),
+        key_entry("fitted to draws", "-", marker="."),
     ]
     ax.legend(
         handles=key, frameon=False, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5)

@@ -16,6 +16,8 @@ from bnnprior.probe.result import TailProbe
 
 FIGURE_SIZE = (6.0, 4.2)
 GREY = "0.35"
+CURVE_STYLES: dict[str, Any] = {"exact": "-", "probe": (0, (5, 1))}
+DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "ms": 4, "mfc": "white", "zorder": 3}
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _MOST_LEGEND_SITES, _MOST_LABELS = 10, 16
@@ -49,6 +51,14 @@ class Series:
     def has_theory_slope(self) -> bool:
         return 0 < self.tail.beta < np.inf
 
+    def drawn_curve(self, fewest_exceedances: int) -> TailCurve:
+        if self.estimate.centre and self.curve is not None:  # that is measured from 0 instead
+            return TailCurve("draws", np.empty(0), np.empty(0))
+        curve = self.estimate.survival.sort_values("value")
+        curve = curve[curve["probability"] * self.estimate.draws >= fewest_exceedances]
+        value, probability = curve.to_numpy().T
+        return TailCurve("draws", np.log(value), -np.log(probability))
+
 
 def series_of(result: Result) -> list[Series]:
     estimates: Any = {"draws": result} if isinstance(result, TailEstimate) else result
@@ -63,20 +73,39 @@ def series_of(result: Result) -> list[Series]:
             "A plot needs a Report from check, a TailEstimate, or a dict of TailEstimates; "
             f"got {type(result).__name__}."
         )
-    colours: Any = _COLOURS
-    if len(estimates) > len(_COLOURS):
-        colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(estimates)))
     return [
         Series(
-            str(site).replace("$", r"\$"),  # so that a name is not read as a formula
+            as_label(site),
             colour,
             estimate,
             tails.get(site, Tail.unknown("")),
             probes[site].beta if site in probes else np.nan,
             curves.get(site),
         )
-        for (site, estimate), colour in zip(estimates.items(), colours, strict=False)
+        for (site, estimate), colour in zip(
+            estimates.items(), colours(len(estimates)), strict=False
+        )
     ]
+
+
+def as_label(name: object) -> str:
+    return str(name).replace("$", r"\$")  # so that it is not read as a formula
+
+
+def colours(count: int) -> Any:
+    many = count > len(_COLOURS)
+    return mpl.colormaps["viridis"](np.linspace(0, 0.9, count)) if many else _COLOURS
+
+
+def key_entry(label: str, linestyle: Any = "", **style: Any) -> Line2D:
+    return Line2D([], [], label=label, **{"color": GREY, "linestyle": linestyle, **style})
+
+
+def source_key(sites: list[Series]) -> list[Line2D]:
+    sources = {site.curve.source for site in sites if site.curve is not None}
+    names = {"exact": "exact law", "probe": "probed curve"}
+    curves = [key_entry(names[s], style) for s, style in CURVE_STYLES.items() if s in sources]
+    return [key_entry("draws", **DOTS), *curves]
 
 
 def axes_for(ax: Axes | None) -> Axes:
@@ -101,12 +130,17 @@ def add_legend(ax: Axes, sites: list[Line2D], others: list[Line2D], **options: A
 
 def label_sites(ax: Axes, sites: list[Series]) -> None:
     """Axes of β against the sites, which stand at 1, 2, ..."""
-    depth = np.arange(1, len(sites) + 1)
-    step = -(-len(sites) // _MOST_LABELS)
-    labels = [site.label for site in sites[::step]]
+    label_ticks(ax, [site.label for site in sites])
+    ax.set_ylabel("tail parameter β (lower is heavier)")
+
+
+def label_ticks(ax: Axes, names: list[str]) -> None:
+    depth = np.arange(1, len(names) + 1)
+    step = -(-len(names) // _MOST_LABELS)
+    labels = names[::step]
     crowded = sum(map(len, labels)) > 40
     ax.set_xticks(depth[::step], labels, rotation=40 * crowded, ha="right" if crowded else "center")
-    ax.set(ylabel="tail parameter β (lower is heavier)", xlim=(0.5, len(sites) + 0.5))
+    ax.set_xlim(0.5, len(names) + 0.5)
     ax.grid(axis="y", color=GREY, alpha=0.15)
 
 

@@ -1,18 +1,26 @@
 import math
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from bnnprior.curve import TailCurve
-from bnnprior.plots.series import GREY, Result, Series, add_legend, axes_for, series_of
+from bnnprior.plots.series import (
+    CURVE_STYLES,
+    DOTS,
+    GREY,
+    Result,
+    Series,
+    add_legend,
+    axes_for,
+    key_entry,
+    series_of,
+    source_key,
+)
 
 _TICKS = [1, 3, 10, 30, 100, 300]  # in −log₁₀ P
 _PROBE_AT, _RIGHT_EDGE = 750, 1050
 _FEWEST_EXCEEDANCES, _STEEPEST_SHOWN = 100, 8
-_STYLES = {"exact": "-", "probe": (0, (5, 1))}
 
 
 def plot_slopes(result: Result, *, ax: Axes | None = None) -> Axes:
@@ -27,14 +35,12 @@ def plot_slopes(result: Result, *, ax: Axes | None = None) -> Axes:
     lines, reach = [], 1.0
     for site in sites:
         dots = decades[::6]
-        slopes = _shown(site, _of_draws(site).slope(dots * math.log(10)))
+        slopes = _shown(site, site.drawn_curve(_FEWEST_EXCEEDANCES).slope(dots * math.log(10)))
         reach = max(reach, dots[np.isfinite(slopes)].max(initial=1))
-        ax.plot(
-            dots, slopes, "o", color=site.colour, markersize=4, markerfacecolor="white", zorder=3
-        )
+        ax.plot(dots, slopes, color=site.colour, **DOTS)
         if site.curve is not None:
             slopes = _shown(site, site.curve.slope(decades * math.log(10)))
-            style = _STYLES[site.curve.source]
+            style = CURVE_STYLES[site.curve.source]
             ax.plot(decades, slopes, linestyle=style, color=site.colour, label=site.label)
         if site.has_theory_slope:
             ax.axhline(site.tail.beta, color=site.colour, linestyle=":", linewidth=1.2)
@@ -51,15 +57,6 @@ def plot_slopes(result: Result, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _of_draws(site: Series) -> TailCurve:
-    if site.estimate.centre and site.curve is not None:  # the curve is measured from 0 instead
-        return TailCurve("draws", np.empty(0), np.empty(0))
-    curve = site.estimate.survival.sort_values("value")
-    curve = curve[curve["probability"] * site.estimate.draws >= _FEWEST_EXCEEDANCES]
-    value, probability = curve.to_numpy().T
-    return TailCurve("draws", np.log(value), -np.log(probability))
-
-
 def _shown(site: Series, slopes: np.ndarray) -> np.ndarray:
     """A bounded unit's slope runs to thousands, and would flatten everything else."""
     steepest = max(_STEEPEST_SHOWN, 2 * site.tail.beta if site.has_theory_slope else 0)
@@ -67,13 +64,7 @@ def _shown(site: Series, slopes: np.ndarray) -> np.ndarray:
 
 
 def _key(sites: list[Series]) -> list[Line2D]:
-    def entry(label: str, linestyle: Any = "", **style: Any) -> Line2D:
-        return Line2D([], [], color=GREY, label=label, linestyle=linestyle, **style)
-
-    sources = {site.curve.source for site in sites if site.curve is not None}
-    key = [entry("draws", marker="o", markersize=4, markerfacecolor="white")]
-    key += [entry("exact law", linestyle="-")] * ("exact" in sources)
-    key += [entry("probed curve", linestyle=_STYLES["probe"])] * ("probe" in sources)
-    key += [entry("theory's β", linestyle=":")] * any(site.has_theory_slope for site in sites)
+    key = source_key(sites)
+    key += [key_entry("theory's β", ":")] * any(site.has_theory_slope for site in sites)
     probed = any(0 < site.probed < np.inf for site in sites)
-    return key + [entry("probed β", marker="D", markersize=5)] * probed
+    return key + [key_entry("probed β", marker="D", markersize=5)] * probed

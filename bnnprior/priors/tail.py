@@ -1,6 +1,7 @@
 """The record of a tail."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -52,3 +53,17 @@ class Tail:
     @classmethod
     def unknown(cls, reason: str) -> "Tail":
         return cls(math.nan, "unknown", reason)
+
+
+def weibull_betas(tails: Mapping[str, Tail | float]) -> dict[str, float]:
+    """Each site's β, which must be that of a Weibull tail."""
+    if not isinstance(tails, Mapping):
+        raise TypeError(f"Give a dict from each site to its β or Tail, got {type(tails).__name__}.")
+    betas = {site: float(t.beta if isinstance(t, Tail) else t) for site, t in tails.items()}
+    for site, beta in betas.items():
+        if not 0 < beta < math.inf:
+            raise ValueError(
+                f"Site {site!r} needs a finite β above 0, and has {beta}. Leave it out, or give it "
+                "a number."
+            )
+    return betas

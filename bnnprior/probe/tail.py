@@ -26,7 +26,8 @@ _HEAVIER_BEYOND = (
 )
 _NOT_LEVEL = (
     "The slope has not levelled off where the chains end. That is the mark of a logarithmic "
-    "factor, or of a limit that only huge weights reach; a larger input brings that nearer."
+    "or oscillating factor, or of a limit that only huge weights reach; a larger input brings that "
+    "nearer."
 )
 
 

@@ -8,6 +8,7 @@ from bnnprior.estimators.estimate import Estimator, require_draws
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.keys import seed_entropy
 from bnnprior.inference_data import container
 from bnnprior.priors.tail import Tail
 from bnnprior.report.exact import exact_laws, exact_moments
@@ -60,6 +61,8 @@ def check(
         require_draws(draws := whole_number("draws", draws))
     call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
     plan = make_plan(call, names, draws, index)
+    settings = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe, "sites": names}
+    recipe = _recipe(call, settings | {"index": index, "side": side, "method": method}, posterior)
     fit = call.fitted_on(fit_args, fit_kwargs)
     if fit and posterior is None:
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
@@ -103,7 +106,20 @@ def check(
         findings=findings,
         notes=plan.notes,
         posterior=compared,
+        recipe=recipe,
     )
+
+
+def _recipe(call: ModelCall, settings: Mapping[str, Any], posterior: Any) -> str:
+    lines, arguments = [f"# model: {call.name}"], ["model"]
+    if call.input is not None:
+        lines.append(f"# x: shape {call.input.shape}, saved in draws.nc as far as it was used")
+    arguments += ["x", *["..."] * (len(call.args) - 1)] if call.args else []
+    arguments += [f"{name}={value!r}" for name, value in settings.items() if value is not None]
+    arguments += ["model_kwargs=..."] * bool(call.kwargs) + ["posterior=..."] * (
+        posterior is not None
+    )
+    return "\n".join([*lines, f"bnnprior.check({', '.join(arguments)})"])
 
 
 def _require_live_input(call: ModelCall, tails: Mapping[str, Tail]) -> None:

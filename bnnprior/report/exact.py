@@ -37,6 +37,10 @@ class SidedLaw:
     def isf(self, p: float) -> float:
         return self.law.isf(p / self._tails)
 
+    def slope(self, t: float) -> float:
+        """Of log(−log P) against log t."""
+        return t * math.exp(self.law.logpdf(t) - self.law.logsf(t)) / -self.logsf(t)
+
     def curve(self, beta: float) -> TailCurve:
         """From the bulk to 1e-300, and on until the slope is close to β."""
         points: list[tuple[float, float]] = []
@@ -44,7 +48,7 @@ class SidedLaw:
         while 0 < t < 1e300:
             depth = -self.logsf(t)
             points.append((math.log(t), depth))
-            slope = t * math.exp(self.law.logpdf(t) - self.law.logsf(t)) / depth
+            slope = self.slope(t)
             if depth > _DEEPEST or (depth > _DRAWN_TO and abs(slope / beta - 1) < 0.06):
                 break
             t *= math.exp(_STRIDE / max(slope, beta))

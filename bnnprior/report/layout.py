@@ -1,13 +1,14 @@
 """A report's tables and paragraphs, laid out for a terminal or a notebook."""
 
 import html
-import math
 import textwrap
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from bnnprior.curve import power_of_ten
 
 _WIDTH = 88
 
@@ -33,13 +34,6 @@ def interval(low: float, high: float) -> str:
 
 def _chance(value: float) -> str:
     return "-" if np.isnan(value) else f"{value:.2g}"
-
-
-def power_of_ten(exponent: float) -> str:
-    """A probability from its log₁₀, which is good to two figures at best."""
-    if math.isnan(exponent):
-        return "-"
-    return "0.1" if exponent > -1.5 else f"1e{round(float(f'{exponent:.2g}'))}"
 
 
 def blocks(table: pd.DataFrame) -> list[pd.DataFrame]:

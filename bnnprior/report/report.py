@@ -17,6 +17,7 @@ from bnnprior.probe.result import TailProbe
 from bnnprior.report import layout, posterior_text, text
 from bnnprior.report.comparison import PosteriorReport
 from bnnprior.report.findings import Findings
+from bnnprior.report.page import page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +35,7 @@ class Report:
         estimates: Each site's fit to the draws.
         notes: What was chosen on the user's behalf.
         posterior: The posterior's results, if one was given. The plot functions take it too.
+        recipe: The command or call that made it.
     """
 
     title: str
@@ -43,6 +45,7 @@ class Report:
     findings: dict[str, Findings] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     posterior: PosteriorReport | None = None
+    recipe: str = ""
 
     @property
     def probes(self) -> dict[str, TailProbe]:
@@ -79,7 +82,7 @@ class Report:
         return plot_overview(self)
 
     def save(self, folder: StrPath) -> None:
-        """Write the tables as CSV, `draws.nc`, and each figure as PNG and PDF."""
+        """Write `report.html`, the tables as CSV, `draws.nc`, and each figure as PNG and PDF."""
         from bnnprior.plots.overview import save_figures
 
         folder = writable_folder(folder)
@@ -88,7 +91,10 @@ class Report:
             save_table(self.posterior_table, folder / "posterior_table.csv")
         if self.idata is not None:
             save_draws(self.idata, folder / "draws.nc")
-        save_figures(self, folder)
+        findings = {"The prior": self.table, "The posterior": self.posterior_table}
+        html = page(findings, self._sections(), save_figures(self, folder), self.recipe)
+        with replacing(folder / "report.html") as scratch:
+            scratch.write_text(html, "utf-8", errors="backslashreplace")
 
     def __repr__(self) -> str:
         return "\n\n".join(map(layout.as_text, self._sections()))

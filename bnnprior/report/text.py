@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from bnnprior.arguments import TAIL_EVENTS
+from bnnprior.curve import power_of_ten
 from bnnprior.estimators.estimate import TailEstimate
-from bnnprior.report.layout import power_of_ten, printable
+from bnnprior.report.layout import printable
 
 _CLEAR_GAP = 1.25
 

@@ -120,6 +120,8 @@ def estimate_weights(
         estimates=estimates,
         fits=fits,
         counts=counts,
+        recipe=f"bnnprior.estimate_weights({repr(source) if is_file else '...'}, sites={names}, "
+        f"{method=}, {side=}, {exceedances=})",
         notes=_notes(0 if names else len(seen) - len(fits), counts),
     )
 

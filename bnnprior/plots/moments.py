@@ -1,0 +1,47 @@
+import numpy as np
+from matplotlib.axes import Axes
+
+from bnnprior.plots.series import (
+    CURVE_STYLES,
+    DOTS,
+    Result,
+    add_legend,
+    axes_for,
+    key_entry,
+    series_of,
+    source_key,
+)
+
+_OF_DRAWS, _OF_CURVES = np.geomspace(1, 64, 19), np.geomspace(4, 256, 61)
+_FEWEST_EXCEEDANCES = 10
+_NORMS = {"both": r"\|X\|_k", "right": r"\|X_+\|_k", "left": r"\|X_-\|_k"}
+
+
+def plot_moments(result: Result, *, ax: Axes | None = None) -> Axes:
+    """Each site's norm ‖X‖ₖ = (E|X|^k)^(1/k) against k. Its slope tends to θ = 1/β.
+
+    Dots are the draws, as far as they support the moment. The curve is from the exact law or the
+    probe, and the dotted line has the theory's slope.
+    """
+    sites = [site for site in series_of(result) if len(site.estimate.survival)]
+    ax, lines = axes_for(ax), []
+    for site in sites:
+        k, std = _OF_DRAWS, site.estimate.std
+        norms = site.drawn_curve(_FEWEST_EXCEEDANCES).norms(k) / std
+        ax.plot(k, norms, color=site.colour, **DOTS)
+        if site.curve is not None:
+            k, norms = _OF_CURVES, site.curve.norms(_OF_CURVES) / std
+            ax.plot(k, norms, color=site.colour, linestyle=CURVE_STYLES[site.curve.source])
+        label, known = site.label, np.flatnonzero(np.isfinite(norms))
+        if site.has_theory_slope and len(known):
+            last, theta, span = known[-1], site.tail.theta, np.array([0.25, 2])
+            ax.plot(k[last] * span, norms[last] * span**theta, ":", color=site.colour)
+            label += f",  θ {'≤' if site.tail.status == 'bound' else '='} {theta:.3g}"
+        lines.append(key_entry(label, "-", color=site.colour, linewidth=4))
+    norm = _NORMS[sites[0].estimate.side if sites else "both"]
+    ax.set(xlabel="$k$", ylabel=f"${norm}$, in standard deviations")
+    if any(np.isfinite(line.get_ydata()).any() for line in ax.lines):
+        ax.loglog()
+    key = [key_entry("slope θ from theory", ":")] * any(site.has_theory_slope for site in sites)
+    add_legend(ax, lines, source_key(sites) + key, loc="upper left")
+    return ax

@@ -1,0 +1,43 @@
+"""`width_map`: the way from a narrow, deep network to the Gaussian-process limit."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from bnnprior.arguments import whole_number
+from bnnprior.estimators.estimate import VISIBLE_PROBABILITY
+from bnnprior.nn.activations import Activation
+from bnnprior.nn.mlp import MLP
+from bnnprior.report.exact import SidedLaw
+from bnnprior.theory.exact.laws import exact_law
+
+
+def width_map(
+    widths: Iterable[int] = (4, 16, 64, 256, 1024),
+    depths: Iterable[int] = (1, 2, 3, 4, 6, 10),
+    *,
+    activation: str | Activation = "relu",
+    progress: bool = True,
+) -> pd.DataFrame:
+    """A row for each width and depth of a Gaussian MLP, from the exact law of its last layer.
+
+    The columns `theory`, `kurtosis`, `visible` and `log10_onset` are those of a report. They
+    depend on neither the input nor the weights' scale.
+
+    Args:
+        activation: Linear, ReLU or leaky ReLU.
+    """
+    axes = {"width": widths, "depth": depths}
+    sizes = [sorted({whole_number(f"Each {name}", n) for n in axes[name]}) for name in axes]
+    grid, rows = pd.MultiIndex.from_product(sizes, names=list(axes)), []
+    for width, depth in tqdm(grid, unit="network", leave=False, delay=0.5, disable=not progress):
+        network = MLP([width] * depth, activation=activation, scaling="he")
+        law, beta = SidedLaw(exact_law(network, [1.0], f"layer{depth}"), "both"), 2 / depth
+        visible = law.slope(t) if (t := law.isf(VISIBLE_PROBABILITY)) > 0 else math.nan
+        rows.append((beta, law.law.kurtosis(), visible, law.curve(beta).log10_onset(beta)))
+    return pd.DataFrame(
+        np.reshape(rows, (-1, 4)), grid, ["theory", "kurtosis", "visible", "log10_onset"]
+    )
