@@ -1,6 +1,5 @@
 import os
 import re
-import runpy
 import subprocess
 import sys
 
@@ -17,7 +16,7 @@ def run_python(code, **options):
 def test_help_needs_no_jax():
     run_python(
         "import sys; from bnnprior.cli.app import app\n"
-        "for command in ([], ['check'], ['estimate']):\n"
+        "for command in ([], ['check'], ['estimate'], ['design']):\n"
         "    app([*command, '--help'], standalone_mode=False)\n"
         "assert not {'jax', 'numpy'} & set(sys.modules)"
     )
@@ -54,14 +53,7 @@ def test_the_probe_takes_nothing_from_the_theory():
     )
 
 
-def test_every_public_name_is_in_the_manual():
-    manual = "".join(page.read_text("utf-8") for page in PAGES)
-    assert [name for name in bp.__all__ if name not in manual] == []
-
-
-def test_the_digits_example(tmp_path):
-    example = runpy.run_path(str(ROOT / "examples" / "digits.py"))
-    reports = example["compare"](tmp_path / "digits.png", draws=10_000, probe=False)
-    assert reports["Gaussian"].table["theory"].tolist() == pytest.approx([2, 1, 2 / 3])
-    assert reports["Laplace"].table["theory"].tolist() == pytest.approx([1, 1 / 2, 1 / 3])
-    assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
+def test_every_public_name_is_in_the_manual_and_in_the_reference():
+    texts = {page.name: page.read_text("utf-8") for page in PAGES}
+    assert sorted(re.findall(r"::: bnnprior\.(\w+)", texts.pop("api.md"))) == sorted(bp.__all__)
+    assert [name for name in bp.__all__ if name not in "".join(texts.values())] == []

@@ -11,7 +11,7 @@ from bnnprior.plots.series import GREY, add_legend, as_label, axes_for, colours,
 _QUANTITIES = {
     "tail_dependence": ("P(one unit is extreme | another is)", lambda p: p),
     "joint_exceedance": ("P(two units are both extreme)", lambda p: p**2),
-    "square_ratio": (r"$E[g_1^2 g_2^2] \,/\, E[g_1^2]\, E[g_2^2]$", lambda p: 1),
+    "square_ratio": (r"$E[g_1^2 g_2^2] \,/\, (E[g_1^2]\, E[g_2^2])$", lambda p: 1),
     "correlation": ("correlation of two units", lambda p: 0),
 }
 

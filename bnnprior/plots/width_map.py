@@ -9,7 +9,7 @@ from bnnprior.plots.series import axes_for
 
 # By column: the title, how far a value is from a Gaussian's, and its text.
 _QUANTITIES = {
-    "kurtosis": ("kurtosis (a Gaussian has 3)", lambda v: v, lambda v: f"{v:.3g}"),
+    "kurtosis": ("kurtosis (a Gaussian has 3)", lambda v: v, lambda v: f"{float(f'{v:.3g}'):g}"),
     "visible": ("visible slope at P = 0.001", lambda v: 1 / v, lambda v: f"{v:.2f}"),
     "log10_onset": ("probability at which β shows", lambda v: -1 / v, power_of_ten),
 }

@@ -46,10 +46,11 @@ def table(*args):
 def test_check_writes_what_estimate_reads(tmp_path):
     checked = table("check", "--draws", "2e4", "--no-probe", "--out", "new/results")
     assert checked["theory"] == [2, 1, 2 / 3, 1 / 2]
-    figures = ["slopes", "weibull", "depth", "densities", "survival", "threshold"]
+    figures = ["slopes", "weibull", "depth", "densities", "survival", "moments", "threshold"]
     expected = {
         "table.csv",
         "draws.nc",
+        "report.html",
         *(f"{f}.{kind}" for f in figures for kind in ("png", "pdf")),
     }
     assert {path.name for path in (tmp_path / "new/results").iterdir()} == expected
@@ -114,6 +115,17 @@ def test_a_wrongly_registered_beta_disagrees_with_status_1(tmp_path):
     assert row["probe"] == pytest.approx(1, rel=0.02)
 
 
+def test_check_runs_what_design_prints(tmp_path):
+    arguments = ["design", "--widths", "8,8,1", "--kurtosis", "12", "--data", "x.csv"]
+    code = run(*arguments).stdout
+    (tmp_path / "designed.py").write_text(code, "utf-8")
+    options = code.split("As options of bnnprior check:")[1].splitlines()[0].split()
+    for network in (["--model", "designed.py"], options):
+        checked = table("check", *SMALL, *network)
+        assert checked["kurtosis"][-1] == pytest.approx(12, rel=0.002)  # four printed figures
+    assert table(*arguments)["variance"] == pytest.approx([1, 1, 1])
+
+
 def test_estimate_reads_arrays_and_columns():
     draws = np.random.default_rng(0).laplace(size=(2, 1000))
     np.save("draws.npy", draws)
@@ -157,6 +169,10 @@ def test_estimate_reads_arrays_and_columns():
         ("check --model deep.py", "other arguments with --arg"),
         ("check --model deep.py --arg depth=three", "with a Python value"),
         ("check --arg depth=3", "Add --model"),
+        ("check --distributed", "found no cluster job"),
+        ("design", "Give one target"),
+        ("design --beta 20", "from 0.025 to 12.5"),
+        ("design --beta 1 --data x.csv --rows 1", "all zeros"),
         ("estimate cut.nc", "truncated"),
         ("estimate x.csv", "Too few draws"),
     ],

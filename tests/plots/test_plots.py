@@ -1,7 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bnnprior as bp
 
@@ -12,6 +12,7 @@ PLOTS = [
     bp.plot_survival,
     bp.plot_depth,
     bp.plot_threshold,
+    bp.plot_moments,
 ]
 
 
@@ -63,6 +64,20 @@ def test_densities_and_survival_are_standardised(paper_report):
     np.testing.assert_allclose(density, stats.norm.pdf(z), atol=0.006)  # 6 standard errors
     t, probability = map(np.asarray, line(bp.plot_survival(paper_report), "layer1"))
     np.testing.assert_allclose(probability, 2 * stats.norm.sf(t), atol=0.002)
+
+
+def test_moments_plot_shows_the_norms_and_the_slope_theta(paper_report):
+    lines = bp.plot_moments(paper_report).lines
+    for curve, tolerance in [(lines[0], 0.01), (lines[1], 0.003)]:  # the draws; the exact law
+        k, norms = curve.get_data()
+        expected = 2**0.5 * np.exp((special.gammaln((k + 1) / 2) - special.gammaln(0.5)) / k)
+        shown = np.isfinite(norms)
+        assert shown.sum() >= 10
+        np.testing.assert_allclose(norms[shown], expected[shown], rtol=tolerance)
+    slopes = [np.polyfit(*np.log(theory.get_data()), 1)[0] for theory in lines[2::3]]
+    assert slopes == pytest.approx([0.5, 1, 1.5, 2])
+    k, norms = lines[9].get_data()
+    assert np.isnan(norms[k > 6]).all()  # a million draws do not hold layer 4's high moments
 
 
 def test_depth_and_threshold_show_the_reports_numbers(paper_report):

@@ -1,0 +1,51 @@
+"""Time and memory at ten times the draws, the depth or the rows. Each run is a new process."""
+
+import time
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from laws import print_header, print_row
+from speed import in_new_process, peak_gigabytes
+
+import bnnprior as bp
+
+SAMPLE = {"call": "sample_units", "draws": 10**5, "depth": 4, "rows": 10}
+CHECK = {"call": "check", "draws": None, "depth": 4, "rows": 6000}
+CASES = [
+    (SAMPLE | {"rows": 2, "draws": 2 * 10**5}, "draws"),
+    (SAMPLE | {"rows": 2}, "depth"),
+    (SAMPLE | {"draws": 20_000}, "rows"),
+    (CHECK | {"draws": 10**5}, "draws"),
+    (CHECK | {"depth": 3}, "depth"),
+    (CHECK, "rows"),
+]
+
+
+def run(call: str, draws: int | None, depth: int, rows: int) -> tuple[float, float, float]:
+    """Seconds, and gigabytes at the peak and in the result."""
+    model = bp.MLP([16] * depth, prior=dist.Laplace(), scaling="he")
+    x = np.random.default_rng(0).standard_normal((rows, 64))
+    function, start = getattr(bp, call), time.perf_counter()
+    result = function(model, x, draws=draws, progress=False)
+    seconds = time.perf_counter() - start
+    return seconds, peak_gigabytes(), getattr(result, "idata", result)["prior"].nbytes / 1e9
+
+
+def compare(case: dict[str, Any], grown: str) -> list[str]:
+    small, large = (
+        in_new_process(run, *(case | {grown: factor * case[grown]}).values()) for factor in (1, 10)
+    )
+    return [
+        f"`{case['call']}`",
+        f"{case[grown]:,} {grown.replace('depth', 'layers')}",
+        f"{small[0]:.1f} to {large[0]:.1f} s",
+        f"{large[0] / small[0]:.1f}",
+        *(f"{small[i]:.2f} to {large[i]:.2f} GB" for i in (1, 2)),
+    ]
+
+
+if __name__ == "__main__":
+    print_header(["Call", "Ten times", "Time", "Ratio", "Peak memory", "Result"])
+    for case in CASES:
+        print_row(compare(*case))
