@@ -28,4 +28,4 @@ for path in sorted((ROOT / "models").glob(f"{''.join(sys.argv[1:])}*.py")):
         name = reference.removeprefix("models/").replace(".py", "").removesuffix(":model")
         cells = [listed(rows, column) for column in ("theory", "probe", "kurtosis")]
         sites = ", ".join(row["site"] for row in rows)
-        print_row([f"[`{name}`](../models/{path.name})", sites, *cells])
+        print_row([f"`{name}`", sites, *cells])

@@ -26,7 +26,8 @@ def usable_devices() -> tuple[Any, ...]:
 class Spread:
     """`function(shared, *row)`, compiled for many rows and run in float64.
 
-    Each device gets an equal share of the rows, and each host gets all the results.
+    Each device gets an equal share of the rows, and each host gets all the results. With one
+    device, each host does all the work on its own default one.
     """
 
     def __init__(self, function: Callable[..., Any], devices: Sequence[Any]) -> None:

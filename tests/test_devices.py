@@ -16,7 +16,8 @@ import bnnprior as bp
 MODEL, X = bp.MLP([9, 3], prior=[dist.Laplace(), dist.Normal()]), np.linspace(-1, 2, 30)
 CPU = {**os.environ, "JAX_PLATFORMS": "cpu"}
 SCRIPT = """
-import runpy, sys, jax, numpy as np
+import runpy, sys, jax, numpy as np, bnnprior.probe.unit
+bnnprior.probe.unit._SHARED_FROM = 0
 if len(sys.argv) > 3:
     address, rank = sys.argv[3:]
     jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
@@ -64,17 +65,43 @@ def assert_same(got, on_one, devices):
     assert got["beta"] == pytest.approx(2 / 3, rel=0.02)
 
 
+@pytest.mark.slow
 def test_three_devices_give_the_draws_of_one(tmp_path, on_one):
     (got,) = run_all(tmp_path, [[]], JAX_NUM_CPU_DEVICES="3")
     assert_same(got, on_one, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="JAX has no CPU collectives there")
 def test_two_processes_each_get_the_draws_of_one(tmp_path, on_one):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     for got in run_all(tmp_path, [[address, "0"], [address, "1"]]):
         assert_same(got, on_one, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="JAX has no CPU collectives there")
+def test_the_command_joins_a_job_and_the_first_task_alone_prints():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
+    job |= dict.fromkeys(["JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_BIND_ADDRESS"], address)
+    command = "-m bnnprior check --widths 3 --draws 2000 --distributed --json".split()
+    tasks = [
+        subprocess.Popen(
+            [sys.executable, *command],
+            env=CPU | job | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank},
+            stdout=subprocess.PIPE,
+        )
+        for rank in "01"
+    ]
+    try:
+        first, second = (task.communicate(timeout=300)[0] for task in tasks)
+    finally:
+        for task in tasks:
+            task.kill()
+    assert (json.loads(first)["sites"][0]["verdict"], second) == ("agrees", b"")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals")

@@ -2,13 +2,14 @@
 
 import json
 import math
+import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import jax
 import pandas as pd
@@ -64,6 +65,7 @@ def reporting(
             writable_folder(out)
         if distributed:
             _join_the_job()
+            stdout = _private_stdout()
         yield deliver
 
 
@@ -75,6 +77,13 @@ def _join_the_job() -> None:
             f"--distributed found no cluster job ({error}). Start it with srun or mpirun, or call "
             "jax.distributed.initialize with an address in a script of your own."
         ) from error
+
+
+def _private_stdout() -> TextIO:
+    """The collectives' C++ code writes to descriptor 1, so that now leads to stderr."""
+    stream = os.fdopen(os.dup(1), "w", errors="backslashreplace")
+    os.dup2(2, 1)
+    return stream
 
 
 def _as_json(report: Report) -> str:

@@ -15,6 +15,7 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.probe.placement import Placement
 
 _LEAPFROG_STEPS = 5
+_SHARED_FROM = 1e4  # less work is done sooner than the devices can exchange it
 
 
 class Points(NamedTuple):
@@ -52,8 +53,8 @@ class Unit:
         self.size, self.blocks = placement.size, placement.blocks
         self.work = max(Cost.of(placement.nodes).work, self.size)
         self._run, constants = closure_free(self._height_and_energy, self.size)
-        self._evaluate = Spread(self._run, usable_devices())
-        self._glide = Spread(self._trajectory, usable_devices())
+        devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
+        self._evaluate, self._glide = Spread(self._run, devices), Spread(self._trajectory, devices)
         self._constants = self._evaluate.share(constants)
         self._redraw = jax.jit(jax.vmap(placement.with_drawn_values))
 

@@ -99,6 +99,15 @@ def test_a_missing_extra_is_named(monkeypatch):
     assert (result.exit_code, 'pip install "bnnprior[flax]"' in result.stderr) == (2, True)
 
 
+def test_distributed_outside_a_job_says_how_to_start_one(monkeypatch):
+    def no_job():
+        raise ValueError("coordinator_address should be defined.")
+
+    monkeypatch.setattr("jax.distributed.initialize", no_job)
+    result = run("check", "--distributed")
+    assert (result.exit_code, "srun or mpirun" in result.stderr) == (2, True)
+
+
 MISDECLARED = """
 import numpyro.distributions as dist, bnnprior as bp
 class Mine(dist.Laplace): pass
@@ -169,7 +178,6 @@ def test_estimate_reads_arrays_and_columns():
         ("check --model deep.py", "other arguments with --arg"),
         ("check --model deep.py --arg depth=three", "with a Python value"),
         ("check --arg depth=3", "Add --model"),
-        ("check --distributed", "found no cluster job"),
         ("design", "Give one target"),
         ("design --beta 20", "from 0.025 to 12.5"),
         ("design --beta 1 --data x.csv --rows 1", "all zeros"),

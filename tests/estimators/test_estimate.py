@@ -133,6 +133,7 @@ DEPENDENT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", DEPENDENT.values(), ids=DEPENDENT)
 def test_intervals_cover_under_dependence(make):
     seeds = 100

@@ -49,6 +49,7 @@ def test_its_gradient_is_that_of_its_value(x64):
         np.testing.assert_allclose(jax.grad(value)(z), (value(z + 1e-7) - value(z)) / 1e-7, 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [0, 1])
 def test_nuts_finds_a_cold_posterior_through_the_coordinates(order):
     def model():
@@ -87,6 +88,7 @@ def test_an_improper_prior_is_refused(prior, fine, improper, advice):
             handlers.seed(bp.tempered(model, improper), 0)(x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [bp.GeneralizedNormal(0.5), bp.GeneralizedNormal(50)])
 def test_nuts_starts_on_a_wide_network(prior):
     mlp = bp.MLP([30, 30, 8], prior=prior, scaling="he", likelihood="regression", noise=0.1)

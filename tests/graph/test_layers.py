@@ -28,6 +28,7 @@ def test_layers_are_drawn_with_their_biases():
     np.testing.assert_allclose(got["w2_units"], np.tanh(first) @ got["w2"], atol=1e-12)
 
 
+@pytest.mark.slow
 def test_check_needs_no_recorded_site():
     table = bp.check(tutorial, X, np.ones((5, 1)), draws=2000, progress=False).table
     assert table["theory"].to_dict() == {"w1_units": 2, "w2_units": 1}

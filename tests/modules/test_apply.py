@@ -145,6 +145,7 @@ def test_names_save_and_reopen(tmp_path):
     assert list(bp.estimate_tails(tmp_path / "draws.nc", sites=sites[1]).index) == sites[1:]
 
 
+@pytest.mark.slow
 def test_nuts_runs_and_records_the_units():
     def model(x):
         numpyro.sample("y", dist.Normal(modelled(Linen())(x)), obs=x[:, :2])

@@ -84,6 +84,7 @@ def test_the_sampling_table_equals_the_solved_quantile(a):
         np.testing.assert_allclose(tabulated, solved, rtol=1e-8, atol=1e-8)
 
 
+@pytest.mark.slow
 @families
 def test_batching_jit_and_vmap_agree(family):
     key, values = jax.random.key(1), jnp.array([0.5, 1.5, 3.0])
@@ -97,6 +98,7 @@ def test_batching_jit_and_vmap_agree(family):
     np.testing.assert_allclose(mapped, one_by_one, rtol=1e-3)
 
 
+@pytest.mark.slow
 @families
 @pytest.mark.parametrize("shape", [0.4, 1.0, 3.0])
 def test_gradients(family, shape, x64):
@@ -123,6 +125,7 @@ def test_the_slope_of_the_cdf_at_the_centre_is_the_density():
     assert slope == pytest.approx(stats.gennorm(0.5, 0, 2).pdf(0), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_nuts_recovers_beta_through_a_reparameteriser():
     data = stats.gennorm(1.5).rvs(2000, random_state=0)
 

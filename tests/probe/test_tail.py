@@ -21,6 +21,7 @@ def probe(model, *args, site="unit", **options):
     return bp.probe_tail(model, *args, site=site, progress=False, **options)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(
     st.lists(st.sampled_from([0.5, 1, 2, 4]), min_size=1, max_size=4),

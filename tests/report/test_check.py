@@ -26,6 +26,7 @@ def test_the_papers_experiment(paper_report):
     assert "layer3   0.667    exact    0.667   agrees" in str(paper_report)
 
 
+@pytest.mark.slow
 def test_a_wide_network_is_explained():
     report = check(bp.MLP([100] * 3), X, draws=50_000, probe=True)
     assert set(report.table["verdict"]) == {"agrees"}

@@ -56,6 +56,7 @@ def test_exact_answers(paper_report):
     assert table.loc["layer1", "log10_onset"] == pytest.approx(gaussian_onset(), rel=0.02)
 
 
+@pytest.mark.slow
 def test_measured_answers_match_the_exact_ones():
     def by_hand(x):
         numpyro.deterministic("unit", (x @ weight("w", 3, 16)).clip(0) @ weight("v", 16))

@@ -75,6 +75,7 @@ def test_without_the_data_the_probe_is_unresolved_and_learned_noise_gives_no_bou
     assert check(posterior, learned).posterior_table["status"].tolist() == ["unknown"]
 
 
+@pytest.mark.slow
 def test_a_mean_field_guide_has_its_own_tails_whatever_the_prior():
     def guide(x):
         weight("layer1_weight", 3, 4, prior=dist.Normal(0.5, 0.2))

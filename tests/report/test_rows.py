@@ -38,6 +38,7 @@ def test_a_model_that_reads_other_rows_keeps_them(prepare):
     assert "Only input" not in notes
 
 
+@pytest.mark.slow
 def test_too_many_mixed_rows_are_cut_to_a_batch_and_the_report_says_so():
     def attention(x):
         h = x @ weight("w", 3, 2)

@@ -29,6 +29,7 @@ def same_law(a, b):
     return min(chances) > FALSE_ALARM / len(chances)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [dist.Laplace(0.1), dist.Normal(0.1), bp.GeneralizedNormal(0.7)])
 def test_the_shortcuts_leave_the_law_unchanged(prior):
     model, options = bp.MLP([8, 6], prior=prior, bias=dist.Normal()), {"units": 2, "draws": 200_000}

@@ -21,6 +21,7 @@ def test_a_layer_after_a_trap(trap):
     assert verdict != "disagrees", (tail, probe)
 
 
+@pytest.mark.slow
 def test_random_graphs():
     verdicts = [Graph.random(seed).compare()[2] for seed in range(8)]
     assert "disagrees" not in verdicts

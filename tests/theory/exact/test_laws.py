@@ -86,6 +86,7 @@ def test_leaky_relu_of_width_2_by_polar_coordinates(t, slope):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "depth", "slope"), [(4096, 50, 0), (1, 50, 0), (4096, 50, 0.2), (3, 4, 0.01)]
 )
