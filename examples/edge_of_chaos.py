@@ -39,7 +39,7 @@ def critical_variances(activation: Activation, variance: float = 1.0) -> tuple[f
             f"This activation has no edge of chaos at variance {variance}: the biases would need "
             f"the variance {biases:.3g}. Centre the activation, or try another variance."
         )
-    return weights, max(biases, 0.0)
+    return weights, biases if biases > 1e-9 else 0.0
 
 
 def infinite_width(activation: Activation, depth: int) -> np.ndarray:
@@ -63,7 +63,7 @@ def finite_width(activation: Activation, depth: int, width: int, draws: int) -> 
     network = bp.MLP(
         [width] * depth,
         prior=[dist.Normal(), *[dist.Normal(0, np.sqrt(weights / width))] * later],
-        bias=[None, *[dist.Normal(0, np.sqrt(biases)) if biases > 1e-9 else None] * later],
+        bias=[None, *[dist.Normal(0, np.sqrt(biases)) if biases else None] * later],
         activation=activation,
     )
     x = np.array([[1, 0], [START, np.sqrt(1 - START**2)]])
@@ -74,7 +74,9 @@ def finite_width(activation: Activation, depth: int, width: int, draws: int) -> 
 def draw(
     path: Path, depth: int = 20, widths: tuple[int, ...] = (16, 256), draws: int = 2000
 ) -> None:
-    figure, axes = plt.subplots(2, 2, figsize=(10, 6.5), sharex=True, layout="constrained")
+    figure, axes = plt.subplots(
+        2, 2, figsize=(10, 6.5), sharex=True, sharey="row", layout="constrained"
+    )
     layers = np.arange(1, depth + 1)
     for name, (top, bottom) in zip(["relu", "tanh"], axes.T, strict=True):
         activation = getattr(jax.nn, name)

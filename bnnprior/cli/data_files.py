@@ -42,6 +42,13 @@ def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
     return table.to_numpy(), f"The input is {described}, from {path.name}. {note}"
 
 
+def column_names(path: Path, selection: Selection) -> list[str]:
+    """Those picked, in lower case; none for an array."""
+    if path.suffix.lower() == ".npy":
+        return []
+    return [name.casefold() for name in read_table(path, selection)[0].columns]
+
+
 def read_array(path: Path) -> np.ndarray:
     try:
         # Mapped, so that a header that promises more than the file holds allocates nothing.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnprior.cli.data_files import Selection, read_inputs
+from bnnprior.cli.data_files import Selection, column_names, read_inputs
 from bnnprior.cli.model_files import needs_input
 from bnnprior.nn.mlp import MLP
 
@@ -58,6 +58,9 @@ class DataOptions:
             raise ValueError("--fit-data needs the fit's likelihood. Add --likelihood.")
         all_rows = replace(self.selection, rows=None)
         x, _ = read_inputs(self.fit_data, replace(all_rows, without=self.target))
+        if self.data is not None and not self.data.samefile(self.fit_data):
+            trained = column_names(self.fit_data, replace(all_rows, without=self.target))
+            _require_same_order(column_names(self.data, self.selection), trained)
         y, _ = read_inputs(self.fit_data, replace(all_rows, columns=self.target))
         y = y[..., 0] if y.shape[-1] == 1 else y
         if np.all((y == y.round()) & (np.abs(y) < 2**31)):  # classes must be ints
@@ -65,3 +68,12 @@ class DataOptions:
         filled = list(inspect.signature(model).parameters)[:2]
         others = {name: value for name, value in keywords.items() if name not in filled}
         return {"posterior": self.posterior, "fit_args": (x, y), "fit_kwargs": others}
+
+
+def _require_same_order(given: list[str], trained: list[str]) -> None:
+    """The weights know a feature by its position alone."""
+    if given != trained and sorted(given) == sorted(trained):
+        raise ValueError(
+            "--data has the columns of --fit-data in another order. Give the order of the fit "
+            f"with --columns {','.join(trained)}."
+        )

@@ -48,6 +48,14 @@ def test_a_model_file_gets_the_classes_as_its_second_argument():
     assert (after["theory"], after["status"]) == (1, "bound")
 
 
+def test_new_inputs_must_have_the_columns_of_the_fit_in_their_order():
+    pd.DataFrame(X[:2, ::-1], columns=["C", "b", "a"]).to_csv("new.csv", index=False)
+    line = f"check {LINEAR} --likelihood regression {FIT} --data new.csv --no-probe --json"
+    assert "--columns a,b,c" in run(line).stderr
+    (after,) = json.loads(run(f"{line} --columns a,b,c").stdout)["posterior_sites"]
+    assert after["median"] == pytest.approx(np.median(X[0] @ W))
+
+
 def test_a_fitted_prior_goes_back_into_check():
     np.savez("net.npz", w=RNG.laplace(0, 0.1, (100, 100)))
     (row,) = json.loads(run("estimate net.npz --json").stdout)["sites"]
