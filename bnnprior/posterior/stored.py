@@ -13,6 +13,7 @@ from numpyro.infer import MCMC
 
 from bnnprior.array_files import read_arrays
 from bnnprior.inference_data import get_group, group_names, is_container, load_draws
+from bnnprior.posterior.mismatch import missing_site
 
 _MOST_CHAINS = 64  # unless they are longer than they are many
 
@@ -100,14 +101,9 @@ class StoredDraws:
         return None
 
 
-def missing_site(site: str, present: Any) -> ValueError:
-    return ValueError(
-        f"The posterior lacks the site {site!r}, and it is never filled in from the prior. It has: "
-        f"{', '.join(map(str, present)) or 'nothing'}. Check that it was fitted to this model."
-    )
-
-
 def _by_chain(dataset: xr.Dataset) -> dict[str, np.ndarray]:
+    if "sample" in dataset.dims and "draw" not in dataset.dims:  # as az.extract stacks them
+        dataset = dataset.drop_vars(dataset["sample"].coords).rename(sample="draw")
     if "chain" not in dataset.dims:
         dataset = dataset.expand_dims("chain")
     return {

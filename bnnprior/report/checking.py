@@ -93,18 +93,18 @@ def check(
         )
         for site, tail in tails.items()
     }
-    compared = None
+    compared, notes = None, plan.notes
     if after is not None:
         before = Prior(prior, tails, {site: each.tail for site, each in surveys.items()}, chosen)
         compared, more = after.run(before, estimator, seed, progress)
-        groups = more | groups
+        groups, notes = more | groups, (*notes, *filter(None, [after.sampler.note]))
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",
         idata=container(groups),
         tails=tails,
         estimates=estimates,
         findings=findings,
-        notes=plan.notes,
+        notes=notes,
         posterior=compared,
         recipe=recipe,
     )

@@ -23,16 +23,16 @@ class Summary:
     """Of one unit's draws, measured from their median."""
 
     estimate: TailEstimate
+    median: float
     sd: float
     kurtosis: float = math.nan
 
     @classmethod
     def of(cls, values: np.ndarray, estimator: Estimator, refusal: str = "") -> "Summary":
         finite = np.isfinite(values).all()
+        median = float(np.median(values))
         estimator = replace(
-            estimator,
-            centre=float(np.median(values)) if finite else 0.0,
-            visible_probability=VISIBLE_PROBABILITY,
+            estimator, centre=median if finite else 0.0, visible_probability=VISIBLE_PROBABILITY
         )
         scale = np.abs(values).max() or 1  # powers of heavy-tailed values overflow
         sd = float(scale * np.std(values / scale)) if finite else math.nan
@@ -45,14 +45,14 @@ class Summary:
                 side=estimator.side,
                 visible_probability=VISIBLE_PROBABILITY,
             )
-            return cls(refused, sd)
+            return cls(refused, median, sd)
         varies = sd > 1e-9 * scale
         kurtosis = stats.kurtosis(values / scale, fisher=False) if varies else math.nan
-        return cls(estimator(values[:, None]), sd, float(kurtosis))
+        return cls(estimator(values[:, None]), median, sd, float(kurtosis))
 
     def row(self, prefix: str = "") -> dict[str, float]:
         low, high = self.estimate.interval
-        row = {"median": self.estimate.centre, "sd": self.sd, "kurtosis": self.kurtosis}
+        row = {"median": self.median, "sd": self.sd, "kurtosis": self.kurtosis}
         row |= {"visible": self.estimate.visible_beta, "fitted": self.estimate.beta}
         row |= {"fitted_low": low, "fitted_high": high}
         return {prefix + column: value for column, value in row.items()}

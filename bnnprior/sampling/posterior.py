@@ -11,6 +11,7 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS
 from bnnprior.graph.nodes import ancestors, evaluate
 from bnnprior.posterior.guides import guided, is_guide
+from bnnprior.posterior.mismatch import note_on_extra_sites
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.sampling.sampler import Sampler
 
@@ -18,12 +19,19 @@ from bnnprior.sampling.sampler import Sampler
 class GuideSampler(Sampler):
     group = "posterior"
 
+    def __init__(
+        self, call: ModelCall, sites: list[str] | None, posterior: Any, fit: ModelCall | None
+    ) -> None:
+        under_guide, self.note = guided(call, posterior, sites, fit)
+        super().__init__(under_guide, sites, shortcut=False)
+
 
 class StoredSampler(Sampler):
     """Only latent sites are read. Units that were stored with them belong to the fit's inputs.
 
     Attributes:
-        draws: How many there are over all chains, after thinning them evenly to at most `most`.
+        draws: How many there are over all chains, after thinning them evenly to at most `most`,
+            or to one a chain.
     """
 
     group = "posterior"
@@ -38,6 +46,7 @@ class StoredSampler(Sampler):
         if not self._latent:
             raise ValueError("These sites depend on no latent site, so they have no posterior.")
         arrays = stored.of_sites({name: node.shape for name, node in self._latent.items()})
+        self.note = note_on_extra_sites(stored.arrays, self.graph)
         self.chains, length = next(iter(arrays.values())).shape[:2]
         kept = slice(
             None, None, -(-length // max((most or length * self.chains) // self.chains, 1))
@@ -72,5 +81,5 @@ def posterior_sampler(
 ) -> Sampler:
     names = site_names(sites)
     if is_guide(posterior):
-        return GuideSampler(guided(call, posterior, names, fit), names, shortcut=False)
+        return GuideSampler(call, names, posterior, fit)
     return StoredSampler(call, names, StoredDraws.of(posterior), most)

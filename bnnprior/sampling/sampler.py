@@ -36,6 +36,7 @@ class Sampler:
     group, chains = "prior", 1
     draws: int | None = None  # if it has only so many
     diverging: np.ndarray | None = None
+    note = ""  # a doubt that the user must hear of
 
     def __init__(
         self,

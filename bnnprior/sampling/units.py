@@ -39,7 +39,8 @@ def sample_units(
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
-        draws: 10,000 by default. Stored posterior draws are all used, or thinned to at most this.
+        draws: 10,000 by default. Stored posterior draws are all used, or thinned to at most this
+            many, keeping one of each chain.
         seed: An int or a JAX key.
         sites: The sites to keep, by default the deterministic ones or else the layers found in
             the graph. Name a weight site to get it.
@@ -61,6 +62,8 @@ def sample_units(
     groups, overflowed = draw_labelled(
         sampler, sampler.windows(units), draws=draws or _DEFAULT_DRAWS, **options
     )
+    if sampler.note:
+        warnings.warn(sampler.note, RuntimeWarning, stacklevel=2)
     x = sampler.call.input
     if (
         x is not None

@@ -1,4 +1,5 @@
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
 from helpers import Z, weight
@@ -90,3 +91,13 @@ def test_training_data_needs_a_posterior_and_a_target():
         check(None, fit_args=(X, Y))
     with pytest.raises(ValueError, match="observes nothing"):
         check(chains(100), fit_args=(X,))
+
+
+def test_a_constant_unit_keeps_its_median_and_ignored_sites_are_noted():
+    def guide(x):
+        numpyro.sample("layer1_weight", dist.Delta(np.full((3, 1), 5.0), event_dim=2))
+        numpyro.sample("offset", dist.Normal())
+
+    report = check((guide, {}))
+    assert report.posterior_table.loc["layer1", "median"] == pytest.approx(5 * X[0].sum())
+    assert "ignored: 'offset'" in report.notes[-1]

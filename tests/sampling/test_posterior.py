@@ -143,3 +143,47 @@ def test_a_guide_that_lacks_a_site_is_refused():
 
     with pytest.raises(ValueError, match="lacks the site 'layer2_weight'"):
         units(DEEP, NEW, (guide, {}))
+
+
+@pytest.mark.parametrize("listed", [False, True], ids=["alone", "in a list"])
+def test_a_laplace_approximation_is_drawn_with_its_spread(listed):
+    hidden = numpyro.handlers.block(numpyro.handlers.seed(LINEAR, 0), hide=["layer1"])
+    guide = autoguide.AutoLaplaceApproximation(hidden if listed else LINEAR)
+    if listed:
+        guide, part = autoguide.AutoGuideList(LINEAR), guide
+        guide.append(part)
+    numpyro.handlers.seed(guide, 0)(X, Y)
+    drawn = units(LINEAR, NEW[:3], (guide, {"auto_loc": MEAN}))["layer1"][0, :, :, 0]
+    sd = np.sqrt(np.diag(NEW[:3] @ COVARIANCE @ NEW[:3].T))  # a conjugate model's is exact
+    standard = (drawn - NEW[:3] @ MEAN) / sd
+    assert np.all(z_score(standard, 0) < Z)
+    assert np.all(z_score(standard**2, 1) < Z)
+
+
+@pytest.mark.filterwarnings("ignore:Hessian")
+def test_a_laplace_approximation_without_a_hessian_is_refused():
+    guide = autoguide.AutoLaplaceApproximation(LINEAR, hessian_fn=lambda f, z: -np.eye(3))
+    with pytest.raises(ValueError, match="needs the training data"):
+        units(LINEAR, NEW, (guide, {"auto_loc": MEAN}))
+    numpyro.handlers.seed(guide, 0)(X, Y)
+    with pytest.raises(ValueError, match="not positive definite"):
+        units(LINEAR, NEW, (guide, {"auto_loc": MEAN}))
+
+
+def test_sites_that_the_model_lacks_are_never_dropped_in_silence():
+    def guide(x):
+        bp.MLP([4, 1], bias=dist.Normal())(x)
+
+    for posterior in (WEIGHTS | {"layer1_bias": np.ones((2, 50, 4))}, (guide, {})):
+        with pytest.raises(ValueError, match="'layer1_bias', but that layer of the model has no"):
+            units(DEEP, NEW, posterior)
+    extra = WEIGHTS | {"offset": np.ones((2, 50)), "layer1_weight_normal": np.ones((2, 50, 3, 4))}
+    with pytest.warns(RuntimeWarning, match=r"ignored: 'offset'\."):
+        np.testing.assert_allclose(units(DEEP, NEW, extra)["layer2"], by_hand(NEW))
+
+
+@pytest.mark.arviz
+def test_draws_that_arviz_has_stacked_count_as_one_chain(mcmc):
+    stacked = _arviz().extract(_arviz().from_numpyro(mcmc))
+    expected = units(LINEAR, NEW, mcmc.get_samples())["layer1"]
+    np.testing.assert_allclose(units(LINEAR, NEW, stacked)["layer1"], expected)
