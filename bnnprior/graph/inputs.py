@@ -31,6 +31,8 @@ class ModelCall:
     ) -> "ModelCall":
         if not callable(model):
             raise TypeError(f"The model must be a NumPyro model function or an MLP, got {model!r}.")
+        if isinstance(model, MLP) and args and isinstance(args[0], tuple):  # no shape, here
+            args = [list(args[0]), *args[1:]]
         return cls(
             model,
             tuple(_array(value, is_input=i == 0) for i, value in enumerate(args)),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from bnnprior.theory.exact.moments import unit_moments
 from bnnprior.theory.exact.scope import single_input
 
 _HEAVIEST, _LIGHTEST = 0.1, 50.0  # the weights' β
+_LARGEST = float(np.finfo(float).max)
 
 
 def design(
@@ -63,7 +64,7 @@ def designed_priors(
         return float(unit_moments(network, x)["kurtosis"].iloc[-1])
 
     if beta is not None:
-        _require_within("β", beta, _HEAVIEST / depth, _LIGHTEST / depth, "number of layers")
+        beta = _require_within("β", beta, _HEAVIEST / depth, _LIGHTEST / depth, "number of layers")
         return priors(beta * depth)
     reach = kurtosis_at(_LIGHTEST), kurtosis_at(_HEAVIEST)
     target = _require_within("kurtosis", kurtosis, *reach, "widths or the number of layers")
@@ -81,11 +82,21 @@ def _with_deviation(shape: float, deviation: float) -> NamedPrior:
 
 
 def _require_within(name: str, target: Any, low: float, high: float, lever: str) -> float:
-    if not (
-        isinstance(target, Real) and np.isfinite(float(target)) and low <= float(target) <= high
+    if math.isinf(low):
+        raise ValueError(f"This network's {name} overflows with any prior. Change the {lever}.")
+    value = np.asarray(target)
+    if (
+        value.ndim
+        or value.dtype.kind not in "iuf"
+        or not low <= float(value) <= min(high, _LARGEST)
     ):
+        # Rounded inwards, so that both ends can be asked for as they are printed.
+        least, most = (
+            float(Context(6, rounding).create_decimal(repr(end)))
+            for end, rounding in [(low, ROUND_CEILING), (high, ROUND_FLOOR)]
+        )
         raise ValueError(
-            f"This network's last layer can have a {name} from {low:.4g} to {high:.4g}; got "
+            f"This network's last layer can have a {name} from {least:g} to {most:g}; got "
             f"{target!r}. Choose one in that range, or change the {lever}."
         )
-    return float(target)
+    return float(value)

@@ -1,5 +1,6 @@
 import re
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import Z, draw, exact_moments, z_score
@@ -48,12 +49,12 @@ def test_a_gaussian_design_is_he_scaling_at_the_chosen_input():
 @pytest.mark.parametrize("target", ["beta", "kurtosis"])
 def test_a_refusal_gives_the_range_that_can_be_reached(target):
     with pytest.raises(ValueError, match="can have a") as refusal:
-        bp.design([4, 4], X, **{target: 0.01})
+        bp.design([4, 4, 4], X, **{target: 0.01})
     low, high = map(float, re.search(r"from (\S+) to (\S+);", str(refusal.value)).groups())
-    for inside, outside in [(1.001 * low, 0.999 * low), (0.999 * high, 1.001 * high)]:
-        assert bp.design([4, 4], X, **{target: inside}).widths == (4, 4)
+    for inside, outside in [(low, 0.999 * low), (high, 1.001 * high)]:
+        assert bp.design([4, 4, 4], X, **{target: inside}).widths == (4, 4, 4)
         with pytest.raises(ValueError, match="can have a"):
-            bp.design([4, 4], X, **{target: outside})
+            bp.design([4, 4, 4], X, **{target: outside})
 
 
 @pytest.mark.parametrize(
@@ -69,3 +70,13 @@ def test_a_refusal_gives_the_range_that_can_be_reached(target):
 def test_bad_input_is_named(x, targets, message):
     with pytest.raises(ValueError, match=message):
         bp.design([4, 4], x, **targets)
+
+
+def test_a_target_may_be_an_array_and_the_input_a_tuple():
+    network = bp.design([4, 4], (3, 4), beta=jnp.array(1.0))
+    assert network.prior[0].scale == pytest.approx(1 / 5)
+
+
+def test_a_kurtosis_that_always_overflows_is_refused():
+    with pytest.raises(ValueError, match="overflows with any prior"):
+        bp.design([1] * 1000, X, kurtosis=10)
