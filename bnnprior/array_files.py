@@ -2,7 +2,9 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
@@ -22,34 +24,51 @@ _UNREADABLE = (
     TypeError,
     AttributeError,
 )
+Readers = dict[str, Callable[[], np.ndarray]]
 
 
-def read_arrays(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+def read_arrays(
+    path: Path, names: Collection[str] | None = None
+) -> Iterator[tuple[str, np.ndarray]]:
+    """All the file's arrays, or only those named, in its own order."""
     suffix = path.suffix.lower()
     check_choice("file type", suffix, SUFFIXES)
     path.open("rb").close()  # a missing or forbidden file has its own, clearer error
-    try:
-        yield from _of_npz(path) if suffix == ".npz" else _of_safetensors(path)
-    except _UNREADABLE as error:
-        raise ValueError(
-            f"Cannot read {path}: it is truncated, or not a {suffix} file of plain arrays "
-            f"({error}). Save it again, with one array of 16 to 64-bit numbers for each name."
-        ) from error
+    with ExitStack() as stack:
+        try:
+            readers = (_of_npz if suffix == ".npz" else _of_safetensors)(path, stack)
+        except _UNREADABLE as error:
+            raise ValueError(
+                f"Cannot read {path}: it is truncated, or not a {suffix} file ({error}). "
+                "Save it again."
+            ) from error
+        for name in names or []:
+            check_choice("array", name, readers)
+        for name in (name for name in readers if names is None or name in names):
+            try:
+                yield name, readers[name]()
+            except _UNREADABLE as error:
+                raise ValueError(
+                    f"Cannot read the array {name!r} in {path}: it is damaged, or does not hold "
+                    f"plain 16 to 64-bit numbers ({error}). Save it again as such, or leave it out."
+                ) from error
 
 
-def _of_safetensors(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    with safe_open(path, framework="np") as file:
-        for name in file.offset_keys():
-            yield name, file.get_tensor(name)
+def _of_safetensors(path: Path, stack: ExitStack) -> Readers:
+    file = stack.enter_context(safe_open(path, framework="np"))
+    return {name: partial(file.get_tensor, name) for name in file.offset_keys()}
 
 
-def _of_npz(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            if member.file_size > _LARGEST_ARRAY:
-                raise MemoryError(
-                    f"An array may have {_LARGEST_ARRAY / 1e9:g} GB, and {member.filename} in "
-                    f"{path} has {member.file_size / 1e9:,.1f}. Save a part of it."
-                )
-            with archive.open(member) as file:
-                yield member.filename.removesuffix(".npy"), np.lib.format.read_array(file)
+def _of_npz(path: Path, stack: ExitStack) -> Readers:
+    archive = stack.enter_context(zipfile.ZipFile(path))
+
+    def read(member: zipfile.ZipInfo) -> np.ndarray:
+        if member.file_size > _LARGEST_ARRAY:
+            raise MemoryError(
+                f"An array may have {_LARGEST_ARRAY / 1e9:g} GB, and {member.filename} in "
+                f"{path} has {member.file_size / 1e9:,.1f}. Save a part of it."
+            )
+        with archive.open(member) as file:
+            return np.lib.format.read_array(file)
+
+    return {item.filename.removesuffix(".npy"): partial(read, item) for item in archive.infolist()}

@@ -33,7 +33,12 @@ def unit_penalty(
                 f"Site {site!r} has a tail but no units. Add them, or leave it out of tails."
             )
         values = jnp.asarray(units[site], float)
-        is_zero = values == 0
-        size = jnp.hypot(jnp.where(is_zero, 1, values), smoothing)
-        total += jnp.sum(jnp.where(is_zero, 0, size**beta - smoothing**beta))
+        total += jnp.sum(_terms(values, beta, smoothing))
     return total
+
+
+def _terms(values: jax.Array, beta: float, smoothing: float) -> jax.Array:
+    if smoothing:
+        return jnp.hypot(values, smoothing) ** beta - smoothing**beta
+    at_cusp = (values == 0) & (beta < 2)  # kept from the power, whose derivatives are not finite
+    return jnp.where(at_cusp, 0, jnp.abs(jnp.where(at_cusp, 1, values)) ** beta)

@@ -36,15 +36,15 @@ def tempered(
 ) -> Callable[..., Any]:
     """The model with its whole density, or its likelihood alone, raised to 1 / `temperature`.
 
-    A temperature below 1 is cold. A prior that would become improper is refused.
+    A temperature below 1 is cold. It acts on fits: prior draws stay those of `model`.
     """
     if not (isinstance(temperature, Real) and 0 < float(temperature) < math.inf):
         raise ValueError(f"temperature must be a finite number above 0, got {temperature!r}.")
     check_choice("part", part, ["posterior", "likelihood"])
-    return _Tempered(model, float(temperature), part)
+    return Tempered(model, float(temperature), part)
 
 
-class _Tempered(Messenger):
+class Tempered(Messenger):
     def __init__(self, model: Callable[..., Any], temperature: float, part: str) -> None:
         super().__init__(model)
         self.temperature, self.part = temperature, part

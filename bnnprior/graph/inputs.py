@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ import pandas as pd
 
 from bnnprior.arguments import Index, element_of
 from bnnprior.fitting.reparam import as_written
+from bnnprior.fitting.tempering import Tempered
 from bnnprior.graph.promotion import promoted
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.nn.mlp import MLP
@@ -57,6 +58,8 @@ class ModelCall:
 
     @property
     def name(self) -> str:
+        if isinstance(self.model, Tempered):
+            return f"{replace(self, model=self.model.fn).name}, tempered in its fit only"
         if isinstance(self.model, MLP):
             return repr(self.model)
         return getattr(self.model, "__name__", type(self.model).__name__)

@@ -1,7 +1,8 @@
 """`estimate_weights`: the tails of a trained network's weights, and priors that match them."""
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,12 +25,14 @@ from bnnprior.report import layout, text
 from bnnprior.report.report import Report
 
 _FEWEST_WEIGHTS = 10
+_ADVICE_ON_DRAWS = re.compile(r" (Draw more|If [^.]*, pass centre(=0)?)\.$")
 _KEY = [
     "β describes the tail of one layer's weights, taken together: a Gaussian has 2, a Laplace law "
     "1; smaller is heavier. visible is the slope at probability 0.001, and fitted extrapolates.",
     "The 95% range takes the weights as independent. Trained ones are not, so it is too narrow.",
-    "prior: the best fit, by BIC, to all the weights that are not 0. Their bulk decides it, so its "
-    "β can differ from the tail's. Pass it to --prior, or the Python to prior=, without scaling.",
+    "prior: the best fit by BIC, among priors centred on 0, to all the weights that are not 0. "
+    "Their bulk decides it, so its β can differ from the tail's. Pass it to --prior, or the "
+    "Python to prior=, without scaling.",
     "gain: its log likelihood over the best Gaussian's, for each weight. distance: the largest "
     "gap between its distribution function and the weights'; above 0.02 or so, no family fits.",
 ]
@@ -85,20 +88,21 @@ def estimate_weights(
     """Each layer's weight tail and best-fitting prior, as a `Report` that also has `.priors`.
 
     Args:
-        weights: A .safetensors or .npz file, or a dict of arrays.
+        weights: A .safetensors or .npz file, or a dict of arrays. Nested dicts, as Flax has
+            them, give names joined by dots.
         sites: Only these arrays. By default all that hold floats and have two axes or more, which
             leaves out biases and the statistics of normalisation layers.
         method: With `side` and `exceedances`, as in `estimate_tail`.
     """
-    estimator = Estimator(method=method, side=side, exceedances=exceedances, centre=0.0)
+    estimator = Estimator(method=method, side=side, exceedances=exceedances)
     names, is_file = site_names(sites), isinstance(weights, str | os.PathLike)
     if not (is_file or isinstance(weights, Mapping)):
         raise TypeError(
             f"weights must be a file or a dict of arrays, got {type(weights).__name__}."
         )
-    arrays = weights.items() if isinstance(weights, Mapping) else read_arrays(Path(weights))
+    arrays = _leaves(weights) if isinstance(weights, Mapping) else read_arrays(Path(weights), names)
     seen, estimates, fits, counts = [], {}, {}, {}
-    for name, stored in tqdm(arrays, unit="array", leave=False, delay=0.5, disable=not progress):
+    for name, stored in tqdm(arrays, unit=" arrays", leave=False, delay=0.5, disable=not progress):
         seen.append(name)
         array = np.asarray(stored)
         if name in names if names else _is_layer(array):
@@ -126,6 +130,14 @@ def estimate_weights(
     )
 
 
+def _leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def _is_layer(array: np.ndarray) -> bool:
     is_float = array.dtype.kind in "fV" and jnp.issubdtype(array.dtype, jnp.floating)
     return is_float and array.ndim > 1 and int(np.count_nonzero(array)) >= _FEWEST_WEIGHTS
@@ -150,7 +162,7 @@ def _nonzero(name: str, array: np.ndarray) -> np.ndarray:
 def _tail(values: np.ndarray, estimator: Estimator) -> TailEstimate:
     if len(values) >= MIN_DRAWS:
         estimate = estimator(values[:, None])
-        warnings = (warning.removesuffix(" Draw more.") for warning in estimate.warnings)
+        warnings = (_ADVICE_ON_DRAWS.sub("", warning) for warning in estimate.warnings)
         return replace(estimate, warnings=tuple(warnings))
     warning = f"A tail fit needs {MIN_DRAWS} weights, and the prior is only a rough guess."
     return TailEstimate(draws=len(values), side=estimator.side, warnings=(warning,))

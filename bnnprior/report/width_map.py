@@ -16,8 +16,8 @@ from bnnprior.theory.exact.laws import exact_law
 
 
 def width_map(
-    widths: Iterable[int] = (4, 16, 64, 256, 1024),
-    depths: Iterable[int] = (1, 2, 3, 4, 6, 10),
+    widths: int | Iterable[int] = (4, 16, 64, 256, 1024),
+    depths: int | Iterable[int] = (1, 2, 3, 4, 6, 10),
     *,
     activation: str | Activation = "relu",
     progress: bool = True,
@@ -31,7 +31,7 @@ def width_map(
         activation: Linear, ReLU or leaky ReLU.
     """
     axes = {"width": widths, "depth": depths}
-    sizes = [sorted({whole_number(f"Each {name}", n) for n in axes[name]}) for name in axes]
+    sizes = [_sizes(name, given) for name, given in axes.items()]
     grid, rows = pd.MultiIndex.from_product(sizes, names=list(axes)), []
     for width, depth in tqdm(grid, unit="network", leave=False, delay=0.5, disable=not progress):
         network = MLP([width] * depth, activation=activation, scaling="he")
@@ -41,3 +41,8 @@ def width_map(
     return pd.DataFrame(
         np.reshape(rows, (-1, 4)), grid, ["theory", "kurtosis", "visible", "log10_onset"]
     )
+
+
+def _sizes(name: str, given: int | Iterable[int]) -> list[int]:
+    listed = given if isinstance(given, Iterable) else [given]
+    return sorted({whole_number(f"Each {name}", size) for size in listed})

@@ -53,3 +53,17 @@ def test_the_balls_are_where_it_is_1():
 def test_bad_input_names_the_site(tails, message):
     with pytest.raises(ValueError, match=message):
         bp.unit_penalty({"g": UNITS}, tails)
+
+
+@pytest.mark.parametrize(("beta", "smoothing"), [(0.5, 0), (1, 0), (2, 0), (0.5, 0.1)])
+@pytest.mark.parametrize("unit", [1e-30, -1e-25, 1e15])
+def test_the_gradient_is_right_at_extreme_sizes(beta, smoothing, unit):
+    slope = jax.grad(lambda u: bp.unit_penalty({"g": u}, {"g": beta}, smoothing=smoothing))(unit)
+    expected = beta * unit * (unit**2 + smoothing**2) ** (beta / 2 - 1)
+    assert slope == pytest.approx(expected, rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize(("beta", "smoothing", "expected"), [(2, 0, 2), (0.5, 0.1, 0.5 / 0.1**1.5)])
+def test_the_curvature_at_0_where_it_has_one(beta, smoothing, expected):
+    curvature = jax.hessian(lambda u: bp.unit_penalty({"g": u}, {"g": beta}, smoothing=smoothing))
+    assert curvature(0.0) == pytest.approx(expected, rel=1e-5)

@@ -101,3 +101,8 @@ def test_a_constant_unit_keeps_its_median_and_ignored_sites_are_noted():
     report = check((guide, {}))
     assert report.posterior_table.loc["layer1", "median"] == pytest.approx(5 * X[0].sum())
     assert "ignored: 'offset'" in report.notes[-1]
+
+
+def test_a_tempered_models_title_says_that_its_prior_is_not():
+    report = check(chains(100), bp.tempered(MODEL, 0.1))
+    assert report.title.startswith(f"{MODEL!r}, tempered in its fit only")

@@ -101,3 +101,21 @@ def test_a_truncated_file_is_refused(tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-1000])
     with pytest.raises(ValueError, match="truncated"):
         bp.estimate_weights(tmp_path / name)
+
+
+def test_a_shift_neither_changes_the_tail_nor_passes_in_silence():
+    skewed = stats.gumbel_r.rvs(size=(200, 200), random_state=0)
+    table = bp.estimate_weights({"net": {0: drawn("normal") + 0.02, "skewed": skewed}}).table
+    row = table.loc["net.0"]
+    assert abs(row["fitted"] - 2) < Z / 1.96 * (row["fitted_high"] - row["fitted"])
+    assert table.loc["net.skewed", "warnings"].endswith("a shift biases the fit.")
+
+
+def test_an_unreadable_array_is_named_and_spoils_no_other(tmp_path):
+    np.savez(tmp_path / "net.npz", w=drawn("normal"), odd=np.array({}))
+    small = np.ones((4, 4), ml_dtypes.float8_e4m3fn)
+    save_file({"w": drawn("normal"), "odd": small}, tmp_path / "net.safetensors")
+    for path in tmp_path.iterdir():
+        assert list(bp.estimate_weights(path, sites="w").table.index) == ["w"]
+    with pytest.raises(ValueError, match="Cannot read the array 'odd'"):
+        bp.estimate_weights(tmp_path / "net.npz")

@@ -35,3 +35,7 @@ def test_the_plot_writes_each_value_in_its_cell(table):
 def test_an_activation_without_an_exact_law_is_refused():
     with pytest.raises(ValueError, match="probe"):
         bp.width_map(activation="tanh", progress=False)
+
+
+def test_one_width_and_one_depth_need_no_list():
+    assert bp.width_map(4, 2, progress=False).loc[(4, 2), "kurtosis"] == pytest.approx(6.75)
