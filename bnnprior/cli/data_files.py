@@ -43,10 +43,11 @@ def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
 
 
 def column_names(path: Path, selection: Selection) -> list[str]:
-    """Those picked, in lower case; none for an array."""
+    """Those picked, in lower case; none for an array. Their cells need not be numbers."""
     if path.suffix.lower() == ".npy":
         return []
-    return [name.casefold() for name in read_table(path, selection)[0].columns]
+    names = list(_cells(path, selection)[0].columns)
+    return [names[i].casefold() for i in selection.column_positions(len(names), names)]
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -76,12 +77,7 @@ def _picked(array: np.ndarray, selection: Selection) -> np.ndarray:
 
 def read_table(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
     """The picked cells of a text file as finite floats, and a sentence on the lines left out."""
-    if (size := path.stat().st_size) > _LARGEST_TEXT_FILE:
-        raise ValueError(
-            f"A text file may have {_LARGEST_TEXT_FILE / 1e9:g} GB, and {path} has "
-            f"{size / 1e9:.1f}. Save it as .npy."
-        )
-    cells, decimal = read_cells(path, selection.header, selection.decimal)
+    cells, decimal = _cells(path, selection)
     note = f"Its values start on line {cells.index[0]}."
     if empty := cells.index[-1] - cells.index[0] + 1 - len(cells):
         note += f" Empty rows among them, which may be missing values, were skipped: {empty:,}."
@@ -99,6 +95,15 @@ def read_table(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
             "every value must be a finite number. Fix it, or leave it out with --rows or --columns."
         )
     return table, note
+
+
+def _cells(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
+    if (size := path.stat().st_size) > _LARGEST_TEXT_FILE:
+        raise ValueError(
+            f"A text file may have {_LARGEST_TEXT_FILE / 1e9:g} GB, and {path} has "
+            f"{size / 1e9:.1f}. Save it as .npy."
+        )
+    return read_cells(path, selection.header, selection.decimal)
 
 
 def _as_numbers(column: pd.Series, decimal: str) -> pd.Series:

@@ -11,6 +11,7 @@ import numpy as np
 from bnnprior.cli.data_files import Selection, column_names, read_inputs
 from bnnprior.cli.model_files import needs_input
 from bnnprior.nn.mlp import MLP
+from bnnprior.posterior.mismatch import columns_have_moved
 
 _PAPER_FEATURES = 10_000
 
@@ -34,9 +35,7 @@ class DataOptions:
     ) -> tuple[list[Any], str]:
         """The model's positional arguments, and a note on them."""
         if path := self.data or self.fit_data:
-            is_training = self.fit_data is not None and path.samefile(self.fit_data)
-            without = self.target if is_training else None
-            x, note = read_inputs(path, replace(self.selection, without=without))
+            x, note = read_inputs(path, self._without_target(path))
             return [x], note
         if self.selection != Selection():
             raise ValueError(
@@ -60,7 +59,7 @@ class DataOptions:
         x, _ = read_inputs(self.fit_data, replace(all_rows, without=self.target))
         if self.data is not None and not self.data.samefile(self.fit_data):
             trained = column_names(self.fit_data, replace(all_rows, without=self.target))
-            _require_same_order(column_names(self.data, self.selection), trained)
+            _require_same_order(column_names(self.data, self._without_target(self.data)), trained)
         y, _ = read_inputs(self.fit_data, replace(all_rows, columns=self.target))
         y = y[..., 0] if y.shape[-1] == 1 else y
         if np.all((y == y.round()) & (np.abs(y) < 2**31)):  # classes must be ints
@@ -69,11 +68,21 @@ class DataOptions:
         others = {name: value for name, value in keywords.items() if name not in filled}
         return {"posterior": self.posterior, "fit_args": (x, y), "fit_kwargs": others}
 
+    def _without_target(self, path: Path) -> Selection:
+        """The selection, less y if the file is the training data or has the same columns."""
+        if self.fit_data is None:
+            return self.selection
+        if not path.samefile(self.fit_data):
+            whole = replace(self.selection, columns=None)
+            given, trained = (column_names(file, whole) for file in (path, self.fit_data))
+            if not given or given != trained:
+                return self.selection
+        return replace(self.selection, without=self.target)
+
 
 def _require_same_order(given: list[str], trained: list[str]) -> None:
-    """The weights know a feature by its position alone."""
-    if given != trained and sorted(given) == sorted(trained):
+    if columns_have_moved(given, trained):
         raise ValueError(
-            "--data has the columns of --fit-data in another order. Give the order of the fit "
+            "--data has columns of --fit-data in other places. Give the order of the fit "
             f"with --columns {','.join(trained)}."
         )

@@ -1,5 +1,6 @@
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from bnnprior.plots.series import (
     CURVE_STYLES,
@@ -41,7 +42,9 @@ def plot_moments(result: Result, *, ax: Axes | None = None) -> Axes:
     norm = _NORMS[sites[0].estimate.side if sites else "both"]
     ax.set(xlabel="$k$", ylabel=f"${norm}$, in standard deviations")
     if any(np.isfinite(line.get_ydata()).any() for line in ax.lines):
-        ax.loglog()
+        ax.set_xscale("log", base=2)
+        ax.set_yscale("log")
+        ax.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
     key = [key_entry("slope θ from theory", ":")] * any(site.has_theory_slope for site in sites)
     add_legend(ax, lines, source_key(sites) + key, loc="upper left")
     return ax

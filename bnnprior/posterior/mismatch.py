@@ -1,7 +1,7 @@
 """Signs that a posterior was fitted to another model."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from bnnprior.graph.trace import ModelGraph
 
@@ -9,17 +9,19 @@ from bnnprior.graph.trace import ModelGraph
 def missing_site(site: str, present: Collection[str]) -> ValueError:
     return ValueError(
         f"The posterior lacks the site {site!r}, and it is never filled in from the prior. It has: "
-        f"{', '.join(map(str, present)) or 'nothing'}. Check that it was fitted to this model."
+        f"{', '.join(map(str, present)) or 'nothing'}. Check that it was fitted to this model. "
+        "For new draws of an observed site, use numpyro.infer.Predictive."
     )
 
 
-def note_on_extra_sites(present: Collection[str], model: ModelGraph) -> str:
-    """Names the posterior's sites that the model lacks. Raises if one is a bias of its layers.
+def extra_sites(present: Collection[str], model: ModelGraph) -> list[str]:
+    """The posterior's sites that the model lacks. Raises if one is a bias of its layers.
 
     The others may be harmless, as the noise of a likelihood that is no longer there.
     """
     latent = [_stored(name) for name, site in model.sites.items() if site.distribution is not None]
     known = {*map(_stored, [*model.sites, *model.observed])}
+    known |= {f"{name}_post" for name in known}
     extra = [name for name in map(str, present) if _stored(name) not in known]
     for name in extra:
         if name.endswith("_bias") and f"{name.removesuffix('_bias')}_weight" in latent:
@@ -29,11 +31,21 @@ def note_on_extra_sites(present: Collection[str], model: ModelGraph) -> str:
             )
     # Guides start their own sites with "_", and reparameterisers add a suffix.
     helpers = ("_", *(f"{name}_" for name in latent))
-    listed = ", ".join(repr(name) for name in extra if not _stored(name).startswith(helpers))
+    return [name for name in extra if not _stored(name).startswith(helpers)]
+
+
+def note_on_extra_sites(present: Collection[str], model: ModelGraph) -> str:
+    listed = ", ".join(map(repr, extra_sites(present, model)))
     return listed and (
         f"The posterior has sites that this model lacks, and they were ignored: {listed}. If they "
         "feed the units, pass the model that was fitted."
     )
+
+
+def columns_have_moved(given: Sequence[object], trained: Sequence[object]) -> bool:
+    """Whether a name stands at another place than in the fit. Weights know only the place."""
+    places = {name: i for i, name in enumerate(trained) if trained.count(name) == 1}
+    return any(places.get(name, i) != i for i, name in enumerate(given))
 
 
 def _stored(site: str) -> str:

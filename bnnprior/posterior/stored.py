@@ -82,7 +82,8 @@ class StoredDraws:
         if not (by_chain or single) or array.shape != lead + shape or not all(lead):
             raise ValueError(
                 f"Site {site!r} has shape {shape} in the model, but its posterior draws have shape "
-                f"{array.shape}. They need (chain, draw) or, in a dict, (draw,) before that shape. "
+                f"{array.shape}. They need (chain, draw) or, in a dict, (draw,) before that shape, "
+                f"and a dict may have {_MOST_CHAINS} chains, or as many as it has draws in each. "
                 "Check that the model and the input's features are those of the fit."
             )
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():

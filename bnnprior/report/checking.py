@@ -10,6 +10,7 @@ from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.inference_data import container
+from bnnprior.posterior.mismatch import columns_have_moved
 from bnnprior.priors.tail import Tail
 from bnnprior.report.exact import exact_laws, exact_moments
 from bnnprior.report.findings import Findings
@@ -62,10 +63,13 @@ def check(
     call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
     plan = make_plan(call, names, draws, index)
     settings = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe, "sites": names}
-    recipe = _recipe(call, settings | {"index": index, "side": side, "method": method}, posterior)
+    elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
+    elided |= {"fit_args": fit_args, "fit_kwargs": fit_kwargs or None}
+    recipe = _recipe(call, settings | {"index": index, "side": side, "method": method}, elided)
     fit = call.fitted_on(fit_args, fit_kwargs)
     if fit and posterior is None:
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
+    _require_same_columns(args, fit_args or ())
     after = None if posterior is None else PosteriorCheck(plan, posterior, fit)
     call, index = plan.sampler.call, plan.element
     alone, element = call.at_input(index), 0 if index is None else index
@@ -110,22 +114,30 @@ def check(
     )
 
 
-def _recipe(call: ModelCall, settings: Mapping[str, Any], posterior: Any) -> str:
+def _recipe(call: ModelCall, settings: Mapping[str, Any], elided: Mapping[str, Any]) -> str:
     lines, arguments = [f"# model: {call.name}"], ["model"]
     if call.input is not None:
         lines.append(f"# x: shape {call.input.shape}, saved in draws.nc as far as it was used")
     arguments += ["x", *["..."] * (len(call.args) - 1)] if call.args else []
     arguments += [f"{name}={value!r}" for name, value in settings.items() if value is not None]
-    arguments += ["model_kwargs=..."] * bool(call.kwargs) + ["posterior=..."] * (
-        posterior is not None
-    )
+    arguments += [f"{name}=..." for name, value in elided.items() if value is not None]
     return "\n".join([*lines, f"bnnprior.check({', '.join(arguments)})"])
+
+
+def _require_same_columns(args: Sequence[Any], fit_args: Sequence[Any]) -> None:
+    for pair in zip(args, fit_args, strict=False):
+        given, trained = (list(getattr(frame, "columns", [])) for frame in pair)
+        if columns_have_moved(given, trained):
+            raise ValueError(
+                f"The input has the columns {given}, but the fit had {trained}. Give them in the "
+                "order of the fit."
+            )
 
 
 def _require_live_input(call: ModelCall, tails: Mapping[str, Tail]) -> None:
     all_zero = all(tail == IDENTICALLY_ZERO for tail in tails.values())
     if all_zero and call.input is not None and not call.input.any():
         raise ValueError(
-            "The input is all zeros, so every unit is 0 and has no tail. "
-            "Choose another input, or give the layers a bias."
+            "The described input, by default the first, is all zeros, so every unit is 0 and has "
+            "no tail. Choose another with index or --index, or give the layers a bias."
         )

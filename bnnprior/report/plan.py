@@ -34,8 +34,9 @@ def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index
     elements, notes = _elements(sampler, batch), [batch.note] * bool(batch.note)
     if batch.note or any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
         notes.append(
-            f"The table describes element {max(elements.values(), key=len)} of each site, cut to "
-            "its number of axes. For a batch the first is the input; the index chooses another."
+            f"{'Of what was run, the' if batch.note else 'The'} table describes element "
+            f"{max(elements.values(), key=len)} of each site, cut to its number of axes. For a "
+            "batch the first is the input; the index chooses another."
         )
     if draws is None:
         most = min(_WORK_BUDGET / sampler.cost.work, _VALUE_BUDGET / len(sampler.sites))

@@ -14,6 +14,8 @@ from bnnprior.estimators.table import site_values
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihood import why_unbounded
 from bnnprior.graph.trace import trace_model
+from bnnprior.posterior.mismatch import extra_sites
+from bnnprior.posterior.replay import require_stored_units
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.placement import CannotProbe
 from bnnprior.probe.posterior import probe_posterior
@@ -54,6 +56,15 @@ class PosteriorCheck:
                 "With these fit_args and fit_kwargs the model observes nothing. Pass all that the "
                 "fit got, y included, and check that the model has a likelihood."
             )
+        self.other_model = ""  # why its density may not be the fit's
+        if isinstance(self.sampler, StoredSampler):
+            if fit:
+                require_stored_units(self.sampler.stored, self.fitted, plan.windows)
+            if extra := extra_sites(self.sampler.stored.arrays, self.fitted):
+                self.other_model = (
+                    f"the fit has the site {extra[0]!r}, which this model lacks and which may be "
+                    "a learned noise"
+                )
 
     def run(
         self, prior: Prior, estimator: Estimator, seed: Any, progress: bool
@@ -62,7 +73,7 @@ class PosteriorCheck:
         draws = sampler.draws or min(plan.draws, _MOST_GUIDE_DRAWS)
         groups, _ = draw_labelled(sampler, plan.windows, draws=draws, seed=seed, progress=progress)
         if isinstance(sampler, StoredSampler):
-            doubt = self._why_no_bound(sampler)
+            doubt = self.other_model or self._why_no_bound(sampler)
             tails = {site: after_data(tail, doubt) for site, tail in prior.tails.items()}
             probes = {site: self._probe(site, prior, side, seed) for site in prior.probed}
             source = f"{sampler.chains} × {draws // sampler.chains:,} draws"
@@ -105,6 +116,8 @@ class PosteriorCheck:
     def _probe(self, site: str, prior: Prior, side: Side, seed: Any) -> TailProbe:
         if self.fit is None:
             return TailProbe.unresolved(_NO_DATA)
+        if self.other_model:
+            return TailProbe.unresolved(f"The probe needs the fit's model, but {self.other_model}.")
         where = self.call, self.fit, site, self.plan.element, side
         try:
             return probe_posterior(*where, generator(seed), 1, lambda: prior.probes[site])

@@ -81,3 +81,13 @@ def test_bad_input(line, message):
     result = run(f"check {line}")
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_new_inputs_may_hold_the_target_but_never_in_a_features_place():
+    table = pd.read_csv("train.csv")[5:7]
+    table.to_csv("test.csv", index=False)
+    table[["b", "c", "y"]].to_csv("shifted.csv", index=False)
+    line = f"check {LINEAR} --likelihood regression {FIT} --no-probe --json --data"
+    (after,) = json.loads(run(f"{line} test.csv").stdout)["posterior_sites"]
+    assert after["median"] == pytest.approx(np.median(X[5] @ W))
+    assert "--columns a,b,c" in run(f"{line} shifted.csv").stderr

@@ -1,6 +1,7 @@
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from helpers import Z, weight
 from scipy import signal
@@ -106,3 +107,30 @@ def test_a_constant_unit_keeps_its_median_and_ignored_sites_are_noted():
 def test_a_tempered_models_title_says_that_its_prior_is_not():
     report = check(chains(100), bp.tempered(MODEL, 0.1))
     assert report.title.startswith(f"{MODEL!r}, tempered in its fit only")
+
+
+def test_a_site_that_may_be_a_learned_noise_leaves_no_theory_and_no_probe():
+    report = check(chains(100) | {"noise": np.ones((4, 100))}, probe=True, fit_args=(X, Y))
+    row = report.posterior_table.loc["layer1"]
+    assert (row["status"], row["verdict"]) == ("unknown", "unresolved")
+    assert np.isnan(row["probe"])
+    assert "'noise'" in row["theory_reason"]
+    assert "posterior=..., fit_args=...)" in report.recipe
+
+
+def test_the_units_that_the_fit_stored_show_another_activation():
+    first, second = RNG.normal(size=(200, 3, 4)), RNG.normal(size=(200, 4, 1))
+    units = (np.tanh(X @ first) @ second).astype(np.float32)
+    posterior = {"layer1_weight": first, "layer2_weight": second, "layer2": units}
+    tanh, relu = (bp.MLP([4, 1], activation=a, likelihood="regression") for a in ("tanh", "relu"))
+    for rows in (slice(None, None, -1), slice(5)):
+        table = check(posterior, tanh, fit_args=(X[rows].round(3), Y[rows])).posterior_table
+        assert table.loc["layer2", "median"] == pytest.approx(np.median(units[:, 0]), rel=1e-5)
+    with pytest.raises(ValueError, match="values of 'layer2' that the fit stored"):
+        check(posterior, relu, fit_args=(X, Y))
+
+
+def test_a_frame_must_have_the_columns_of_the_fit_in_their_order():
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    with pytest.raises(ValueError, match="order of the fit"):
+        bp.check(MODEL, frame[["c", "b", "a"]], posterior=chains(100), fit_args=(frame, Y))
