@@ -69,8 +69,10 @@ def test_every_form_of_posterior_gives_the_same_units(mcmc, tmp_path):
 @pytest.mark.arviz
 def test_arviz_checks_and_scores_an_mlp(mcmc):
     az = _arviz()
+    old = az.__version__.startswith("0.")
     predicted = Predictive(LINEAR, mcmc.get_samples())(jax.random.key(1), X)
-    before = Predictive(LINEAR, num_samples=100)(jax.random.key(2), X)
+    # ArviZ 0 adds the chain axis to prior draws; ArviZ 1 expects it to be there.
+    before = Predictive(LINEAR, num_samples=100, batch_ndims=1 if old else 2)(jax.random.key(2), X)
     idata = az.from_numpyro(mcmc, prior=before, posterior_predictive=predicted, log_likelihood=True)
     assert idata["posterior_predictive"]["y"].shape == (2, 2000, 20)
     assert idata["prior_predictive"]["y"].shape == (1, 100, 20)
@@ -79,7 +81,7 @@ def test_arviz_checks_and_scores_an_mlp(mcmc):
     variance = 1 / np.diag(precision)
     exact = stats.norm.logpdf(precision @ Y * variance, scale=np.sqrt(variance))
     loo = az.loo(idata, pointwise=True)
-    pointwise = loo.loo_i if az.__version__.startswith("0.") else loo.elpd_i
+    pointwise = loo.loo_i if old else loo.elpd_i
     weights = np.exp(-idata["log_likelihood"]["y"].to_numpy().reshape(4000, 20))
     assert np.all(np.abs(pointwise - exact) < Z * stats.sem(weights) / weights.mean(0))
 
