@@ -16,6 +16,7 @@ from bnnprior.files import StrPath, replacing
 
 FORMAT_VERSION = 1
 _ATTRIBUTE = "bnnprior"
+_ROOT = "."
 
 
 def _arviz() -> ModuleType:
@@ -28,10 +29,10 @@ def _arviz() -> ModuleType:
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:
     """`InferenceData` under ArviZ 0, `xarray.DataTree` from ArviZ 1 on."""
-    arviz = _arviz()
+    arviz, groups = _arviz(), {name: _storable(group) for name, group in groups.items()}
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**groups)
-    return xr.DataTree.from_dict(dict(groups))
+    return xr.DataTree.from_dict(groups)
 
 
 def is_container(value: Any) -> bool:
@@ -49,31 +50,56 @@ def effective_draws(chains: np.ndarray, method: str) -> float:
     return float(_arviz().ess(chains.astype(float), method=method, prob=None))
 
 
-def _tree(idata: Any) -> xr.DataTree:
-    if isinstance(idata, xr.DataTree):
-        return idata
+def _parts(idata: Any) -> dict[str, xr.Dataset]:
+    """The groups by path, under their own names: a DataTree refuses those with a "/"."""
     if isinstance(idata, str | os.PathLike):
-        return _read(Path(idata))
+        idata = _read(Path(idata))
+    if isinstance(idata, xr.DataTree):
+        return {path: node.to_dataset() for path, node in idata.subtree_with_keys}
     if not is_container(idata):
         raise TypeError(
             f"Expected an InferenceData, a DataTree or a path, got {type(idata).__name__}. "
             "For a plain array, use estimate_tail."
         )
-    groups = {name: idata[name] for name in idata.groups()}
-    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=idata.attrs), **groups})
+    return {_ROOT: xr.Dataset(attrs=idata.attrs), **{name: idata[name] for name in idata.groups()}}
+
+
+def _groups(idata: Any) -> dict[str, xr.Dataset]:
+    return {path: part for path, part in _parts(idata).items() if path != _ROOT}
 
 
 def group_names(idata: Any) -> list[str]:
-    return list(_tree(idata).children)
+    return list(_groups(idata))
 
 
 def get_group(idata: Any, group: str) -> xr.Dataset:
     """One group of a container of either version, or of the file at a path."""
-    tree = _tree(idata)
-    if not tree.children:
+    groups = _groups(idata)
+    if not groups:
         raise ValueError("These draws have no groups, such as prior: they are not in ArviZ's form.")
-    check_choice("group", group, tree.children)
-    return tree[group].to_dataset()
+    check_choice("group", group, groups)
+    return groups[group]
+
+
+def _storable(dataset: xr.Dataset) -> xr.Dataset:
+    """With "." for "/", as netCDF and DataTree need it. The sites' names go on record."""
+    owners: dict[str, str] = {}
+    for name in map(str, [*dataset.variables, *dataset.dims]):
+        stored = name.replace("/", ".")
+        if owners.setdefault(stored, name) != name:
+            raise ValueError(
+                f"{owners[stored]!r} and {name!r} would both be stored as {stored!r}, because "
+                "netCDF forbids '/' in names. Rename one of them."
+            )
+    renamed = {name: stored for stored, name in owners.items() if name != stored}
+    if not renamed:
+        return dataset
+    record = provenance(dataset)
+    sites = {
+        stored: {"site": name} for name, stored in renamed.items() if name in dataset.data_vars
+    }
+    record["variables"] = record.get("variables", {}) | sites
+    return with_provenance(dataset.rename(renamed), record)
 
 
 def with_provenance(dataset: xr.Dataset, record: Mapping[str, Any]) -> xr.Dataset:
@@ -95,7 +121,7 @@ def provenance(dataset: xr.Dataset | xr.DataTree) -> dict[str, Any]:
 
 def save_draws(idata: Any, path: StrPath) -> None:
     """Write draws as netCDF, readable under any ArviZ. If that fails, an old file stays whole."""
-    tree = _tree(idata)
+    tree = xr.DataTree.from_dict({key: _storable(part) for key, part in _parts(idata).items()})
     with replacing(path) as scratch:
         tree.to_netcdf(scratch, engine="h5netcdf")
 

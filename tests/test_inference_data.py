@@ -8,6 +8,7 @@ import xarray as xr
 from helpers import ROOT
 
 import bnnprior as bp
+from bnnprior.inference_data import container
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.23 warns on its first import of a day
@@ -89,3 +90,42 @@ def test_truncated_newer_and_missing_files(idata, tmp_path):
     bp.save_draws(newer, path)
     with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
         bp.load_draws(path)
+
+
+KERNEL = "nn/Dense_0.kernel"
+WEIGHTS = np.random.default_rng(0).laplace(size=(2, 500, 2))
+
+
+def from_another_program(**variables):
+    """Only ArviZ 0's container can hold a variable with a "/". Both can hold such a dimension."""
+    posterior = xr.Dataset({k: (("chain", "draw", "nn/unit"), v) for k, v in variables.items()})
+    if OLD_ARVIZ:
+        return az.InferenceData(posterior=posterior, attrs={"by": "me"})
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs={"by": "me"}), "posterior": posterior})
+
+
+def test_a_slash_in_a_name_is_estimated_saved_and_shown_as_it_was(tmp_path):
+    name, path = KERNEL if OLD_ARVIZ else "kernel", tmp_path / "fit.nc"
+    fit = from_another_program(**{name: WEIGHTS})
+    bp.save_draws(fit, path)
+    saved = bp.load_draws(path)
+    assert (saved.attrs, "nn/unit" in fit["posterior"].dims) == ({"by": "me"}, True)
+    np.testing.assert_array_equal(saved["posterior"][name.replace("/", ".")], WEIGHTS)
+    for draws in (fit, saved, path):
+        table = bp.estimate_tails(draws, group="posterior", sites=name)
+        assert table.loc[name, "fitted"] == bp.estimate_tail(WEIGHTS[..., 0]).beta
+        assert list(bp.unit_dependence(draws, group="posterior").index) == [name]
+
+
+def test_a_container_is_built_from_names_with_a_slash():
+    group = xr.Dataset({KERNEL: (("chain", "draw", "a/b"), WEIGHTS)}, {"a/b": [0, 1]})
+    assert list(bp.estimate_tails(container({"prior": group})).index) == [KERNEL]
+
+
+def test_names_that_would_be_stored_alike_are_refused(tmp_path):
+    fit = from_another_program(**{"nn.unit": WEIGHTS})
+    with pytest.raises(ValueError, match=r"'nn\.unit' and 'nn/unit' would both be stored"):
+        bp.save_draws(fit, tmp_path / "fit.nc")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(ValueError, match="would both be stored"):
+        container({"prior": xr.Dataset({"a/b": 1, "a.b": 2})})
