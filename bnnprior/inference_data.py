@@ -12,11 +12,12 @@ import numpy as np
 import xarray as xr
 
 from bnnprior.arguments import check_choice
-from bnnprior.files import StrPath, replacing
+from bnnprior.files import StrPath, write_files
 
 FORMAT_VERSION = 1
 _ATTRIBUTE = "bnnprior"
 _ROOT = "."
+_UNREADABLE = (OSError, KeyError, RuntimeError)
 
 
 def _arviz() -> ModuleType:
@@ -121,9 +122,23 @@ def provenance(dataset: xr.Dataset | xr.DataTree) -> dict[str, Any]:
 
 def save_draws(idata: Any, path: StrPath) -> None:
     """Write draws as netCDF, readable under any ArviZ. If that fails, an old file stays whole."""
+    write_files({Path(path): as_netcdf(idata)})
+
+
+def as_netcdf(idata: Any) -> memoryview:
+    # Built in memory: HDF5 crashes the process after a write of its own fails, as on a full disk.
     tree = xr.DataTree.from_dict({key: _storable(part) for key, part in _parts(idata).items()})
-    with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+    return tree.to_netcdf(engine="h5netcdf")
+
+
+def holds_a_fit(path: Path) -> bool:
+    """Whether the file has a posterior, other than the units that a report saves beside a prior."""
+    try:
+        with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
+            drawn = {name for name, group in tree.children.items() if "model" in provenance(group)}
+            return "posterior" in tree.children and not drawn >= {"prior", "posterior"}
+    except (*_UNREADABLE, ValueError):
+        return False
 
 
 def load_draws(path: StrPath) -> Any:
@@ -138,7 +153,7 @@ def _read(path: Path) -> xr.DataTree:
     path.open("rb").close()  # a missing or forbidden file has its own, clearer error
     try:
         tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="access")
-    except (OSError, KeyError, RuntimeError) as error:
+    except _UNREADABLE as error:
         raise ValueError(
             f"Cannot read {path}: it is truncated, damaged or not a netCDF-4 file ({error}). "
             "Copy or save it again."

@@ -1,12 +1,11 @@
 """All the plots together: in one figure, or as files."""
 
+import io
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from bnnprior.files import replacing
 from bnnprior.plots.densities import plot_densities
 from bnnprior.plots.depth import plot_depth
 from bnnprior.plots.moments import plot_moments
@@ -17,6 +16,7 @@ from bnnprior.plots.survival import plot_survival
 from bnnprior.plots.threshold import plot_threshold
 from bnnprior.plots.weibull import plot_weibull
 
+FORMATS = ("png", "pdf")
 _PLOTS: dict[str, Callable[..., Any]] = {
     "slopes": plot_slopes,
     "weibull": plot_weibull,
@@ -28,27 +28,32 @@ _PLOTS: dict[str, Callable[..., Any]] = {
 }
 
 
+def plots(posterior: bool) -> dict[str, Callable[..., Any]]:
+    return _PLOTS | ({"posterior": plot_posterior} if posterior else {})
+
+
 def _plots_for(result: Result) -> dict[str, Callable[..., Any]]:
-    return _PLOTS | ({"posterior": plot_posterior} if getattr(result, "posterior", None) else {})
+    return plots(getattr(result, "posterior", None) is not None)
 
 
 def plot_overview(result: Result) -> Figure:
     import matplotlib.pyplot as plt
 
-    plots = _plots_for(result)
-    rows = -(-len(plots) // 2)
+    chosen = _plots_for(result)
+    rows = -(-len(chosen) // 2)
     figure = plt.figure(figsize=(13, 4 * rows), layout="constrained")
-    for position, plot in enumerate(plots.values(), 1):
+    for position, plot in enumerate(chosen.values(), 1):
         plot(result, ax=figure.add_subplot(rows, 2, position))
     return figure
 
 
-def save_figures(result: Result, folder: Path) -> dict[str, bytes]:
-    """Write each as PNG and PDF, and return the PNG images."""
+def figure_files(result: Result) -> dict[str, bytes]:
+    """Each plot in each format, by file name."""
+    files = {}
     for name, plot in _plots_for(result).items():
         figure = Figure(figsize=FIGURE_SIZE, layout="constrained")
         plot(result, ax=figure.add_subplot())
-        for suffix in ("png", "pdf"):
-            with replacing(folder / f"{name}.{suffix}") as scratch:
-                figure.savefig(scratch, dpi=200)
-    return {name: (folder / f"{name}.png").read_bytes() for name in _plots_for(result)}
+        for suffix in FORMATS:
+            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=200)
+            files[f"{name}.{suffix}"] = buffer.getvalue()
+    return files

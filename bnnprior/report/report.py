@@ -10,13 +10,14 @@ import pandas as pd
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.estimators.table import tabulate
-from bnnprior.files import StrPath, replacing, writable_folder
-from bnnprior.inference_data import save_draws
+from bnnprior.files import Content, StrPath, write_files
+from bnnprior.inference_data import as_netcdf
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.result import TailProbe
 from bnnprior.report import layout, posterior_text, text
 from bnnprior.report.comparison import PosteriorReport
 from bnnprior.report.findings import Findings
+from bnnprior.report.folder import file_names, prepare
 from bnnprior.report.page import page
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Report:
         notes: What was chosen on the user's behalf.
         posterior: The posterior's results, if one was given. The plot functions take it too.
         recipe: The command or call that made it.
+        sources: The files that it was made from, which `save` refuses to overwrite.
     """
 
     title: str
@@ -46,6 +48,7 @@ class Report:
     notes: tuple[str, ...] = ()
     posterior: PosteriorReport | None = None
     recipe: str = ""
+    sources: tuple[Path, ...] = ()
 
     @property
     def probes(self) -> dict[str, TailProbe]:
@@ -82,19 +85,28 @@ class Report:
         return plot_overview(self)
 
     def save(self, folder: StrPath) -> None:
-        """Write `report.html`, the tables as CSV, `draws.nc`, and each figure as PNG and PDF."""
-        from bnnprior.plots.overview import save_figures
+        """Write `report.html`, the tables as CSV, `draws.nc`, and each figure as PNG and PDF.
 
-        folder = writable_folder(folder)
-        save_table(self.table, folder / "table.csv")
-        if self.posterior_table is not None:
-            save_table(self.posterior_table, folder / "posterior_table.csv")
-        if self.idata is not None:
-            save_draws(self.idata, folder / "draws.nc")
+        If that fails or is interrupted, the folder's files stay as they were.
+        """
+        names = file_names(draws=self.idata is not None, posterior=self.posterior is not None)
+        folder, files = prepare(folder, names, self.sources), self._files()
+        write_files({folder / name: files[name] for name in names})
+
+    def _files(self) -> dict[str, Content]:
+        from bnnprior.plots.overview import figure_files
+
+        figures = figure_files(self)
+        images = {name[:-4]: image for name, image in figures.items() if name.endswith(".png")}
         findings = {"The prior": self.table, "The posterior": self.posterior_table}
-        html = page(findings, self._sections(), save_figures(self, folder), self.recipe)
-        with replacing(folder / "report.html") as scratch:
-            scratch.write_text(html, "utf-8", errors="backslashreplace")
+        html = page(findings, self._sections(), images, self.recipe)
+        files: dict[str, Content] = {"report.html": _encoded(html), **figures}
+        files["table.csv"] = _as_csv(self.table)
+        if self.posterior_table is not None:
+            files["posterior_table.csv"] = _as_csv(self.posterior_table)
+        if self.idata is not None:
+            files["draws.nc"] = as_netcdf(self.idata)
+        return files
 
     def __repr__(self) -> str:
         return "\n\n".join(map(layout.as_text, self._sections()))
@@ -110,9 +122,12 @@ class Report:
         return sections
 
 
-def save_table(table: pd.DataFrame, path: Path) -> None:
-    with replacing(path) as scratch:
-        table.reset_index().map(_as_spreadsheet_text).to_csv(scratch, index=False, encoding="utf-8")
+def _encoded(content: str) -> bytes:
+    return content.encode("utf-8", errors="backslashreplace")
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
+    return _encoded(table.reset_index().map(_as_spreadsheet_text).to_csv(index=False))
 
 
 def _as_spreadsheet_text(cell: Any) -> Any:
