@@ -1,4 +1,4 @@
-"""Named arrays from .npz and .safetensors files, one at a time."""
+"""Arrays from .npy, .npz and .safetensors files, one at a time."""
 
 import zipfile
 import zlib
@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
+import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
@@ -25,6 +25,28 @@ _UNREADABLE = (
     AttributeError,
 )
 Readers = dict[str, Callable[[], np.ndarray]]
+
+
+def read_array(path: Path) -> np.ndarray:
+    """The array of a .npy file."""
+    try:
+        # Mapped, so that a header that promises more than the file holds allocates nothing.
+        array = _with_bfloat16(np.asarray(np.lib.format.open_memmap(path, mode="r")))
+    except (ValueError, EOFError) as error:
+        raise ValueError(
+            f"Cannot read {path}: it is truncated, or not a .npy file of numbers ({error}). "
+            "Save it again with numpy.save."
+        ) from error
+    if array.dtype.kind not in "biuf" or array.ndim == 0:
+        raise ValueError(
+            f"{path} must hold an array of real numbers, not {array.dtype} of shape {array.shape}."
+        )
+    return array
+
+
+def _with_bfloat16(array: np.ndarray) -> np.ndarray:
+    """NumPy saves it as two bytes of no type, as it saves no other number. float32 holds it all."""
+    return array.view(ml_dtypes.bfloat16).astype(np.float32) if array.dtype == "V2" else array
 
 
 def read_arrays(
@@ -69,6 +91,6 @@ def _of_npz(path: Path, stack: ExitStack) -> Readers:
                 f"{path} has {member.file_size / 1e9:,.1f}. Save a part of it."
             )
         with archive.open(member) as file:
-            return np.lib.format.read_array(file)
+            return _with_bfloat16(np.lib.format.read_array(file))
 
     return {item.filename.removesuffix(".npy"): partial(read, item) for item in archive.infolist()}

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from bnnprior.cli.status import distinct_failures
+
 app = typer.Typer(
     help="See what a Bayesian neural network's prior does to the tails of its hidden units.",
     no_args_is_help=True,
@@ -24,7 +26,7 @@ def _option(metavar: str, text: str) -> Any:
 
 Data = Annotated[
     Path | None,
-    _option("FILE", "Inputs, one per row: .csv, .tsv or .npy.  [default: 10,000 normal values]"),
+    _option("FILE", "Inputs, one per row: a text table or .npy.  [default: 10,000 normal values]"),
 ]
 Rows = Annotated[str | None, _option("LIST", "Rows of the file, counted from 0: 3 or 0,5,10:20.")]
 Columns = Annotated[
@@ -41,6 +43,10 @@ Header = Annotated[
 Decimal = Annotated[
     str | None, _option("MARK", "A text file's decimal mark, '.' or ','. Detected by default.")
 ]
+Separator = Annotated[
+    str | None,
+    _option("MARK", "Between a text file's cells: , ; | tab space or none. Detected by default."),
+]
 Sites = Annotated[str | None, _option("LIST", "Only these sites: layer1,layer3.")]
 Index = Annotated[
     str | None,
@@ -54,7 +60,7 @@ Method = Annotated[
     ),
 ]
 Out = Annotated[Path | None, _option("DIR", "Write report.html, figures, tables and draws here.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the table as JSON, and nothing else.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only the table and notes, as JSON.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -116,6 +122,7 @@ def check(
     columns: Columns = None,
     header: Header = None,
     decimal: Decimal = None,
+    separator: Separator = None,
     posterior: Annotated[
         Path | None,
         _option("FILE", "Draws of the weights, to set beside the prior: ArviZ's .nc, or .npz."),
@@ -154,15 +161,19 @@ def check(
     With no options, run the experiment of Vladimirova, Arbel and Girard: four ReLU layers of four
     units, Gaussian weights, one input of 10,000 values, a million draws.
 
-    Exit status: 0 done, 1 a verdict is 'disagrees', 2 bad input.
+    Exit status: 0 done, 1 a verdict is 'disagrees', 2 bad input or a failed write, 3 a crash,
+    130 interrupted, 141 a closed pipe.
     """
-    from bnnprior.cli import commands, data_files, model_inputs, networks, output
+    from bnnprior.cli import commands, data_files, model_files, model_inputs, networks, output
 
-    with output.reporting(context.obj, out, as_json=json, distributed=distributed) as deliver:
+    with output.refusing_bad_input():
+        inputs = [data, posterior, fit_data, *model_files.named_files(model, arg or [])]
+        folder = output.Destination.of(out, inputs, draws=True, posterior=posterior is not None)
+    with output.reporting(context.obj, folder, as_json=json, distributed=distributed) as deliver:
         network = networks.NetworkOptions(
             widths, prior, activation, bias, scaling, post, likelihood, noise
         )
-        selection = data_files.Selection(rows, columns, header, decimal)
+        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
         files = model_inputs.DataOptions(data, selection, posterior, fit_data, target)
         options = {"draws": draws, "seed": seed, "probe": probe, "side": side, "method": method}
         deliver(commands.check(model, arg or [], network, files, sites, index, **options))
@@ -176,7 +187,8 @@ def estimate(
         typer.Argument(
             metavar="FILE",
             help="ArviZ's .nc; .npy shaped (draw,), (chain, draw) or (chain, draw, unit); "
-            ".csv or .tsv with a row per draw and a column per variable; "
+            "a text table, such as .csv or .csv.gz, "
+            "with a row per draw and a column per variable; "
             "or trained weights in .safetensors or .npz.",
         ),
     ],
@@ -189,6 +201,7 @@ def estimate(
     columns: Columns = None,
     header: Header = None,
     decimal: Decimal = None,
+    separator: Separator = None,
     side: Side = "both",
     method: Method = "generalized_gamma",
     exceedances: Annotated[
@@ -200,8 +213,10 @@ def estimate(
     """Estimate the tail parameter of draws, or of trained weights and their best prior."""
     from bnnprior.cli import commands, data_files, output
 
-    with output.reporting(context.obj, out, as_json=json) as deliver:
-        selection = data_files.Selection(rows, columns, header, decimal)
+    with output.refusing_bad_input():
+        folder = output.Destination.of(out, [file], draws=False, posterior=False)
+    with output.reporting(context.obj, folder, as_json=json) as deliver:
+        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
         options = {"side": side, "method": method, "exceedances": exceedances}
         deliver(commands.estimate(file, selection, group, sites, index, **options))
 
@@ -218,6 +233,7 @@ def design(
     columns: Columns = None,
     header: Header = None,
     decimal: Decimal = None,
+    separator: Separator = None,
     json: Annotated[bool, typer.Option("--json", help="Print the table and code as JSON.")] = False,
 ) -> None:
     """Print the code of a ReLU network that meets a target, with variance 1 in every layer.
@@ -227,11 +243,12 @@ def design(
     from bnnprior.cli import data_files, designs, output
 
     with output.refusing_bad_input():
-        selection = data_files.Selection(rows, columns, header, decimal)
+        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
         typer.echo(designs.describe(widths, beta, kurtosis, data, selection, json))
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console without Greek still gets the table
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="bnnprior", obj=sys.argv[1:])
+    with distinct_failures():
+        app(prog_name="bnnprior", obj=sys.argv[1:])

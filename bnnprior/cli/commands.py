@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from bnnprior import array_files
-from bnnprior.arguments import check_choice
-from bnnprior.cli.data_files import SUFFIXES, Selection, read_array, read_table
+from bnnprior.cli.data_files import SUFFIXES, Selection, read_table
 from bnnprior.cli.lists import split, whole_numbers
 from bnnprior.cli.model_files import load_model, model_keywords
 from bnnprior.cli.model_inputs import DataOptions
 from bnnprior.cli.networks import NetworkOptions
+from bnnprior.cli.text_files import file_type
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
 from bnnprior.inference_data import get_group, group_names, load_draws
@@ -38,10 +38,10 @@ def check(
     keywords = model_keywords(assignments)
     model = network.build() if model_file is None else load_model(model_file)
     args, note = files.inputs(model, keywords)
-    options |= files.fit(model, keywords)
-    options |= {"sites": split(sites), "index": whole_numbers("--index", index)}
+    fit, note_on_fit = files.fit(model, keywords)
+    options |= fit | {"sites": split(sites), "index": whole_numbers("--index", index)}
     report = checking.check(model, *args, model_kwargs=keywords, **options)
-    return replace(report, notes=tuple(filter(None, [note, *report.notes])))
+    return replace(report, notes=tuple(filter(None, [note, note_on_fit, *report.notes])))
 
 
 def estimate(
@@ -52,11 +52,12 @@ def estimate(
     index: str | None,
     **options: Any,
 ) -> Report:
-    estimator, suffix, title = Estimator(**options), path.suffix.lower(), str(path)
-    check_choice("file type", suffix, [".nc", *SUFFIXES, *array_files.SUFFIXES])
+    estimator, title = Estimator(**options), str(path)
+    suffix = file_type(path, [".nc", *SUFFIXES, *array_files.SUFFIXES])
     if suffix in (".nc", ".npy", *array_files.SUFFIXES) and selection != Selection():
         raise ValueError(
-            f"--rows, --columns, --header and --decimal are for text files, not {path}."
+            f"--rows, --columns, --header, --separator and --decimal are for text files, "
+            f"not {path}."
         )
     if suffix != ".nc" and (group, index) != (None, None):
         raise ValueError(f"--group and --index are for .nc files, not {path}.")
@@ -71,7 +72,9 @@ def estimate(
         element, title = whole_numbers("--index", index), f"{path}, group {group}"
         estimates = estimate_sites(get_group(idata, group), estimator, split(sites), element)
     elif suffix == ".npy":
-        estimates = {"draws": estimator(by_draw_and_unit(read_array(path)))}
+        array = array_files.read_array(path)
+        is_column = array.size == len(array)  # of draws, not of chains with one draw each
+        estimates = {"draws": estimator(by_draw_and_unit(array.ravel() if is_column else array))}
     else:
         table, note = read_table(path, selection)
         notes = (f"Read {path.name}. {note}",)

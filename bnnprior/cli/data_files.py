@@ -1,4 +1,4 @@
-"""Numbers from .csv, .tsv and .npy files, and the rows and columns that the user picks."""
+"""Numbers from text and .npy files, and the rows and columns that the user picks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bnnprior.arguments import check_choice
+from bnnprior.array_files import read_array
+from bnnprior.cli.counters import warn_of_counters
 from bnnprior.cli.lists import positions
-from bnnprior.cli.text_tables import read_cells
+from bnnprior.cli.text_files import TEXT_SUFFIXES, file_type, read_text
+from bnnprior.cli.text_tables import SEPARATORS, THOUSANDS, read_cells
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".npy")
-_LARGEST_TEXT_FILE = 2e9
+SUFFIXES = (*TEXT_SUFFIXES, ".npy")
 _MOST_NAMED = 12
 
 
@@ -23,6 +25,7 @@ class Selection:
     header: bool | None = None
     decimal: str | None = None
     without: str | None = None  # columns to leave out
+    separator: str | None = None
 
     def column_positions(self, count: int, names: Sequence[str] = ()) -> list[int]:
         left_out = positions("column", self.without, count, names) if self.without else ()
@@ -31,8 +34,7 @@ class Selection:
 
 def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
     """The picked inputs, and a sentence that says what was read."""
-    check_choice("file type", path.suffix.lower(), SUFFIXES)
-    if path.suffix.lower() == ".npy":
+    if file_type(path, SUFFIXES) == ".npy":
         x = _picked(read_array(path), selection)
         return x, f"The input has shape {x.shape}, from {path.name}."
     table, note = read_table(path, selection)
@@ -50,22 +52,6 @@ def column_names(path: Path, selection: Selection) -> list[str]:
     return [names[i].casefold() for i in selection.column_positions(len(names), names)]
 
 
-def read_array(path: Path) -> np.ndarray:
-    try:
-        # Mapped, so that a header that promises more than the file holds allocates nothing.
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
-        raise ValueError(
-            f"Cannot read {path}: it is truncated, or not a .npy file of numbers ({error}). "
-            "Save it again with numpy.save."
-        ) from error
-    if array.dtype.kind not in "biuf" or array.ndim == 0:
-        raise ValueError(
-            f"{path} must hold an array of real numbers, not {array.dtype} of shape {array.shape}."
-        )
-    return np.asarray(array)
-
-
 def _picked(array: np.ndarray, selection: Selection) -> np.ndarray:
     if selection.rows is not None:
         array = np.atleast_2d(array)
@@ -76,39 +62,48 @@ def _picked(array: np.ndarray, selection: Selection) -> np.ndarray:
 
 
 def read_table(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
-    """The picked cells of a text file as finite floats, and a sentence on the lines left out."""
+    """The picked cells of a text file as finite floats, and a sentence on what to check."""
     cells, decimal = _cells(path, selection)
     note = f"Its values start on line {cells.index[0]}."
     if empty := cells.index[-1] - cells.index[0] + 1 - len(cells):
-        note += f" Empty rows among them, which may be missing values, were skipped: {empty:,}."
-    rows = positions("row", selection.rows, len(cells))
+        note += f" Comments and empty rows, which may be missing values, were skipped: {empty:,}."
     columns = selection.column_positions(cells.shape[1], list(cells.columns))
-    cells = cells.iloc[rows, columns]
-    table = cells.apply(_as_numbers, decimal=decimal)
-    bad = np.argwhere(~np.isfinite(table.to_numpy()))
-    if len(bad):
+    note += warn_of_counters(cells := cells.iloc[:, columns])
+    cells = cells.iloc[positions("row", selection.rows, len(cells))]
+    is_text = np.array([dtype.kind not in "biuf" for dtype in cells.dtypes], bool)
+    values = np.empty(cells.shape)
+    values[:, ~is_text] = cells.iloc[:, ~is_text].to_numpy(float)
+    for i in np.flatnonzero(is_text):
+        values[:, i] = _as_numbers(cells.iloc[:, i], decimal, told=selection.decimal is not None)
+    if len(bad := np.argwhere(~np.isfinite(values))):
         row, column = bad[0]
-        cell = cells.iat[row, column]
-        found = "is empty (is the file truncated?)" if pd.isna(cell) else f"holds {str(cell)!r}"
+        cell = cells.iloc[:, column].astype(object).fillna("").iat[row]
+        found = f"holds {str(cell)!r}" if str(cell).strip() else "is empty (is the file truncated?)"
         raise ValueError(
             f"{path}, line {cells.index[row]}, column {cells.columns[column]!r} {found}, but "
             "every value must be a finite number. Fix it, or leave it out with --rows or --columns."
         )
-    return table, note
+    return pd.DataFrame(values, cells.index, cells.columns, copy=False), note
 
 
 def _cells(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
-    if (size := path.stat().st_size) > _LARGEST_TEXT_FILE:
-        raise ValueError(
-            f"A text file may have {_LARGEST_TEXT_FILE / 1e9:g} GB, and {path} has "
-            f"{size / 1e9:.1f}. Save it as .npy."
-        )
-    return read_cells(path, selection.header, selection.decimal)
+    check_choice("decimal mark", selection.decimal or ".", [".", ","])
+    check_choice("separator", selection.separator or "none", SEPARATORS)
+    text = read_text(path)
+    try:
+        return read_cells(text, selection.header, selection.decimal, selection.separator)
+    except pd.errors.ParserError as error:
+        rule = "a table with closed quotes and the same columns in every row"
+        raise ValueError(f"{path} is not {rule}: {str(error).strip()}.") from error
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
-def _as_numbers(column: pd.Series, decimal: str) -> pd.Series:
-    if column.dtype.kind not in "biuf":
-        column = column.astype(str).str.strip().str.replace("−", "-")
-        if decimal == ",":  # a point would then group thousands, so it must not pass as a decimal
-            column = column.str.translate(str.maketrans(",.", ".,"))
-    return pd.to_numeric(column, errors="coerce").astype(float)
+def _as_numbers(column: pd.Series, decimal: str, told: bool) -> pd.Series:
+    text = column.astype(str).str.strip().str.lower().str.replace("−", "-")
+    if decimal == ",":  # a point would then group thousands, so it must not pass as a decimal
+        text = text.str.translate(str.maketrans(",.", ".,"))
+    grouped = text.str.fullmatch(THOUSANDS.replace("_", ",") + r"(?:\.\d+)?", na=False)
+    if told or text[grouped].str.contains(",.*[.,]").any():  # 1,234 alone could be either
+        text = text.mask(grouped, text.str.replace(",", ""))
+    return pd.to_numeric(text.replace({"true": "1", "false": "0"}), errors="coerce").astype(float)

@@ -24,19 +24,22 @@ def describe(
 ) -> str:
     """A file that `check --model` can run, with the network's table in its comments."""
     sizes = whole_numbers("--widths", widths) or []
-    (x,), _ = DataOptions(data, selection).inputs(MLP(sizes), {})
+    (x,), note = DataOptions(data, selection).inputs(MLP(sizes), {})
     priors = designed_priors(sizes, x, beta, kurtosis, None)
     network = MLP(sizes, prior=[prior.distribution for prior in priors])
     first = ModelCall.of(network, [x], None).at_input(None).input
     table = unit_moments(network, first)
     table.insert(0, "theory", [tail.beta for tail in predict_tails(network, first).values()])
     where = "the first input read" if data else "the default input of bnnprior check"
+    notes = [note] if data else []
     listed = ",".join(map(str, sizes))
     code = [
         f"# At {where}:",
         f"# {'site':<10}{'beta':<11}{'variance':<11}kurtosis",
         *(f"# {site:<10}{b:<11.4g}{v:<11.4g}{k:.4g}" for site, b, v, k in table.itertuples()),
         f"# As options of bnnprior check: --widths {listed} --prior {','.join(map(str, priors))}",
+        # Escaped, so that no name ends the comment and the file runs whatever saved it.
+        *(f"# {ascii(note.replace('×', 'x'))[1:-1]}" for note in notes),
         *["import numpyro.distributions as dist"] * priors[0].code.startswith("dist"),
         "import bnnprior as bp",
         "",
@@ -48,4 +51,4 @@ def describe(
     if not as_json:
         return "\n".join(code)
     rows = table.assign(prior=[*map(str, priors)])
-    return json.dumps({"sites": strict_rows(rows), "code": "\n".join(code)}, indent=2)
+    return json.dumps({"sites": strict_rows(rows, notes), "code": "\n".join(code)}, indent=2)

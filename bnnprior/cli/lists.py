@@ -8,8 +8,17 @@ from bnnprior.arguments import check_choice
 _POSITION, _RANGE = re.compile(r"-?\d+"), re.compile(r"(-?\d+)?:(-?\d+)?")
 
 
-def split(text: str | None) -> list[str] | None:
-    return None if text is None else [item.strip() for item in text.split(",")]
+def split(text: str | None, names: Sequence[str] = ()) -> list[str] | None:
+    """Cut at the commas, but not within one of the `names`, or within brackets as in w[0,1]."""
+    if text is None:
+        return None
+    whole = [re.escape(name).replace(",", " ?, ?") for name in map(_tight, names) if "," in name]
+    item = "|".join([*sorted(whole, key=len, reverse=True), r"(?:\[[^\[\]]*\]|[^,])*"])
+    return [found.strip() for found in re.findall(rf",\s*({item})(?=\s*,|\s*$)", f",{text}", re.I)]
+
+
+def _tight(name: str) -> str:
+    return re.sub(r"\s*,\s*", ",", " ".join(name.split()))
 
 
 def whole_numbers(option: str, text: str | None) -> list[int] | None:
@@ -28,15 +37,15 @@ def positions(kind: str, text: str | None, count: int, names: Sequence[str] = ()
     if text is None:
         return range(count)
     picked: list[int] = []
-    for item in split(text) or []:
+    for item in split(text, names) or []:
         ends = _RANGE.fullmatch(item)
         if ends:
             start, stop = (None if end is None else int(end) for end in ends.groups())
             found = range(count)[start:stop] if (stop or 0) <= count else range(0)
-        elif _POSITION.fullmatch(item):
+        elif _POSITION.fullmatch(item) and not (int(item) >= count and item in names):
             found = range(count)[int(item) :][:1] if int(item) >= -count else range(0)
         elif names:
-            same = [name for name in names if name.casefold() == item.casefold()]
+            same = [name for name in names if _tight(name).casefold() == _tight(item).casefold()]
             name = same[0] if len(same) == 1 else item
             check_choice(kind, name, names)
             found = range(count)[names.index(name) :][:1]

@@ -17,12 +17,22 @@ from bnnprior.nn.mlp import MLP
 _EXTRAS = {"equinox": "equinox", "flax": "flax", "sklearn": "examples"}
 
 
+def _file_and_name(reference: str) -> tuple[Path, str]:
+    file, _, name = reference.rpartition(":")
+    return (Path(file), name) if file and name.isidentifier() else (Path(reference), "model")
+
+
+def named_files(reference: str | None, assignments: Sequence[str]) -> list[Path]:
+    """The model's file, and any that its keywords may name."""
+    if reference is None:
+        return []
+    texts = [value for value in model_keywords(assignments).values() if isinstance(value, str)]
+    return [_file_and_name(reference)[0], *map(Path, texts)]
+
+
 def load_model(reference: str) -> Callable[..., Any]:
     """Run `FILE` of `FILE:NAME` and return its `NAME`, which is `model` if left out."""
-    file, _, name = reference.rpartition(":")
-    if not file or not name.isidentifier():
-        file, name = reference, "model"
-    path = Path(file)
+    path, name = _file_and_name(reference)
     if not path.is_file():
         raise ValueError(f"There is no model file {path}. Write --model FILE.py:NAME.")
     # As for a script, its neighbours can be imported.
@@ -71,7 +81,7 @@ def _blaming(path: Path, event: str) -> Iterator[None]:
     """Turn any failure of the user's code into a message with its line."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script's own status would pass for a verdict
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         place = f", line {lines[-1]}," if lines else ""
@@ -79,7 +89,7 @@ def _blaming(path: Path, event: str) -> Iterator[None]:
         raise ValueError(f"{path}{place} {event}: {cause}") from error
 
 
-def _advice(error: Exception) -> str:
+def _advice(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(str(error.name))):
         return f'. It comes with the extra: pip install "bnnprior[{extra}]"'
     if isinstance(error, TypeError) and "required positional argument" in str(error):

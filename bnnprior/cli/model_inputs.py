@@ -39,7 +39,8 @@ class DataOptions:
             return [x], note
         if self.selection != Selection():
             raise ValueError(
-                "--rows, --columns, --header and --decimal describe a file. Add --data."
+                "--rows, --columns, --header, --separator and --decimal describe a file. "
+                "Add --data."
             )
         if not needs_input(model, keywords):
             return [], ""
@@ -49,24 +50,29 @@ class DataOptions:
         x = np.random.default_rng(0).standard_normal(_PAPER_FEATURES)
         return [x], f"The input is {len(x):,} standard normal values; --data reads your own."
 
-    def fit(self, model: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """The keywords of `check` that describe the posterior."""
+    def fit(
+        self, model: Callable[..., Any], keywords: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], str]:
+        """The keywords of `check` that describe the posterior, and a note on its data."""
         if self.fit_data is None:
-            return {"posterior": self.posterior}
+            return {"posterior": self.posterior}, ""
         if isinstance(model, MLP) and model.likelihood is None:
             raise ValueError("--fit-data needs the fit's likelihood. Add --likelihood.")
         all_rows = replace(self.selection, rows=None)
-        x, _ = read_inputs(self.fit_data, replace(all_rows, without=self.target))
+        x, note = read_inputs(self.fit_data, replace(all_rows, without=self.target))
         if self.data is not None and not self.data.samefile(self.fit_data):
             trained = column_names(self.fit_data, replace(all_rows, without=self.target))
             _require_same_order(column_names(self.data, self._without_target(self.data)), trained)
+            note = note.replace("The input", "The training input", 1)
+        else:
+            note = ""  # the input's own note describes this file
         y, _ = read_inputs(self.fit_data, replace(all_rows, columns=self.target))
         y = y[..., 0] if y.shape[-1] == 1 else y
         if np.all((y == y.round()) & (np.abs(y) < 2**31)):  # classes must be ints
             y = y.astype(int)
         filled = list(inspect.signature(model).parameters)[:2]
         others = {name: value for name, value in keywords.items() if name not in filled}
-        return {"posterior": self.posterior, "fit_args": (x, y), "fit_kwargs": others}
+        return {"posterior": self.posterior, "fit_args": (x, y), "fit_kwargs": others}, note
 
     def _without_target(self, path: Path) -> Selection:
         """The selection, less y if the file is the training data or has the same columns."""

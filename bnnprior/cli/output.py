@@ -5,9 +5,9 @@ import math
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,10 +15,36 @@ import jax
 import pandas as pd
 import typer
 
-from bnnprior.files import writable_folder
+from bnnprior.cli.status import BAD_INPUT, DISAGREES
+from bnnprior.report import folder
 from bnnprior.report.report import Report
 
-DISAGREES, BAD_INPUT = 1, 2
+
+@dataclass(frozen=True)
+class Destination:
+    """The folder of `--out`, the files that will go there, and the command's own inputs."""
+
+    path: Path
+    names: list[str]
+    inputs: tuple[Path, ...]
+
+    @classmethod
+    def of(
+        cls, out: Path | None, inputs: Iterable[Path | None], *, draws: bool, posterior: bool
+    ) -> "Destination | None":
+        """Raises now, before any work, what saving would raise after it."""
+        if out is None:
+            return None
+        names = folder.file_names(draws=draws, posterior=posterior)
+        given = tuple(filter(None, inputs))
+        return cls(folder.prepare(out, names, given), names, given)
+
+    def save(self, report: Report) -> None:
+        replace(report, sources=self.inputs).save(self.path)
+        message = f"\nSaved the results in {self.path}. Start with report.html."
+        if older := folder.left_over(self.path, self.names):
+            message += f" These were there before, and are no part of them: {', '.join(older)}."
+        typer.echo(message, err=True)
 
 
 @contextmanager
@@ -38,7 +64,11 @@ def refusing_bad_input() -> Iterator[None]:
 
 @contextmanager
 def reporting(
-    arguments: list[str] | None, out: Path | None, *, as_json: bool, distributed: bool = False
+    arguments: list[str] | None,
+    out: Destination | None,
+    *,
+    as_json: bool,
+    distributed: bool = False,
 ) -> Iterator[Callable[[Report], None]]:
     """Yield a function that prints and saves a report. `arguments` are the command's."""
     stdout = sys.stdout
@@ -56,13 +86,10 @@ def reporting(
             print(_as_json(report) if as_json else report, file=stdout, flush=True)
         finally:  # a closed pipe, as after `| head`, must not lose the files
             if out is not None:
-                report.save(out)
-                typer.echo(f"\nSaved the results in {out}. Start with report.html.", err=True)
+                out.save(report)
 
     # A model's own prints must not spoil the JSON.
     with refusing_bad_input(), redirect_stdout(sys.stderr):
-        if out is not None:
-            writable_folder(out)
         if distributed:
             _join_the_job()
             stdout = _private_stdout()
@@ -87,12 +114,13 @@ def _private_stdout() -> TextIO:
 
 
 def _as_json(report: Report) -> str:
-    content = {key: strict_rows(table) for key, table in _tables(report).items()}
+    content = {key: strict_rows(table, report.notes) for key, table in _tables(report).items()}
     return json.dumps(content, allow_nan=False, indent=2)
 
 
-def strict_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
-    rows = table.reset_index().to_dict("records")
+def strict_rows(table: pd.DataFrame, notes: Iterable[str]) -> list[dict[str, Any]]:
+    # The notes go in the rows, because programs take every value at the top level for a table.
+    rows = table.assign(notes=" ".join(notes)).reset_index().to_dict("records")
     return [{column: _strict(value) for column, value in row.items()} for row in rows]
 
 

@@ -22,6 +22,7 @@ def _workspace(tmp_path, monkeypatch):
         "text.csv": "a,b\n1,2.5\n3,cat\n",
         "cut.nc": "\x89HDF",
         "broken.py": "import missing_module\n",
+        "script.py": "raise SystemExit(1)\n",
         "deep.py": "import bnnprior as bp\ndef model(x, y, depth):\n    bp.MLP([2] * depth)(x)\n",
         "plain.py": "def model(x):\n    print('hello')\ndef fails(x):\n    return x @ x\n",
     }
@@ -139,12 +140,37 @@ def test_estimate_reads_arrays_and_columns():
     draws = np.random.default_rng(0).laplace(size=(2, 1000))
     np.save("draws.npy", draws)
     assert table("estimate", "draws.npy")["fitted"] == [bp.estimate_tail(draws).beta]
+    np.save("column.npy", draws.reshape(-1, 1))
+    assert table("estimate", "column.npy")["fitted"] == [bp.estimate_tail(draws).beta]
     pd.DataFrame({"draw": draws[0], "b": draws[1]}).to_csv("draws.csv")
     got = table("estimate", "draws.csv", "--method", "girard", "--side", "left")
     assert got["site"] == ["draw", "b"]
     assert got["fitted"] == pytest.approx(
         [bp.estimate_tail(d, method="girard", side="left").beta for d in draws]
     )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "estimate",
+        "design --beta 1 --widths 2 --data",
+        "check --widths 2 --draws 200 --no-probe --data",
+    ],
+)
+def test_json_carries_the_notes(line):
+    pd.DataFrame({"a": np.random.default_rng(0).normal(size=500)}).to_csv(
+        "n.csv.gz", index_label="id"
+    )
+    assert (
+        "row counters, yet were read as data: 'id'" in table(*line.split(), "n.csv.gz")["notes"][0]
+    )
+
+
+def test_a_site_may_have_a_comma_in_its_brackets():
+    weights = np.random.default_rng(0).laplace(size=(20, 20))
+    np.savez("net.npz", **dict.fromkeys(["w[0,1]", "a", "b"], weights.astype("bfloat16")))
+    assert table("estimate", "net.npz", "--sites", "w[0,1], b")["site"] == ["w[0,1]", "b"]
 
 
 @pytest.mark.parametrize(
@@ -171,6 +197,9 @@ def test_estimate_reads_arrays_and_columns():
         ("check --draws 1e12 --out x.csv/results", "Cannot write to the output folder"),
         ("check --model missing.py", "no model file"),
         ("check --model broken.py", "line 1, failed to import: ModuleNotFoundError"),
+        ("check --model script.py", "line 1, failed to import: SystemExit"),
+        ("check --data x.csv --separator comma", "Unknown separator"),
+        ("check --data x.npy.gz", "Unknown file type '.npy.gz'"),
         ("check --model plain.py:modle", "Did you mean 'model'"),
         ("check --model plain.py", "no deterministic site"),
         ("check --model plain.py:fails --data x.csv", "line 4, failed on an input of shape (2, 3)"),

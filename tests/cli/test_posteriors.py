@@ -54,6 +54,7 @@ def test_new_inputs_must_have_the_columns_of_the_fit_in_their_order():
     assert "--columns a,b,c" in run(line).stderr
     (after,) = json.loads(run(f"{line} --columns a,b,c").stdout)["posterior_sites"]
     assert after["median"] == pytest.approx(np.median(X[0] @ W))
+    assert "The training input is 20 × 3 (a, b, c), from train.csv." in after["notes"]
 
 
 def test_a_fitted_prior_goes_back_into_check():
