@@ -45,6 +45,6 @@ for law in LAWS:
     accuracy = ["", ""]
     if law.beta:
         covered = [low <= law.beta <= high for low, high in (e.interval for e in estimates)]
-        accuracy = [f"{np.median(np.abs(betas / law.beta - 1)):.1%}", f"{np.mean(covered):.1%}"]
+        accuracy = [f"{np.nanmedian(np.abs(betas / law.beta - 1)):.1%}", f"{np.mean(covered):.1%}"]
     warned = np.mean([bool(estimate.warnings) for estimate in estimates])
     print_row([law.name, *accuracy, f"{warned:.1%}", f"{np.isnan(betas).mean():.1%}"])

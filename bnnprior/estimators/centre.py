@@ -8,6 +8,7 @@ _LEVELS = np.array([1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5])
 _STANDARD_ERRORS = 5
 # A small sample of one sign passes for symmetric too easily, and is more often one-sided.
 _SMALL_SAMPLE, _STANDARD_ERRORS_IF_ONE_SIGN = 20_000, 3
+_MOST_UNMIRRORED_BLOCKS = 4  # a symmetric law has more in at most 1% of samples
 
 
 def symmetric_centre(values: np.ndarray) -> float | None:
@@ -36,13 +37,28 @@ def symmetric_centre(values: np.ndarray) -> float | None:
     allowed = _STANDARD_ERRORS_IF_ONE_SIGN if doubtful else _STANDARD_ERRORS
     if np.any(np.abs(middles - centre) > allowed * error):
         return None
+    # A short chain's quantiles show no skew. But the mirror image of a value beyond twice the
+    # centre has the other sign, and symmetric draws would hold as many of those.
+    if doubtful and _blocks_beyond(blocks, 2 * abs(centre)) > _MOST_UNMIRRORED_BLOCKS:
+        return None
     return float(centre) if abs(centre) > _STANDARD_ERRORS * error.min() else 0.0
 
 
 def is_off_centre(values: np.ndarray) -> bool:
-    """Whether 0 cuts through the values away from their middle, before or after a ReLU."""
+    """Whether 0 is far from the values, or cuts them off their middle, before or after a ReLU."""
+    if is_far_from_zero(values):
+        return True
     fewer, more = sorted([np.mean(values < 0), np.mean(values > 0)])
     zeros = 1 - fewer - more
     # Zeros may be the missing half, or dead units; only too few of them show a shift.
     other_side = fewer or zeros
     return bool(other_side > 0.001 and more - other_side > 0.05 + 4 / np.sqrt(len(values)))
+
+
+def is_far_from_zero(values: np.ndarray) -> bool:
+    low, high = values.min(), values.max()
+    return bool(max(low, -high) >= (high - low) / 2)
+
+
+def _blocks_beyond(blocks: list[np.ndarray], size: float) -> int:
+    return sum(np.abs(block).max() > size for block in blocks)

@@ -23,6 +23,17 @@ def visible_slope(sample: TailSample, probability: float) -> float:
     return float(1 / np.polyfit(np.log(depth), sample.log_values[near], 1, w=np.sqrt(extent))[0])
 
 
+def decades(sample: TailSample) -> np.ndarray:
+    """Ranks a factor of 10 apart, from the bulk to where 10 independent values remain."""
+    last = MIN_VISIBLE_EXCEEDANCES * sample.design_effect(sample.bins_for(100))
+    return last * 10 ** np.arange(np.log10(sample.positive / 2 / last))[::-1]
+
+
+def local_slopes(sample: TailSample, ranks: np.ndarray) -> np.ndarray:
+    """The slope of log(−log P) against log t between each two ranks, among the positive values."""
+    return np.diff(np.log(np.log(sample.positive / ranks))) / np.diff(sample.log_quantiles(ranks))
+
+
 def survival_curve(sample: TailSample) -> pd.DataFrame:
     return pd.DataFrame({"value": np.exp(sample.log_values), "probability": sample.probabilities})
 

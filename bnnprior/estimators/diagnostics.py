@@ -5,17 +5,22 @@ from itertools import combinations
 
 import numpy as np
 
+from bnnprior.estimators import curves
 from bnnprior.estimators.sample import TailSample
 from bnnprior.estimators.thresholds import MIN_EXCEEDANCES, Rung, choose
 
 _LARGEST_BETA = 100
 _LOG_NORMAL_EVIDENCE = 6.6  # the 1% point of χ²₁, for a one-sided error of 0.5%
+_SLOPE_FACTOR = 2  # the noisiest local slope is good to 13%, so this is five standard errors
+# The last values may come in one cluster and so give no slope. But if a fit expects e values
+# beyond a point, r are found there with probability at most e / r, however they depend.
+_LAST_RANKS, _FEWEST_EXPECTED = np.array([1, 10]), np.array([1e-5, 0.1])
 
 
 def not_weibull(rungs: Sequence[Rung]) -> str | None:
     """Why no β describes this tail, from the generalized gamma ladder; None if one may."""
     chosen = choose(rungs)
-    if np.isnan(chosen.beta) and chosen.effective_exceedances < 10 * MIN_EXCEEDANCES:
+    if not chosen.beta > 0 and rungs[0].effective_exceedances < 10 * MIN_EXCEEDANCES:
         return "These draws cannot tell a Weibull tail from a power law. Draw more."
     if not chosen.beta > 0:
         return (
@@ -31,23 +36,27 @@ def not_weibull(rungs: Sequence[Rung]) -> str | None:
     return None
 
 
+def contradiction(sample: TailSample, fitted: Rung, rungs: Sequence[Rung]) -> str | None:
+    """Why the local slopes rule out this generalized gamma fit; None if they do not."""
+    if _misses_slopes(sample, fitted) or _leaps_from_slopes(sample, fitted, rungs):
+        return (
+            "The tail does not look Weibull: its local slopes contradict the fit, as when there "
+            "are outliers or several scales. Only the visible slope describes it."
+        )
+    return None
+
+
 def shape_doubts(rungs: Sequence[Rung]) -> list[str]:
     """Doubts about the Weibull shape, from the generalized gamma ladder."""
-    chosen, lowest = choose(rungs), rungs[0]
+    chosen = choose(rungs)
     doubts = []
-    gain = chosen.fit.gain_over_log_normal if chosen.fit else np.inf
-    if gain * chosen.effective_exceedances < _LOG_NORMAL_EVIDENCE:
+    if _may_be_log_normal(chosen):
         doubts.append(
             "The tail may not be Weibull: these draws cannot tell it from a log-normal or a "
             "power law. Draw more."
         )
-    drifted = [
-        rung
-        for rung in rungs
-        if lowest.differs_from(rung, errors=3.5 if rung is chosen else 4.5, share=0.1)
-    ]
-    if drifted:
-        trend = "heavier" if drifted[0].beta < lowest.beta else "lighter"
+    if drifted := _drifted(rungs):
+        trend = "heavier" if drifted[0].beta < rungs[0].beta else "lighter"
         doubts.append(
             f"The tail does not look Weibull yet: it gets {trend} as the threshold rises, so "
             "the limiting β may lie outside the interval."
@@ -77,3 +86,47 @@ def sample_doubts(sample: TailSample, chosen: Rung) -> list[str]:
             "Use draws at full precision."
         )
     return doubts
+
+
+def _misses_slopes(sample: TailSample, fitted: Rung) -> bool:
+    """Whether the fitted law has other slopes than the very values that it was fitted to."""
+    if fitted.fit is None:
+        return False
+    ranks = curves.decades(sample)
+    ranks = ranks[ranks <= fitted.exceedances]
+    expected = np.diff(fitted.fit.log_quantiles(ranks / fitted.exceedances))
+    ratios = np.diff(sample.log_quantiles(ranks)) / expected
+    reach = fitted.fit.log_quantiles(_FEWEST_EXPECTED / fitted.exceedances)
+    return bool(
+        np.any((ratios > _SLOPE_FACTOR) | (ratios < 1 / _SLOPE_FACTOR))
+        or np.any(sample.log_quantiles(_LAST_RANKS) > reach)
+    )
+
+
+def _leaps_from_slopes(sample: TailSample, fitted: Rung, rungs: Sequence[Rung]) -> bool:
+    """Whether β lies far from every local slope, with nothing to vouch for the leap.
+
+    A family that holds at every threshold does: a gamma law of shape 100 has slopes above 4.
+    """
+    ranks = curves.decades(sample)
+    slopes = curves.local_slopes(sample, ranks)[ranks[1:] < fitted.exceedances]
+    if not slopes.size or (np.isfinite(rungs[0].beta) and not _drifted(rungs)):
+        return False
+    # Deep units are nearly log-normal, and their slopes do fall a long way.
+    too_low = fitted.beta < slopes.min() / _SLOPE_FACTOR and _may_be_log_normal(fitted)
+    return bool(too_low or fitted.beta > _SLOPE_FACTOR * slopes.max())
+
+
+def _may_be_log_normal(rung: Rung) -> bool:
+    gain = rung.fit.gain_over_log_normal if rung.fit else np.inf
+    return gain * rung.effective_exceedances < _LOG_NORMAL_EVIDENCE
+
+
+def _drifted(rungs: Sequence[Rung]) -> list[Rung]:
+    """The rungs whose β is not the lowest one's."""
+    chosen = choose(rungs)
+    return [
+        rung
+        for rung in rungs
+        if rungs[0].differs_from(rung, errors=3.5 if rung is chosen else 4.5, share=0.1)
+    ]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bnnprior.arguments import Side, check_choice, check_side, whole_number
 from bnnprior.estimators import curves, diagnostics
-from bnnprior.estimators.centre import is_off_centre, symmetric_centre
+from bnnprior.estimators.centre import is_far_from_zero, is_off_centre, symmetric_centre
 from bnnprior.estimators.sample import NoEstimate, TailSample
 from bnnprior.estimators.thresholds import (
     DEFAULT_METHOD,
@@ -132,7 +132,7 @@ class Estimator:
         low, high = values.min(), values.max()
         result = replace(result, centre=centre, symmetric=bool(low < centre < high))
         # A one-sided law can be too nearly symmetric to tell (a Weibull of shape 3.6 is).
-        near_zero = 0 <= max(low, -high) < (high - low) / 2
+        near_zero = not low < 0 < high and not is_far_from_zero(values)
         if centre and near_zero and len(values) < _DRAWS_TO_SEE_ASYMMETRY:
             doubt = (
                 f"The draws have one sign but look symmetric, so the tail was measured from "
@@ -171,9 +171,11 @@ class Estimator:
             chosen = choose(rungs)
         else:
             chosen = estimate_at(sample, self.method, self.exceedances)
+        shape = chosen if self.method == DEFAULT_METHOD else choose(shape_rungs)
         refusal = diagnostics.not_weibull(shape_rungs)
         if not refusal and not chosen.beta > 0:
             refusal = f"The top {chosen.exceedances:,} values give no positive β. Use more."
+        refusal = refusal or diagnostics.contradiction(sample, shape, shape_rungs)
         doubts = [refusal] if refusal else diagnostics.shape_doubts(shape_rungs)
         result = replace(
             result,

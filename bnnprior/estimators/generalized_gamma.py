@@ -25,6 +25,13 @@ class GeneralizedGammaFit:
     gain_over_log_normal: float  # twice the log likelihood ratio, per independent exceedance
     gain_over_power_law: float
     ends_abruptly: bool  # the likelihood still rises at the largest β searched
+    log_values: np.ndarray  # a grid from the threshold up,
+    survival: np.ndarray  # and the share of the fitted law above each point of it
+
+    def log_quantiles(self, shares: np.ndarray) -> np.ndarray:
+        """The log values above which the fit puts these shares of the exceedances."""
+        depths = -np.log(np.maximum(self.survival, np.finfo(float).tiny))
+        return np.interp(-np.log(shares), depths, self.log_values)
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,8 @@ def fit_generalized_gamma(sample: TailSample, bins: int) -> GeneralizedGammaFit:
         gain_over_log_normal=2 * (fit.log_likelihood - coarse[_SEARCH <= 0].max()),
         gain_over_power_law=2 * (fit.log_likelihood - likelihood.power_law()),
         ends_abruptly=best == len(_SEARCH) - 1,
+        log_values=cut + span * likelihood.nodes,
+        survival=fit.probabilities[::-1].cumsum()[::-1] - fit.probabilities / 2,
     )
 
 

@@ -96,6 +96,11 @@ class TailSample:
         """The log of the largest value below the top `bins` bins."""
         return float(self.log_tops[bins])
 
+    def log_quantiles(self, ranks: np.ndarray) -> np.ndarray:
+        """The log values of these ranks, where the largest value has rank 1."""
+        middles = self.ranks - (self.counts - 1) / 2
+        return np.interp(np.log(ranks), np.log(middles), self.log_values)
+
     def design_effect(self, bins: int) -> float:
         return design_effect(self.block_counts[:, :bins].sum(1), self.block_sizes)
 

@@ -179,6 +179,7 @@ def test_every_method_warns_on_student_t(method):
         (lambda r: r.logistic(size=N), "gets heavier as the threshold rises"),
         (lambda r: np.maximum(r.normal(1, size=N), 0), "a shift biases"),
         (lambda r: r.gumbel(size=N), "a shift biases"),
+        (lambda r: 100 + r.gamma(3, size=N), "a shift biases"),
         (lambda r: r.lognormal(size=N), "log-normal"),
         (lambda r: np.sort(r.exponential(size=N)), "depend on each other"),
         (lambda r: r.normal(size=N).round(1), "share one value"),
