@@ -25,7 +25,9 @@ from bnnprior.report import layout, text
 from bnnprior.report.report import Report
 
 _FEWEST_WEIGHTS = 10
+_LARGEST_ATOM = 1 / 3  # the share of the weights that one value may have
 _ADVICE_ON_DRAWS = re.compile(r" (Draw more|If [^.]*, pass centre(=0)?)\.$")
+_NOT_FINITE = "The array {!r} must hold finite numbers. Choose others with sites."
 _KEY = [
     "β describes the tail of one layer's weights, taken together: a Gaussian has 2, a Laplace law "
     "1; smaller is heavier. visible is the slope at probability 0.001, and fitted extrapolates.",
@@ -91,7 +93,8 @@ def estimate_weights(
         weights: A .safetensors or .npz file, or a dict of arrays. Nested dicts, as Flax has
             them, give names joined by dots.
         sites: Only these arrays. By default all that hold floats and have two axes or more, which
-            leaves out biases and the statistics of normalisation layers.
+            leaves out biases and the statistics of normalisation layers. Masks and tables of
+            indices are left out too.
         method: With `side` and `exceedances`, as in `estimate_tail`.
     """
     estimator = Estimator(method=method, side=side, exceedances=exceedances)
@@ -101,21 +104,27 @@ def estimate_weights(
             f"weights must be a file or a dict of arrays, got {type(weights).__name__}."
         )
     arrays = _leaves(weights) if isinstance(weights, Mapping) else read_arrays(Path(weights), names)
-    seen, estimates, fits, counts = [], {}, {}, {}
+    seen, discrete, estimates, fits, counts = [], [], {}, {}, {}
     for name, stored in tqdm(arrays, unit=" arrays", leave=False, delay=0.5, disable=not progress):
         seen.append(name)
         array = np.asarray(stored)
-        if name in names if names else _is_layer(array):
-            values = _nonzero(name, array)
-            estimates[name], fits[name] = _tail(values, estimator), best_prior(values)
-            counts[name] = array.size, array.size - int(np.count_nonzero(array))
+        if not (name in names if names else _is_layer(array)):
+            continue
+        values = _nonzero(name, array)
+        if not names and (_has_few_values(values) or np.all(values == np.rint(values))):
+            discrete.append(name)
+            continue
+        _require_weights(name, array, values)
+        estimates[name], fits[name] = _tail(values, estimator), best_prior(values)
+        counts[name] = array.size, array.size - int(np.count_nonzero(array))
     for name in names or []:
         check_choice("array", name, seen)
     source = str(weights) if is_file else "The dict"
     if not fits:
         raise ValueError(
             f"{source} has no array of floats with two axes or more and {_FEWEST_WEIGHTS} values "
-            f"other than 0. Name the ones you want in sites: {', '.join(seen[:30]) or 'none'}."
+            "other than 0, masks and indices aside. Name the ones you want in sites: "
+            f"{', '.join(seen[:30]) or 'none'}."
         )
     return WeightsReport(
         title=f"{source}: {sum(size for size, _ in counts.values()):,} weights",
@@ -126,7 +135,7 @@ def estimate_weights(
         counts=counts,
         recipe=f"bnnprior.estimate_weights({repr(source) if is_file else '...'}, sites={names}, "
         f"{method=}, {side=}, {exceedances=})",
-        notes=_notes(0 if names else len(seen) - len(fits), counts),
+        notes=_notes(0 if names else len(seen) - len(fits) - len(discrete), discrete, counts),
     )
 
 
@@ -145,8 +154,8 @@ def _is_layer(array: np.ndarray) -> bool:
 
 def _nonzero(name: str, array: np.ndarray) -> np.ndarray:
     """In float64, and thinned at random if they are very many."""
-    if not np.can_cast(array.dtype, float, "same_kind") or not np.isfinite(array).all():
-        raise ValueError(f"The array {name!r} must hold finite numbers. Choose others with sites.")
+    if not np.can_cast(array.dtype, float, "same_kind") or np.isnan(array).any():
+        raise ValueError(_NOT_FINITE.format(name))
     values = array[array != 0]
     if len(values) < _FEWEST_WEIGHTS:
         raise ValueError(
@@ -159,6 +168,23 @@ def _nonzero(name: str, array: np.ndarray) -> np.ndarray:
     return values.astype(float)
 
 
+def _has_few_values(values: np.ndarray) -> bool:
+    """As a mask has, whatever it is filled with, or a constant. No density describes these."""
+    counts = np.unique_counts(values).counts
+    return bool(len(counts) < _FEWEST_WEIGHTS or counts.max() > _LARGEST_ATOM * len(values))
+
+
+def _require_weights(name: str, array: np.ndarray, values: np.ndarray) -> None:
+    if np.isinf(array).any():
+        raise ValueError(_NOT_FINITE.format(name))
+    if _has_few_values(values):
+        raise ValueError(
+            f"A prior needs {_FEWEST_WEIGHTS} different values other than 0, none of them in over "
+            f"a third of the places. The array {name!r} has {len(np.unique(values)):,}, and looks "
+            "like a mask or a constant. Choose others with sites."
+        )
+
+
 def _tail(values: np.ndarray, estimator: Estimator) -> TailEstimate:
     if len(values) >= MIN_DRAWS:
         estimate = estimator(values[:, None])
@@ -168,12 +194,16 @@ def _tail(values: np.ndarray, estimator: Estimator) -> TailEstimate:
     return TailEstimate(draws=len(values), side=estimator.side, warnings=(warning,))
 
 
-def _notes(skipped: int, counts: Mapping[str, tuple[int, int]]) -> tuple[str, ...]:
+def _notes(
+    skipped: int, discrete: list[str], counts: Mapping[str, tuple[int, int]]
+) -> tuple[str, ...]:
     zeros = sum(count for _, count in counts.values())
     thinned = any(size - count > MOST_POOLED_VALUES for size, count in counts.values())
     notes = {
         f"Biases and other arrays that are no layer's weights were skipped: {skipped:,}. Name "
         "one in sites to get it.": skipped,
+        "Masks, indices and other arrays of few values have no prior, and were skipped: "
+        f"{', '.join(map(layout.printable, discrete))}.": len(discrete),
         f"Weights of exactly 0, as pruning leaves them, were left out: {zeros:,}.": zeros,
         f"Larger layers were thinned at random to {MOST_POOLED_VALUES:,} weights.": thinned,
     }

@@ -77,6 +77,44 @@ def test_a_checkpoint_gives_priors_to_pass_back(tmp_path, dtype):
     assert "skipped: 2" in str(report)
 
 
+CAUSAL = np.tril(np.ones((1, 1, 64, 64), bool))
+DISTANCES = np.subtract.outer(np.arange(64.0), np.arange(64))
+NOT_WEIGHTS = {
+    "0 or 1": CAUSAL * 1.0,
+    "0 or -1e4": np.where(CAUSAL, 0, -1e4),
+    "0 or -inf": np.where(CAUSAL, 0, -np.inf),
+    "masked slopes": np.where(CAUSAL, -0.1 * DISTANCES, np.finfo(np.float32).min),
+    "dropout": (drawn("normal") > 0) / 0.9,
+    "constant": np.full((1, 1, 64), 1e-5),
+    "signs": 0.03 * np.sign(drawn("normal")),
+    "positions": np.arange(512.0)[None],
+    "distances": DISTANCES,
+}
+
+
+@pytest.mark.parametrize("kind", NOT_WEIGHTS)
+def test_masks_and_indices_get_no_prior(kind):
+    report = bp.estimate_weights({"w": drawn("normal", (10, 10)), kind: NOT_WEIGHTS[kind]})
+    assert list(report.priors) == list(report.table.index) == ["w"]
+    assert report.notes[0].endswith(f"have no prior, and were skipped: {kind}.")
+    assert report.title.endswith(": 100 weights")
+
+
+def test_a_mask_that_is_named_is_refused_and_so_is_an_overflow():
+    with pytest.raises(ValueError, match="'0 or 1' has 1, and looks like a mask"):
+        bp.estimate_weights(NOT_WEIGHTS, sites="0 or 1")
+    with pytest.raises(ValueError, match="'w' must hold finite numbers"):
+        bp.estimate_weights({"w": np.where(np.eye(200), np.inf, drawn("normal"))})
+
+
+def test_quantised_weights_keep_their_prior():
+    steps = np.rint(drawn("normal") / 0.001)
+    for weights, sites, scale in [(0.001 * steps, None, 0.02), (steps.astype("i1"), "w", 20)]:
+        prior = bp.estimate_weights({"w": weights}, sites=sites).priors["w"]
+        # Leaving out the 2% of zeros adds 1%, and the sampling error is 0.35%.
+        assert prior.variance**0.5 == pytest.approx(1.01 * scale, rel=Z * 0.0035)
+
+
 def test_named_and_small_arrays(tmp_path):
     np.savez(tmp_path / "net.npz", bias=drawn("normal", 50), dead=np.zeros((9, 9)), name="net")
     row = bp.estimate_weights(tmp_path / "net.npz", sites="bias").table.loc["bias"]
