@@ -25,7 +25,7 @@ def not_weibull(rungs: Sequence[Rung]) -> str | None:
     if not chosen.beta > 0:
         return (
             "The tail does not look Weibull: it is as heavy as a log-normal or a power law "
-            "(Student-t, say), which have no β above 0."
+            "(Student-t, say), which have no β above 0. A mixture of scales can look the same."
         )
     runs_away = any(
         10 < lower.beta < higher.beta and lower.differs_from(higher, errors=4, share=0.5)

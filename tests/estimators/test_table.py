@@ -25,7 +25,8 @@ def test_elements_of_a_foreign_file_are_not_pooled(foreign):
         table = bp.estimate_tails(foreign, group="posterior", index=index)
         assert table.loc["mixed", "fitted"] == bp.estimate_tail(mixed[..., index or 0]).beta
     pooled = bp.estimate_tails(foreign, group="posterior", pool=True)
-    assert pooled.loc["mixed", "fitted"] == pytest.approx(bp.estimate_tail(mixed).beta)
+    assert pooled.loc["mixed", "pooled_units"] == 2
+    assert pooled.loc["mixed", "visible"] == pytest.approx(bp.estimate_tail(mixed).visible_beta)
 
 
 def test_a_constant_site_does_not_stop_the_others(foreign):
