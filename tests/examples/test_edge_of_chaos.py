@@ -1,8 +1,10 @@
 import edge_of_chaos as example
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from helpers import Z, z_score
+from scipy import stats
 
 
 def test_the_critical_variance_of_relu_is_2_over_fan_in():
@@ -27,6 +29,11 @@ def test_the_recursion_is_the_arc_cosine_kernel_and_the_mean_of_finite_networks(
     assert z_score(gram[:, 1].reshape(-1, 4), [1, second, second, 1]).max() < Z
 
 
-def test_the_figure(tmp_path):
-    example.draw(tmp_path / "figure.png", depth=2, widths=(8,), draws=200)
+def test_the_figure_starts_from_a_chi_square_and_shows_the_recursion(tmp_path):
+    example.draw(tmp_path / "figure.png", depth=2, widths=(8,), draws=2000)
+    *variances, relu, _ = plt.gcf().axes
+    for ax in variances:
+        level = stats.chi2.cdf(8 * ax.lines[0].get_ydata()[0], 8)
+        assert abs(level - 0.5) < Z * 0.5 / np.sqrt(2000)
+    assert relu.lines[1].get_ydata() == pytest.approx([0.5, 3**0.5 / 2 / np.pi + 1 / 3], rel=1e-4)
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")

@@ -1,9 +1,9 @@
 import jax
 import numpy as np
 import pytest
-from helpers import FALSE_ALARM
+from helpers import FALSE_ALARM, Z
 from oscillating_prior import SMALLEST_BETA, Oscillating
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import bnnprior as bp
 
@@ -29,7 +29,33 @@ def test_its_density_and_draws_have_the_papers_survival(beta, x64):
     assert stats.kstest(depth(draws, beta), "expon").pvalue > FALSE_ALARM
 
 
+def probe(prior):
+    return bp.probe_tail(bp.MLP([1], prior=prior), [1.0], site="layer1", progress=False)
+
+
+def tilted(k, beta):
+    """The mean and the standard deviation of s = log|w| under the prior tilted by |w|^k."""
+    s = np.log(k / beta) / beta + np.linspace(-3, 3, 20_001)
+    depths = depth(np.exp(s), beta)
+    mass = special.softmax(k * s + np.log(np.gradient(depths)) - depths)
+    return mass @ s, np.sqrt(mass @ (s - mass @ s) ** 2)
+
+
 @pytest.mark.parametrize("beta", [0.8, 1.5, 4])
-def test_the_probe_gives_no_precise_wrong_beta(beta):
-    probe = bp.probe_tail(bp.MLP([1], prior=Oscillating(beta)), [1.0], site="layer1")
-    assert not probe.resolved or abs(probe.beta - beta) < max(0.05 * beta, 4 * probe.se)
+def test_the_probe_follows_the_swings_and_so_gives_no_number(beta):
+    found = probe(Oscillating(beta))
+    assert not found.resolved
+    heights = found.path.median(axis=1).loc[100:]
+    assert len(heights) >= 10
+    means, deviations = np.transpose([tilted(k, beta) for k in heights.index])
+    rise = np.diff(means).mean()  # the chains may lag by the 2% to which they agree on a slope
+    assert np.all(np.abs(heights - means) < Z * deviations + 0.02 * rise)
+    assert probe(bp.DoubleWeibull(beta)).beta == pytest.approx(beta, rel=0.02)
+
+
+@pytest.mark.slow
+def test_where_the_swing_is_slight_the_probes_number_lies_within_it():
+    found = {beta: probe(Oscillating(beta)) for beta in (30, 40, 50, 60)}
+    errors = [abs(each.beta - beta) - 4 * each.se for beta, each in found.items() if each.resolved]
+    assert errors
+    assert max(errors) < 0.5**0.5

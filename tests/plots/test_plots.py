@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from helpers import Z
 from scipy import special, stats
 
 import bnnprior as bp
@@ -20,11 +21,16 @@ def line(ax, label):
     return next(line for line in ax.lines if line.get_label().startswith(label)).get_data()
 
 
+def has_points(ax):
+    return any(np.isfinite(each.get_ydata()).any() for each in ax.lines)
+
+
 def test_weibull_plot_is_figure_1(paper_report):
     ax = bp.plot_weibull(paper_report)
     log_t, height = line(ax, "layer1")
     std = np.linalg.norm(paper_report.idata["constant_data"]["x"])
     common = height < np.log(-np.log(1e-3))  # 8,000 values beyond, so log P is good to 0.011
+    assert common.sum() >= 100
     np.testing.assert_allclose(
         -np.exp(height[common]), stats.norm.logsf(np.exp(log_t[common]) / std), atol=0.08
     )
@@ -56,14 +62,19 @@ def test_slopes_plot_runs_from_the_draws_to_the_limit(paper_report):
     dots = ax.lines[0].get_ydata()
     np.testing.assert_allclose(dots[:4], expected[:24:6], rtol=0.02)  # 5 standard errors
     probed = [each.get_ydata()[0] for each in ax.lines if each.get_marker() == "D"]
-    np.testing.assert_array_equal(probed, paper_report.table["probe"])
+    assert probed == paper_report.table["probe"].tolist()  # unlike NumPy's, fails on NaN
 
 
 def test_densities_and_survival_are_standardised(paper_report):
     z, density = line(bp.plot_densities(paper_report), "layer1")
     np.testing.assert_allclose(density, stats.norm.pdf(z), atol=0.006)  # 6 standard errors
     t, probability = map(np.asarray, line(bp.plot_survival(paper_report), "layer1"))
-    np.testing.assert_allclose(probability, 2 * stats.norm.sf(t), atol=0.002)
+    expected = 2 * stats.norm.sf(t)
+    assert expected.min() < 1e-5
+    # In logs, so that the far tail counts. The standard deviation's error adds t² / √(2n).
+    size = paper_report.estimates["layer1"].draws
+    error = np.sqrt(1 / (size * expected) + t**4 / (2 * size))
+    assert np.all(np.abs(np.log(probability / expected)) < Z * error)
 
 
 def test_moments_plot_shows_the_norms_and_the_slope_theta(paper_report):
@@ -82,14 +93,14 @@ def test_moments_plot_shows_the_norms_and_the_slope_theta(paper_report):
 
 def test_depth_and_threshold_show_the_reports_numbers(paper_report):
     ax = bp.plot_depth(paper_report)
-    np.testing.assert_array_equal(line(ax, "theory")[1], paper_report.table["theory"])
-    np.testing.assert_array_equal(line(ax, "visible")[1], paper_report.table["visible"])
+    for column in ("theory", "visible"):
+        assert list(line(ax, column)[1]) == paper_report.table[column].tolist()
     chosen = [
         dot.get_ydata()[0]
         for dot in bp.plot_threshold(paper_report).lines
         if dot.get_marker() == "o"
     ]
-    np.testing.assert_array_equal(chosen, paper_report.table["fitted"])
+    assert chosen == paper_report.table["fitted"].tolist()
 
 
 @pytest.mark.parametrize("plot", PLOTS)
@@ -101,9 +112,15 @@ def test_plots_take_estimates_with_or_without_a_number(plot):
         figure, ax = plt.subplots()
         assert plot(result, ax=ax) is ax
         figure.canvas.draw()
+        if result is estimates or result is estimates["fine"]:
+            assert has_points(ax)
     with pytest.raises(TypeError, match="needs a Report"):
         plot(samples)
 
 
 def test_report_plot_has_every_panel(paper_report):
-    assert len(paper_report.plot().axes) == len(PLOTS)
+    axes = paper_report.plot().axes
+    assert all(map(has_points, axes))
+    assert sorted(ax.get_ylabel() for ax in axes) == sorted(
+        plot(paper_report).get_ylabel() for plot in PLOTS
+    )
