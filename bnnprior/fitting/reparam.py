@@ -12,11 +12,16 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.infer.reparam import Reparam
 
+from bnnprior.fitting.stack import is_fixed_later, site_being_reparameterised
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
 from bnnprior.priors.parameters import replace_parameters
 from bnnprior.priors.support import is_masked, unwrap
 
 SUFFIX = "_normal"
+IN_CONTROL_FLOW = (
+    "A prior cannot be tempered through GaussianReparam inside scan or cond. Sample the weights "
+    'before the loop, or temper with part="likelihood".'
+)
 _active = ContextVar("reparameterising", default=True)
 
 
@@ -44,6 +49,11 @@ class Normals(dist.Normal):
         added = self.prior.log_prob(self.value(value))
         return own + self.surplus * jnp.sum(added) / own.size
 
+    def tree_flatten(self) -> Any:
+        if self.surplus:  # it would be lost, with the prior
+            raise ValueError(IN_CONTROL_FLOW)
+        return super().tree_flatten()
+
 
 class GaussianReparam(Reparam):
     """A NumPyro reparameteriser: the site `w` becomes a function of the standard normal `w_normal`.
@@ -58,11 +68,18 @@ class GaussianReparam(Reparam):
     def __call__(self, name: str, fn: dist.Distribution, obs: Any) -> tuple[Any, Any]:
         prior = unwrap(fn)
         unfit = obs is not None or isinstance(prior, Normals) or is_masked(fn) or fn.is_discrete
-        coordinates = None if unfit or not _active.get() else coordinates_of(fn)
-        if coordinates is None or coordinates.shape != fn.shape():
+        if unfit or not _active.get():
             return fn, obs
-        normals = Normals(jnp.zeros(fn.shape()), 1.0)
-        normals.prior, normals.value = fn, lambda z: coordinates.value(fn, z)
+        whole = fn
+        if site := site_being_reparameterised():
+            if is_fixed_later(*site):  # as a deterministic site it would ignore its data
+                return fn, obs
+            whole = fn.expand_by(site[0]["kwargs"]["sample_shape"])
+        coordinates = coordinates_of(whole)
+        if coordinates is None or coordinates.shape != whole.shape():
+            return fn, obs
+        normals = Normals(jnp.zeros(whole.shape()), 1.0)
+        normals.prior, normals.value = whole, lambda z: coordinates.value(whole, z)
         return None, normals.value(numpyro.sample(name + SUFFIX, normals.to_event(fn.event_dim)))
 
 

@@ -8,10 +8,12 @@ from typing import Any, Literal
 import jax
 import numpy as np
 import numpyro.distributions as dist
+from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from bnnprior.arguments import check_choice
-from bnnprior.fitting.reparam import SUFFIX, Normals
+from bnnprior.fitting.reparam import IN_CONTROL_FLOW, SUFFIX, Normals
+from bnnprior.fitting.stack import outside, site_being_reparameterised
 from bnnprior.priors.double_gamma import DoubleGamma
 from bnnprior.priors.double_weibull import DoubleWeibull
 from bnnprior.priors.support import unwrap
@@ -36,7 +38,8 @@ def tempered(
 ) -> Callable[..., Any]:
     """The model with its whole density, or its likelihood alone, raised to 1 / `temperature`.
 
-    A temperature below 1 is cold. It acts on fits: prior draws stay those of `model`.
+    A temperature below 1 is cold. It acts on fits: prior draws stay those of `model`. The
+    likelihood is every factor and observed site, also one that a `condition` around this observes.
     """
     if not (isinstance(temperature, Real) and 0 < float(temperature) < math.inf):
         raise ValueError(f"temperature must be a finite number above 0, got {temperature!r}.")
@@ -45,23 +48,34 @@ def tempered(
 
 
 class Tempered(Messenger):
+    """Acts on a message's way back, when all handlers have had their say on what is observed."""
+
     def __init__(self, model: Callable[..., Any], temperature: float, part: str) -> None:
         super().__init__(model)
         self.temperature, self.part = temperature, part
 
-    def process_message(self, msg: dict[str, Any]) -> None:
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] != "sample" or _is_jacobian(msg["name"]):
             return
-        prior = unwrap(msg["fn"])
+        law = unwrap(msg["fn"])
+        if self.part == "likelihood" and (not msg["is_observed"] or _is_moved_prior(law)):
+            return
+        if isinstance(law, Normals):  # it is the weight's density that is tempered
+            if not hasattr(law, "prior"):
+                raise ValueError(IN_CONTROL_FLOW)
+            self._require_proper(msg["name"].removesuffix(SUFFIX), unwrap(law.prior))
+            law.surplus = (1 + law.surplus) / self.temperature - 1
+            return
         if not msg["is_observed"]:
-            if self.part == "likelihood":
-                return
-            if isinstance(prior, Normals):  # it is the weight's density that is tempered
-                self._require_proper(msg["name"].removesuffix(SUFFIX), unwrap(prior.prior))
-                prior.surplus = (1 + prior.surplus) / self.temperature - 1
-                return
-            self._require_proper(msg["name"], prior)
+            self._require_proper(msg["name"], law)
+        self._rescale(msg)
+
+    def _rescale(self, msg: dict[str, Any]) -> None:
         msg["scale"] = (1 if msg["scale"] is None else msg["scale"]) / self.temperature
+        for handler in outside(self):
+            copied = handler.trace.get(msg["name"]) if isinstance(handler, handlers.trace) else None
+            if copied and copied.get("kwargs") is msg["kwargs"]:  # a trace has it already
+                copied["scale"] = msg["scale"]
 
     def _require_proper(self, site: str, prior: dist.Distribution) -> None:
         for table, side in [(_AT_CENTRE, 1), (_IN_TAIL, -1)]:
@@ -76,6 +90,12 @@ class Tempered(Messenger):
                     f"{site!r} is improper. Choose one {'above' if side > 0 else 'below'} "
                     f'{limit:g}, or part="likelihood".'
                 )
+
+
+def _is_moved_prior(law: dist.Distribution) -> bool:
+    """Some reparameterisers turn a latent site's density into a factor."""
+    site = site_being_reparameterised() if isinstance(law, dist.Unit) else None
+    return site is not None and not site[0]["is_observed"]
 
 
 def _is_jacobian(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,10 @@ from bnnprior.fitting.reparam import as_written
 from bnnprior.fitting.tempering import Tempered
 from bnnprior.graph.promotion import promoted
 from bnnprior.graph.scans import UnrolledScans
+from bnnprior.graph.unfit_arguments import blaming, never_an_array, require_unmasked
 from bnnprior.nn.mlp import MLP
+
+_INPUT = "the input"
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,11 @@ class ModelCall:
     ) -> "ModelCall":
         if not callable(model):
             raise TypeError(f"The model must be a NumPyro model function or an MLP, got {model!r}.")
+        for role, value in _roles(args, kwargs or {}).items():
+            require_unmasked(role, value)
+            is_data = isinstance(model, MLP) and (role == _INPUT or value is not None)
+            if is_data and (what := never_an_array(value)):
+                raise TypeError(f"An MLP takes arrays, but {role} is {what}.")
         if isinstance(model, MLP) and args and isinstance(args[0], tuple):  # no shape, here
             args = [list(args[0]), *args[1:]]
         return cls(
@@ -74,9 +83,30 @@ class ModelCall:
         row = element_of("x", x.shape[:-1], index)
         return ModelCall.of(self.model, [x[tuple(slice(i, i + 1) for i in row)]], None)
 
+    def under(
+        self, handlers: Callable[[], AbstractContextManager[Any]], name: str | None = None
+    ) -> "ModelCall":
+        """The same call, with a new context around each run of the model."""
+
+        def model(*args: Any, **kwargs: Any) -> Any:
+            with handlers():
+                return self.model(*args, **kwargs)
+
+        model.__name__ = name or self.name
+        return replace(self, model=model)
+
     def __call__(self) -> Any:
-        with UnrolledScans(), as_written(), promoted():
+        arguments = _roles(self.args, self.kwargs)
+        with blaming(arguments, _INPUT), UnrolledScans(), as_written(), promoted():
             return self.model(*self.args, **self.kwargs)
+
+
+def _roles(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments, under the words that an error has for them."""
+    return {f"argument {i + 1}" if i else _INPUT: value for i, value in enumerate(args)} | {
+        _INPUT if name == "x" and not args else f"the argument {name!r}": value
+        for name, value in kwargs.items()
+    }
 
 
 def _is_numeric_array(value: Any) -> bool:

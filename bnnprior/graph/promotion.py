@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
+
+from bnnprior.graph.patching import wrapped
 
 # Most of JAX promotes mixed floats. These refuse them, and Flax and Equinox make float32 carries
 # and filters where no handler can reach.
@@ -22,8 +24,8 @@ def promoted() -> Iterator[None]:
         if not _promoting.get():
             stack.callback(_promoting.reset, _promoting.set(True))
             for name, operands in _STRICT.items():
-                function = _widening(getattr(jax.lax, name), operands, first=int(name == "scan"))
-                stack.enter_context(patch.object(jax.lax, name, function))
+                widening = partial(_widening, names=operands, first=int(name == "scan"))
+                stack.enter_context(wrapped(jax.lax, name, widening))
         try:
             yield
         except TypeError as error:

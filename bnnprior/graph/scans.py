@@ -1,51 +1,106 @@
 """NumPyro's `scan` as a Python loop, so that the sites sampled inside it are ordinary ones."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpyro
+from numpyro.contrib.control_flow.scan import scan_wrapper
 from numpyro.primitives import Messenger
 
 MOST_STEPS = 100
+STEPS = "bnnprior_steps"  # in a message: its `Step` in each scan around it, the innermost first
+
+
+class Step(NamedTuple):
+    """NumPyro records a series of values by `position` in `xs`, but hands them out by `turn`."""
+
+    position: int
+    turn: int
+    reverse: bool
+
+
+def is_scan(msg: dict[str, Any]) -> bool:
+    return msg["type"] == "control_flow" and msg["fn"] is scan_wrapper
+
+
+def is_short_scan(msg: dict[str, Any]) -> bool:
+    return is_scan(msg) and 0 < _length(*msg["args"][2:4]) <= MOST_STEPS
+
+
+def without_steps(site: str) -> str:
+    return re.sub(r"(\[\d+\])+$", "", site)
 
 
 class UnrolledScans(Messenger):
     """Step i's latent site `w` becomes `w[i]`. Deterministic sites are stacked, as by NumPyro."""
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "control_flow" or msg["fn"].__name__ != "scan_wrapper":
-            return
-        _, _, xs, length, _ = msg["args"]
-        steps = length if length is not None else len(jax.tree.leaves(xs)[0])
-        # Values that a handler fixes are looked up by their stacked name.
-        if 0 < steps <= MOST_STEPS and not msg["kwargs"]["substitute_stack"]:
-            msg["fn"] = lambda f, carry, xs, _, reverse, **__: _loop(f, carry, xs, steps, reverse)
+        if is_short_scan(msg):
+            msg["fn"] = _loop
 
 
-class _Step(Messenger):
-    def __init__(self, step: int, recorded: dict[str, dict[int, Any]]) -> None:
+class _InStep(Messenger):
+    def __init__(
+        self, step: Step, fixed: Sequence[tuple[str, Any]], recorded: dict[str, dict[int, Any]]
+    ) -> None:
         super().__init__()
-        self.step, self.recorded = step, recorded
+        self.step, self.fixed, self.recorded = step, fixed, recorded
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "deterministic":
-            self.recorded[msg["name"]][self.step], msg["stop"] = msg["value"], True
-        elif msg["type"] == "sample":
-            msg["name"] += f"[{self.step}]"
+            self.recorded[msg["name"]][self.step.position], msg["stop"] = msg["value"], True
+        elif msg["type"] == "param":  # no handler reaches it in NumPyro's scan, so no fit trains it
+            msg["stop"] = True
+        elif "name" in msg and msg["type"] not in ("plate", "mutable"):
+            if msg["type"] == "sample" and not msg.get("_control_flow_done"):
+                self._fix(msg)
+            msg["name"] += f"[{self.step.position}]"
+            msg[STEPS] = (*msg.get(STEPS, ()), self.step)
+
+    def _fix(self, msg: dict[str, Any]) -> None:
+        """Apply the handlers around the scan, which know a site by its whole series."""
+        name = msg["name"]
+        for kind, source in self.fixed:
+            if kind == "replay":
+                series = None if msg["is_observed"] else source.get(name, {}).get("value")
+            else:
+                series = source(msg) if callable(source) else source.get(name)
+            if series is None:
+                continue
+            if jnp.ndim(series) <= len(msg["fn"].shape(msg["kwargs"]["sample_shape"])):
+                msg["value"] = series  # one value for all steps
+            elif self.step.turn < len(series):
+                msg["value"] = series[self.step.turn]
+            else:
+                continue  # the steps after a series has ended are drawn
+            msg["is_observed"] |= kind == "condition"
 
 
-def _loop(f: Callable[..., Any], carry: Any, xs: Any, steps: int, reverse: bool) -> Any:
+def _length(xs: Any, length: int | None) -> int:
+    return length if length is not None else len(jax.tree.leaves(xs)[0])
+
+
+def _loop(
+    f: Callable[..., Any],
+    carry: Any,
+    xs: Any,
+    length: int | None,
+    reverse: bool,
+    substitute_stack: Sequence[tuple[str, Any]],
+    **_: Any,
+) -> Any:
     recorded: dict[str, dict[int, Any]] = defaultdict(dict)
-    ys = {}
-    for step in range(steps)[:: -1 if reverse else 1]:
-        with _Step(step, recorded):
-            carry, ys[step] = f(
+    steps, ys = _length(xs, length), {}
+    for turn, position in enumerate(range(steps)[:: -1 if reverse else 1]):
+        with _InStep(Step(position, turn, reverse), substitute_stack, recorded):
+            carry, ys[position] = f(
                 jax.tree.map(jnp.asarray, carry),
-                jax.tree.map(lambda x, i=step: jnp.asarray(x)[i], xs),
+                jax.tree.map(lambda x, i=position: jnp.asarray(x)[i], xs),
             )
     for name, values in recorded.items():
         numpyro.deterministic(name, _stacked(values))

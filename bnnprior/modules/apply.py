@@ -1,6 +1,7 @@
 """`apply_module`."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ from numpyro import handlers
 from bnnprior.graph.flatten import Flattened, sample_node
 from bnnprior.graph.layers import find_layers
 from bnnprior.graph.nodes import Node, evaluate
-from bnnprior.modules.frameworks import Functional, functional
+from bnnprior.modules.frameworks import functional
 from bnnprior.modules.patterns import Priors, priors_for
 from bnnprior.nn.layers import as_one_event
 
@@ -28,36 +29,30 @@ def apply_module(
         module: An instance. `*args` and `**kwargs` go to its call.
         prior: One for all parameters, or a dict by name or by pattern, such as `"*.bias"`. A prior
             is a distribution, a function of the name and shape that returns one, or None to keep
-            the initial value.
+            the initial value, which no fit changes.
         vmap: Map the module over the first axis of `args`, as an Equinox module needs for a batch.
+            That axis has the name `"batch"`.
     """
     example = jax.tree.map(lambda batch: batch[0], args) if vmap else args
     net = functional(name, module, example, kwargs)
+    # Empty, so that SVI has nothing to train. Saved parameters that hold a tree here are used.
+    saved = numpyro.param(f"{name}$params", {})
+    fixed = _by_name(net.parameters) | _by_name(jax.lax.stop_gradient(saved))
     shapes = {path: jnp.shape(leaf) for path, leaf in _by_name(net.parameters).items()}
     weights = {
         path: numpyro.sample(f"{name}/{path}", as_one_event(f"{name}/{path}", chosen, shapes[path]))
         for path, chosen in priors_for(name, shapes, prior).items()
     }
 
-    def run(net: Functional, weights: Mapping[str, Any]) -> Any:
-        leaves = (_by_name(net.parameters) | dict(weights)).values()
+    def run(weights: Mapping[str, Any]) -> Any:
+        leaves = [weights[path] if path in weights else fixed[path] for path in shapes]
         parameters = jax.tree.unflatten(jax.tree.structure(net.parameters), leaves)
+        call = partial(net.call, parameters)
+        return (jax.vmap(call, axis_name="batch") if vmap else call)(*args)
 
-        def call(*args: Any) -> Any:
-            return net.call(parameters, *args)
-
-        return (jax.vmap(call) if vmap else call)(*args)
-
-    def run_unseen(weights: Mapping[str, Any]) -> Any:
-        with handlers.block():  # a copy, because a call leaves its tracers in the module's state
-            return run(
-                functional(name, module, example, kwargs)._replace(parameters=net.parameters),
-                weights,
-            )
-
-    for layer, units in _hidden_units(run_unseen, weights).items():
+    for layer, units in _hidden_units(handlers.block(run), weights).items():
         numpyro.deterministic(f"{name}/{layer}", units)
-    return run(net, weights)
+    return run(weights)
 
 
 def _by_name(parameters: Any) -> dict[str, Any]:

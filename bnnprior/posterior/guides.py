@@ -3,20 +3,32 @@
 Draws, theory and probe then describe the guide, with no code of their own.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.infer.autoguide import AutoGuideList, AutoLaplaceApproximation
 from numpyro.primitives import Messenger
 
-from bnnprior.fitting.reparam import SUFFIX, coordinates_of
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.trace import trace_model
-from bnnprior.posterior.mismatch import missing_site, note_on_extra_sites
+from bnnprior.posterior.guide_values import give
+from bnnprior.posterior.mismatch import extra_sites, missing_site
+from bnnprior.posterior.reach import reaching, require_reached
+from bnnprior.posterior.trained import Trained
+
+
+class Guided(NamedTuple):
+    call: ModelCall  # with its latent sites drawn by the guide
+    extra: list[str]  # the guide's sites that the model has no use for
+    untrained: list[str]  # the parameters behind the units that keep their initial values
 
 
 def is_guide(posterior: Any) -> bool:
@@ -27,14 +39,10 @@ def is_guide(posterior: Any) -> bool:
 
 def guided(
     call: ModelCall, posterior: Any, sites: list[str] | None, fit: ModelCall | None = None
-) -> tuple[ModelCall, str]:
-    """The call with its latent sites drawn by the guide, and a note on those it has no use for.
-
-    The guide gets the fit's arguments.
-    """
-    guide, params = posterior[0], getattr(posterior[1], "params", posterior[1])
-    if not isinstance(params, Mapping):
-        raise TypeError(f"A guide's parameters must be a dict, got {type(params).__name__}.")
+) -> Guided:
+    """The guide gets the fit's arguments."""
+    guide, params = posterior[0], _parameters(posterior[1])
+    declared = trace_model(call)
     run_guide = replace(fit or call, model=guide)
     parts = list(guide) if isinstance(guide, AutoGuideList) else [guide]
     laplace = [part for part in parts if isinstance(part, AutoLaplaceApproximation)]
@@ -46,24 +54,38 @@ def guided(
             )
         handlers.seed(guide, 0)(*run_guide.args, **run_guide.kwargs)
     spread = _WithLaws({f"_{part.prefix}_latent": _gaussian(part, params) for part in laplace})
+    trained = Trained(params)
     drawn: dict[str, None] = {}
+    given: dict[str, None] = {}
 
-    def model(*args: Any, **kwargs: Any) -> Any:
+    @contextmanager
+    def from_guide() -> Iterator[None]:
         with handlers.trace() as trace, handlers.substitute(substitute_fn=_from(params)), spread:
             # A guide written with `dense` records units of its own, under the model's names.
             handlers.block(run_guide, lambda msg: msg["type"] == "deterministic")()
         values = {name: msg["value"] for name, msg in trace.items() if msg["type"] == "sample"}
         drawn.update(dict.fromkeys(values))
-        with handlers.substitute(data=params), _FromGuide(values):
-            return call.model(*args, **kwargs)
+        with trained.handler(), reaching(partial(give, values, given)):
+            yield
 
-    model.__name__ = f"{call.name} under {getattr(guide, '__name__', type(guide).__name__)}"
-    result = replace(call, model=model)
-    graph = trace_model(result)
-    _require_drawn(
-        (s for site in graph.select(sites) for s in site.node.sources), graph.sites, drawn
-    )
-    return result, note_on_extra_sites(drawn, trace_model(call))
+    name = f"{call.name} under {getattr(guide, '__name__', type(guide).__name__)}"
+    result = call.under(from_guide, name)
+    units = [site.node for site in trace_model(result).select(sites)]
+    reached = drawn | given
+    for node in ancestors(units, through_samples=True):
+        if node.op == "sample" and node.params["site"] not in reached:
+            raise missing_site(node.params["site"], drawn)
+    require_reached(units, through_samples=True)
+    untrained = trained.untrained(units, through_samples=True)
+    return Guided(result, extra_sites(drawn, declared, given), untrained)
+
+
+def _parameters(fit: Any) -> dict[str, Any]:
+    """SVI's result also holds the mutable state, such as a batch norm's statistics."""
+    params = getattr(fit, "params", fit)
+    if not isinstance(params, Mapping):
+        raise TypeError(f"A guide's parameters must be a dict, got {type(params).__name__}.")
+    return {**(getattr(getattr(fit, "state", None), "mutable_state", None) or {}), **params}
 
 
 def _gaussian(guide: AutoLaplaceApproximation, params: Mapping[str, Any]) -> dist.Distribution:
@@ -78,15 +100,13 @@ def _gaussian(guide: AutoLaplaceApproximation, params: Mapping[str, Any]) -> dis
     return law
 
 
-def _require_drawn(
-    needed: Iterable[str], sites: Mapping[str, Any], drawn: Mapping[str, Any]
-) -> None:
-    for site in sorted(sites.keys() & set(needed) - drawn.keys()):
-        raise missing_site(site, drawn)
-
-
 def _from(params: Mapping[str, Any]) -> Callable[[dict[str, Any]], Any]:
-    return lambda msg: _parameter(params, msg["name"]) if msg["type"] == "param" else None
+    def value(msg: dict[str, Any]) -> Any:
+        if msg["type"] == "mutable":
+            return jax.tree.map(jnp.asarray, params.get(msg["name"]))
+        return _parameter(params, msg["name"]) if msg["type"] == "param" else None
+
+    return value
 
 
 def _parameter(params: Mapping[str, Any], name: str) -> Any:
@@ -108,29 +128,3 @@ class _WithLaws(Messenger):
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample":
             msg["fn"] = self.laws.get(msg["name"], msg["fn"])
-
-
-class _FromGuide(Messenger):
-    """Hands the model the guide's values. Outer handlers see each site once, in the guide."""
-
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.values = values
-
-    def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample" or msg["value"] is not None:
-            return
-        name, prior = msg["name"], msg["fn"]
-        value = self.values.get(name, self.values.get(name + SUFFIX))
-        if value is None:
-            return
-        if jnp.shape(value) != (shape := prior.shape(msg["kwargs"]["sample_shape"])):
-            raise ValueError(
-                f"Site {name!r} has shape {shape} in the model, but {jnp.shape(value)} in the "
-                "guide. Check that the model and the input's features are those of the fit."
-            )
-        if name not in self.values:
-            if (coordinates := coordinates_of(prior)) is None:
-                return
-            value = coordinates.value(prior, value)
-        msg["value"], msg["stop"] = value, True

@@ -1,8 +1,8 @@
 """Signs that a posterior was fitted to another model."""
 
-import re
 from collections.abc import Collection, Sequence
 
+from bnnprior.graph.scans import without_steps
 from bnnprior.graph.trace import ModelGraph
 
 
@@ -14,13 +14,16 @@ def missing_site(site: str, present: Collection[str]) -> ValueError:
     )
 
 
-def extra_sites(present: Collection[str], model: ModelGraph) -> list[str]:
+def extra_sites(present: Collection[str], model: ModelGraph, used: Collection[str]) -> list[str]:
     """The posterior's sites that the model lacks. Raises if one is a bias of its layers.
 
     The others may be harmless, as the noise of a likelihood that is no longer there.
+
+    Args:
+        used: Names that the model has, though its graph does not show them.
     """
     latent = [_stored(name) for name, site in model.sites.items() if site.distribution is not None]
-    known = {*map(_stored, [*model.sites, *model.observed])}
+    known = {*map(_stored, [*model.sites, *model.observed, *used])}
     known |= {f"{name}_post" for name in known}
     extra = [name for name in map(str, present) if _stored(name) not in known]
     for name in extra:
@@ -34,8 +37,8 @@ def extra_sites(present: Collection[str], model: ModelGraph) -> list[str]:
     return [name for name in extra if not _stored(name).startswith(helpers)]
 
 
-def note_on_extra_sites(present: Collection[str], model: ModelGraph) -> str:
-    listed = ", ".join(map(repr, extra_sites(present, model)))
+def note_on_extra_sites(extra: Collection[str]) -> str:
+    listed = ", ".join(map(repr, extra))
     return listed and (
         f"The posterior has sites that this model lacks, and they were ignored: {listed}. If they "
         "feed the units, pass the model that was fitted."
@@ -50,4 +53,4 @@ def columns_have_moved(given: Sequence[object], trained: Sequence[object]) -> bo
 
 def _stored(site: str) -> str:
     """The name of the saved array that holds a site, which may be one step of a scan."""
-    return re.sub(r"\[\d+\]$", "", site).replace("/", ".")
+    return without_steps(site).replace("/", ".")

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +23,15 @@ class StoredDraws:
     """Attributes:
     has_chains: Whether every array is known to start with `(chain, draw)`.
     diverging: By chain and draw, if the sampler's record came along.
+    constants: A container's variables that have no draws, as a trained parameter has none.
+    model: The one that the sampler ran, if that is known.
     """
 
     arrays: Mapping[str, Any]
     has_chains: bool
     diverging: np.ndarray | None = None
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    model: Any = None
 
     @classmethod
     def of(cls, posterior: Any) -> "StoredDraws":
@@ -35,7 +39,9 @@ class StoredDraws:
             if posterior.last_state is None:
                 raise ValueError("This MCMC object has no draws yet. Call its run method first.")
             stats = posterior.get_extra_fields(group_by_chain=True)
-            return cls(posterior.get_samples(group_by_chain=True), True, stats.get("diverging"))
+            arrays = posterior.get_samples(group_by_chain=True)
+            model = getattr(posterior.sampler, "model", None)
+            return cls(arrays, True, stats.get("diverging"), model=model)
         if isinstance(posterior, str | os.PathLike):
             path = Path(posterior)
             is_dict = path.suffix.lower() == ".npz"
@@ -46,7 +52,9 @@ class StoredDraws:
             draws = cls.of(get_group(posterior, "posterior"))
             return replace(draws, diverging=stats.get("diverging"))
         if isinstance(posterior, xr.Dataset):
-            return cls(_by_chain(posterior), True)
+            arrays = _by_chain(posterior)
+            constants = {str(k): v for k, v in posterior.data_vars.items() if k not in arrays}
+            return cls(arrays, True, constants=constants)
         if isinstance(posterior, Mapping):
             return cls(posterior, False)
         raise TypeError(
@@ -73,8 +81,14 @@ class StoredDraws:
         found = self._find(site)
         if found is None:
             raise missing_site(site, self.arrays)
-        array, step = np.asarray(found[0]), found[1]
-        if step is not None and array.ndim > len(shape) + 1 and step < array.shape[-len(shape) - 1]:
+        array, steps = np.asarray(found[0]), found[1]
+        for step in steps:
+            if array.ndim <= len(shape) + 1 or step >= array.shape[-len(shape) - 1]:
+                raise ValueError(
+                    f"Site {site!r} is a step of a scan with shape {shape}, but the posterior's "
+                    f"series has shape {np.shape(found[0])}, which has no such step. Steps are "
+                    "never filled in from the prior: scan no further than the fit did."
+                )
             array = array.take(step, -len(shape) - 1)
         lead = array.shape[: array.ndim - len(shape)]
         by_chain = len(lead) == 2 and (self.has_chains or lead[0] <= max(lead[1], _MOST_CHAINS))
@@ -90,16 +104,16 @@ class StoredDraws:
             raise ValueError(f"The posterior draws of site {site!r} must all be finite numbers.")
         return array if by_chain else array[None]
 
-    def _find(self, site: str) -> tuple[Any, int | None] | None:
-        """The array that holds a site, and the site's step in it if it is one of a scan's."""
-        names: list[tuple[str, int | None]] = [(site, None)]
-        if in_scan := re.fullmatch(r"(.*)\[(\d+)\]", site):
-            names.append((in_scan[1], int(in_scan[2])))
-        for name, step in names:
-            for stored in (name, name.replace("/", ".")):  # as netCDF must have it
-                if stored in self.arrays:
-                    return self.arrays[stored], step
-        return None
+    def _find(self, site: str) -> tuple[Any, list[int]] | None:
+        """The array that holds a site, and its steps in it, those of the innermost scan first."""
+        steps: list[int] = []
+        while True:
+            for name in (site, site.replace("/", ".")):  # as netCDF must have it
+                if name in self.arrays:
+                    return self.arrays[name], steps
+            if not (in_scan := re.fullmatch(r"(.*)\[(\d+)\]", site)):
+                return None
+            site, steps = in_scan[1], [int(in_scan[2]), *steps]
 
 
 def _by_chain(dataset: xr.Dataset) -> dict[str, np.ndarray]:

@@ -11,22 +11,39 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS
 from bnnprior.graph.nodes import ancestors, evaluate
 from bnnprior.posterior.guides import guided, is_guide
-from bnnprior.posterior.mismatch import note_on_extra_sites
+from bnnprior.posterior.mismatch import extra_sites, note_on_extra_sites
+from bnnprior.posterior.reach import require_reached
+from bnnprior.posterior.reading import Reading
 from bnnprior.posterior.stored import StoredDraws
+from bnnprior.posterior.trained import note_on_untrained
 from bnnprior.sampling.sampler import Sampler
 
 
-class GuideSampler(Sampler):
-    group = "posterior"
+class PosteriorSampler(Sampler):
+    """Attributes:
+    untrained: The parameters behind the units that keep their initial values.
+    doubts: The other things that the user must hear of.
+    """
 
+    group = "posterior"
+    untrained: list[str]
+    doubts: list[str]
+
+    def _take_note(self, untrained: list[str], *doubts: str) -> None:
+        self.untrained, self.doubts = untrained, [*filter(None, doubts)]
+        self.note = " ".join([*self.doubts, note_on_untrained(untrained)]).strip()
+
+
+class GuideSampler(PosteriorSampler):
     def __init__(
         self, call: ModelCall, sites: list[str] | None, posterior: Any, fit: ModelCall | None
     ) -> None:
-        under_guide, self.note = guided(call, posterior, sites, fit)
+        under_guide, extra, untrained = guided(call, posterior, sites, fit)
         super().__init__(under_guide, sites, shortcut=False)
+        self._take_note(untrained, note_on_extra_sites(extra))
 
 
-class StoredSampler(Sampler):
+class StoredSampler(PosteriorSampler):
     """Only latent sites are read. Units that were stored with them belong to the fit's inputs.
 
     Attributes:
@@ -34,19 +51,23 @@ class StoredSampler(Sampler):
             or to one a chain.
     """
 
-    group = "posterior"
-
     def __init__(
         self, call: ModelCall, sites: list[str] | None, stored: StoredDraws, most: int | None
     ) -> None:
-        super().__init__(call, sites, shortcut=False)
+        self.reading = reading = Reading(stored, call)
+        super().__init__(reading.of(call), sites, shortcut=False)
         self.stored, self.exchangeable = stored, set()  # a chain need not visit every permutation
-        behind = ancestors(site.node for site in self.sites)
-        self._latent = {node.params["site"]: node for node in behind if node.op == "sample"}
+        units = [site.node for site in self.sites]
+        require_reached(units)
+        self._latent = {n.params["site"]: n for n in ancestors(units) if n.op == "sample"}
         if not self._latent:
             raise ValueError("These sites depend on no latent site, so they have no posterior.")
         arrays = stored.of_sites({name: node.shape for name, node in self._latent.items()})
-        self.note = note_on_extra_sites(stored.arrays, self.graph)
+        self._take_note(
+            reading.untrained(self.graph, units),
+            note_on_extra_sites(extra_sites(stored.arrays, self.graph, reading.trained.used)),
+            reading.note_on_order(self.graph, self._latent),
+        )
         self.chains, length = next(iter(arrays.values())).shape[:2]
         kept = slice(
             None, None, -(-length // max((most or length * self.chains) // self.chains, 1))
@@ -78,7 +99,7 @@ def posterior_sampler(
     posterior: Any,
     most: int | None = None,
     fit: ModelCall | None = None,
-) -> Sampler:
+) -> PosteriorSampler:
     names = site_names(sites)
     if is_guide(posterior):
         return GuideSampler(call, names, posterior, fit)

@@ -1,0 +1,118 @@
+"""Getting a posterior's values to the latent sites, wherever the model samples them.
+
+NumPyro hides the sites inside `cond` and a long `scan` from handlers until they have been drawn,
+so their values are fetched beforehand and passed in. Any site that is still drawn out of sight,
+as under `block`, is marked, so that a unit that depends on it can be refused.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpyro
+from numpyro.primitives import Messenger, apply_stack
+
+from bnnprior.graph.nodes import Node
+from bnnprior.graph.patching import wrapped
+from bnnprior.graph.scans import is_scan, is_short_scan
+from bnnprior.posterior.marks import DRAWN, marked, marks_behind
+
+# The type of a message that asks for a hidden site's value, with its shape and dtype in "like".
+# On its way out it gets the site's full name, as the site would.
+REQUEST = "bnnprior_request"
+Message = dict[str, Any]
+
+
+@contextmanager
+def reaching(give: Callable[[Message], None]) -> Iterator[None]:
+    """`give` is a handler's `process_message` for samples and requests."""
+    with _Outside(give), wrapped(numpyro.primitives, "default_process_message", _marking):
+        yield
+
+
+def require_reached(units: Sequence[Node], *, through_samples: bool = False) -> None:
+    for site in marks_behind(units, DRAWN, through_samples=through_samples):
+        raise ValueError(
+            f"The units depend on the site {site!r}, which is never filled in from the prior, and "
+            "the posterior gives it no value. Either the posterior lacks it, or handlers.block "
+            "hides it. Pass the model that was fitted, and give it a hidden value as a constant."
+        )
+
+
+def _marking(process: Callable[[Message], None]) -> Callable[[Message], None]:
+    def mark_first(msg: Message) -> None:
+        if msg["type"] == "sample" and msg["value"] is None and msg.get("stop"):
+            msg["kwargs"]["rng_key"] = marked(msg["kwargs"]["rng_key"], DRAWN, msg["name"])
+        process(msg)
+
+    return mark_first
+
+
+class _Outside(Messenger):
+    def __init__(self, give: Callable[[Message], None]) -> None:
+        super().__init__()
+        self.give = give
+
+    def process_message(self, msg: Message) -> None:
+        if msg["type"] in ("sample", REQUEST):
+            self.give(msg)
+        elif msg["type"] == "control_flow" and not is_short_scan(msg):
+            _pass_in(msg)
+
+
+class _Inside(Messenger):
+    """Around one step of a scan, or one branch of a cond."""
+
+    def __init__(self, body: Callable[..., Any], values: Mapping[str, Any]) -> None:
+        super().__init__(body)
+        self.values = values
+
+    def process_message(self, msg: Message) -> None:
+        if msg["type"] == "control_flow":
+            _pass_in(msg)
+        elif msg["type"] in ("sample", REQUEST) and msg["value"] is None:
+            msg["value"] = self.values.get(msg["name"])
+            if msg["type"] == "sample" and msg["value"] is None:
+                # Where a conditioned series ends, NumPyro draws with this key behind all hooks.
+                msg["kwargs"]["rng_key"] = marked(numpyro.prng_key(), DRAWN, msg["name"])
+
+
+def _pass_in(msg: Message) -> None:
+    flow, scans = msg["fn"], is_scan(msg)
+
+    def sites(result: Any) -> dict[str, Message]:
+        return (result[1][0] if scans else result[1]).trace
+
+    def latent() -> dict[str, Any]:
+        found = sites(flow(*msg["args"], **msg["kwargs"] | {"rng_key": jax.random.key(0)}))
+        return {
+            name: site["value"]
+            for name, site in found.items()
+            if site["type"] == "sample" and not site["is_observed"]
+        }
+
+    reverse = scans and msg["args"][4]
+    asked = {name: _request(name, like, reverse) for name, like in jax.eval_shape(latent).items()}
+    values = {name: value for name, value in asked.items() if value is not None}
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        result = flow(*(_for_scan if scans else _for_cond)(values, *args), **kwargs)
+        for name in values:  # the handlers outside have seen these already
+            del sites(result)[name]
+        return result
+
+    msg["fn"] = run
+
+
+def _request(name: str, like: jax.ShapeDtypeStruct, reverse: bool) -> Any:
+    empty = {"type": REQUEST, "fn": lambda: None, "args": (), "kwargs": {}, "value": None}
+    return apply_stack(empty | {"name": name, "like": like, "reverse": reverse})["value"]
+
+
+def _for_scan(values: Mapping[str, Any], f: Any, init: Any, xs: Any, *rest: Any) -> tuple[Any, ...]:
+    return lambda carry, step: _Inside(f, step[1])(carry, step[0]), init, (xs, values), *rest
+
+
+def _for_cond(values: Mapping[str, Any], pred: Any, yes: Any, no: Any, x: Any) -> tuple[Any, ...]:
+    return pred, _Inside(yes, values), _Inside(no, values), x

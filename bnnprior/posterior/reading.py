@@ -1,0 +1,75 @@
+"""A model made ready for stored draws: all that they hold a value for is a site of its graph."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.nodes import Node
+from bnnprior.graph.scans import STEPS, without_steps
+from bnnprior.graph.trace import ModelGraph
+from bnnprior.posterior.reach import REQUEST, Message, reaching
+from bnnprior.posterior.stored import StoredDraws
+from bnnprior.posterior.trained import Trained, drawn_at_random
+
+
+class Reading:
+    """Attributes:
+    self_seeded: The sites that the model gives a key of its own. A fit samples them all the same.
+    """
+
+    def __init__(self, stored: StoredDraws, call: ModelCall) -> None:
+        self.stored, self.trained = stored, Trained({**stored.constants, **stored.arrays})
+        self.self_seeded: list[str] = []
+        self._reversed: set[str] = set()
+        self._is_fitted_model = stored.model is call.model
+
+    def of(self, call: ModelCall) -> ModelCall:
+        """Its graph must get its latent sites from the draws: some have a stand-in for a prior."""
+        return call.under(self._handlers)
+
+    def untrained(
+        self, graph: ModelGraph, nodes: Sequence[Node], *, through_samples: bool = False
+    ) -> list[str]:
+        """The parameters behind these nodes that may have had another value in the fit."""
+        names = self.trained.untrained(nodes, through_samples=through_samples)
+        if names and self._is_fitted_model:  # MCMC leaves them where they start
+            return sorted(drawn_at_random(graph).intersection(names), key=names.index)
+        return names
+
+    def note_on_order(self, graph: ModelGraph, latent: Collection[str]) -> str:
+        """MCMC records a reverse scan in the order of `xs` only if it has run the model again."""
+        name = next((without_steps(name) for name in latent if name in self._reversed), None)
+        recorded = [name for name, site in graph.sites.items() if site.distribution is None]
+        is_mcmc = self.stored.diverging is not None or self.stored.model is not None
+        if name is None or (is_mcmc and any(site in self.stored for site in recorded)):
+            return ""
+        trouble = (
+            f"Site {name!r} is sampled in a reverse scan, which NumPyro stores in either order"
+        )
+        if not recorded:
+            raise ValueError(f"{trouble}. Reverse xs and scan forwards, in the fit too.")
+        return (
+            f"{trouble}. Its steps were read in the order of xs, as MCMC stores them for a model "
+            "with a deterministic site. A guide's draws need reversing."
+        )
+
+    @contextmanager
+    def _handlers(self) -> Iterator[None]:
+        with self.trained.handler(), reaching(self._expose):
+            yield
+
+    def _expose(self, msg: Message) -> None:
+        if msg["value"] is not None:
+            return
+        if msg.get("reverse") or any(step.reverse for step in msg.get(STEPS, ())):
+            self._reversed.add(msg["name"])
+        if msg["type"] == REQUEST and msg["name"] in self.stored:
+            stand_in = dist.Delta(jnp.zeros(msg["like"].shape, msg["like"].dtype))
+            msg.update(type="sample", fn=stand_in, is_observed=False, scale=None, infer={})
+            msg["kwargs"].update(rng_key=None, sample_shape=())
+        elif msg["type"] == "sample" and msg["kwargs"]["rng_key"] is not None:
+            self.self_seeded.append(msg["name"])
+            msg["kwargs"]["rng_key"] = None
