@@ -55,8 +55,8 @@ def everywhere(model):
 def test_condition_inside_or_outside(model, part, power):
     expected = pytest.approx(power * PRIOR + 4 * LIKELIHOOD.sum())
     cold = partial(bp.tempered, temperature=0.25, part=part)
-    assert density(cold(handlers.condition(model, {"y": Y}))) == expected
-    outside = handlers.condition(cold(model), {"y": Y})
+    assert density(cold(handlers.condition(model, {"y": jnp.asarray(Y)}))) == expected
+    outside = handlers.condition(cold(model), {"y": jnp.asarray(Y)})
     assert density(outside) == expected
     assert -potential_energy(outside, (), {}, {"w": W}) == expected
 
@@ -75,7 +75,7 @@ def test_handlers_in_any_order(order, temperature):
 
 
 def test_a_likelihood_is_no_improper_prior():
-    warm = handlers.condition(bp.tempered(plain, 4), {"y": Y})
+    warm = handlers.condition(bp.tempered(plain, 4), {"y": jnp.asarray(Y)})
     assert density(warm) == pytest.approx((PRIOR + LIKELIHOOD.sum()) / 4)
 
 
@@ -86,7 +86,7 @@ def test_tempering_inside_a_scan_and_a_scope():
         scan(lambda _, __: (None, step()), None, None, 3)
 
     expected = pytest.approx(PRIOR + 4 * LIKELIHOOD.sum())
-    assert density(handlers.condition(model, {"y": Y})) == expected
+    assert density(handlers.condition(model, {"y": jnp.asarray(Y)})) == expected
     scoped = handlers.scope(bp.tempered(plain, 0.25, part="likelihood"), "a")
     assert density(handlers.condition(scoped, {"a/y": Y}), **{"a/w": W}) == expected
 
@@ -112,7 +112,7 @@ def test_an_intervention_leaves_its_site_latent_and_tempered_once(inside, part, 
 
 
 def test_a_substituted_site_is_not_observed():
-    model = handlers.substitute(bp.tempered(plain, 0.25, part="likelihood"), {"y": Y})
+    model = handlers.substitute(bp.tempered(plain, 0.25, part="likelihood"), {"y": jnp.asarray(Y)})
     assert density(model) == pytest.approx(PRIOR + LIKELIHOOD.sum())
 
 
@@ -133,7 +133,7 @@ def test_factors_are_likelihood_unless_they_stand_for_a_prior(inside):
 def test_the_reparameteriser_leaves_a_site_that_is_conditioned_later(inside):
     cold = partial(bp.tempered, temperature=0.25, part="likelihood")
     model = cold(everywhere(plain)) if inside else everywhere(cold(plain))
-    total, trace = log_density(handlers.condition(model, {"y": Y}), (), {}, {"w_normal": 0.5})
+    total, trace = log_density(handlers.condition(model, {"y": jnp.asarray(Y)}), (), {}, {"w_normal": 0.5})
     expected = stats.norm.logpdf(0.5) + 4 * stats.cauchy.logpdf(Y, trace["w"]["value"]).sum()
     assert total == pytest.approx(expected)
 
