@@ -41,17 +41,17 @@ def _widening(function: Callable[..., Any], names: tuple[str, ...], first: int) 
     def call(*args: Any, **kwargs: Any) -> Any:
         if _promoting.get():
             chosen = range(first, first + len(names))
-            args = tuple(_widened(value) if i in chosen else value for i, value in enumerate(args))
-            kwargs |= {name: _widened(kwargs[name]) for name in names if name in kwargs}
+            args = tuple(widened(value) if i in chosen else value for i, value in enumerate(args))
+            kwargs |= {name: widened(kwargs[name]) for name in names if name in kwargs}
             if first:  # a scan's body may narrow its carry again
                 body = args[0] if args else kwargs.pop("f")
-                args = (lambda *state: _widened(body(*state)), *args[1:])
+                args = (lambda *state: widened(body(*state)), *args[1:])
         return function(*args, **kwargs)
 
     return call
 
 
-def _widened(tree: Any) -> Any:
+def widened(tree: Any) -> Any:
     def widen(leaf: Any) -> Any:
         return jnp.asarray(leaf, float) if getattr(leaf, "dtype", None) == jnp.float32 else leaf
 

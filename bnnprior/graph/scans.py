@@ -12,6 +12,8 @@ import numpyro
 from numpyro.contrib.control_flow.scan import scan_wrapper
 from numpyro.primitives import Messenger
 
+from bnnprior.graph.promotion import widened
+
 MOST_STEPS = 100
 STEPS = "bnnprior_steps"  # in a message: its `Step` in each scan around it, the innermost first
 
@@ -42,6 +44,9 @@ class UnrolledScans(Messenger):
     def process_message(self, msg: dict[str, Any]) -> None:
         if is_short_scan(msg):
             msg["fn"] = _loop
+        elif is_scan(msg):  # a fixed series must have the precision of the draws that continue it
+            fixed = msg["kwargs"]["substitute_stack"]
+            fixed[:] = [(kind, by if kind == "replay" else widened(by)) for kind, by in fixed]
 
 
 class _InStep(Messenger):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.infer.autoguide import AutoGuideList, AutoLaplaceApproximation
@@ -52,7 +53,8 @@ def guided(
                 "A Laplace approximation needs the training data for its Hessian. Pass the guide "
                 "that SVI ran, or give check the fit_args."
             )
-        handlers.seed(guide, 0)(*run_guide.args, **run_guide.kwargs)
+        args, kwargs = jax.tree.map(_as_given, (run_guide.args, run_guide.kwargs))
+        handlers.seed(guide, 0)(*args, **kwargs)
     spread = _WithLaws({f"_{part.prefix}_latent": _gaussian(part, params) for part in laplace})
     trained = Trained(params)
     drawn: dict[str, None] = {}
@@ -78,6 +80,11 @@ def guided(
     require_reached(units, through_samples=True)
     untrained = trained.untrained(units, through_samples=True)
     return Guided(result, extra_sites(drawn, declared, given), untrained)
+
+
+def _as_given(value: Any) -> Any:
+    """A new NumPy array, which JAX takes in the caller's precision and not in float64."""
+    return np.array(value) if getattr(value, "dtype", None) == np.float64 else value
 
 
 def _parameters(fit: Any) -> dict[str, Any]:

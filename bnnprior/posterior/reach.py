@@ -99,7 +99,7 @@ def _pass_in(msg: Message) -> None:
     def run(*args: Any, **kwargs: Any) -> Any:
         result = flow(*(_for_scan if scans else _for_cond)(values, *args), **kwargs)
         for name in values:  # the handlers outside have seen these already
-            del sites(result)[name]
+            sites(result).pop(name, None)
         return result
 
     msg["fn"] = run

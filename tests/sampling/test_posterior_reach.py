@@ -125,8 +125,8 @@ def test_a_missing_or_short_series_is_refused(steps, kind):
 
 @LENGTHS
 def test_a_conditioned_series_is_used_and_never_continued_from_the_prior(steps):
-    w = RNG.normal(size=(steps, 2))
-    got = out(handlers.condition(looped(steps), {"w": w}), {"gain": 2.0})
+    w = RNG.normal(size=(steps, 2)).astype(np.float32).astype(float)
+    got = out(handlers.condition(looped(steps), {"w": jnp.asarray(w)}), {"gain": 2.0})
     np.testing.assert_allclose(got, by_hand(w))
     with pytest.raises(ValueError, match="never filled in from the prior"):
         out(handlers.condition(looped(steps), {"w": jnp.asarray(w[:-1])}), {"gain": 2.0})
