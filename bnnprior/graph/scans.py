@@ -34,6 +34,12 @@ def is_short_scan(msg: dict[str, Any]) -> bool:
     return is_scan(msg) and 0 < _length(*msg["args"][2:4]) <= MOST_STEPS
 
 
+def widen_series(msg: dict[str, Any]) -> None:
+    """A series that a handler fixes must have the precision of the draws that continue it."""
+    fixed = msg["kwargs"]["substitute_stack"]
+    fixed[:] = [(kind, by if kind == "replay" else widened(by)) for kind, by in fixed]
+
+
 def without_steps(site: str) -> str:
     return re.sub(r"(\[\d+\])+$", "", site)
 
@@ -44,9 +50,8 @@ class UnrolledScans(Messenger):
     def process_message(self, msg: dict[str, Any]) -> None:
         if is_short_scan(msg):
             msg["fn"] = _loop
-        elif is_scan(msg):  # a fixed series must have the precision of the draws that continue it
-            fixed = msg["kwargs"]["substitute_stack"]
-            fixed[:] = [(kind, by if kind == "replay" else widened(by)) for kind, by in fixed]
+        elif is_scan(msg):
+            widen_series(msg)
 
 
 class _InStep(Messenger):

@@ -15,7 +15,7 @@ from numpyro.primitives import Messenger, apply_stack
 
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.patching import wrapped
-from bnnprior.graph.scans import is_scan, is_short_scan
+from bnnprior.graph.scans import is_scan, is_short_scan, widen_series
 from bnnprior.posterior.marks import DRAWN, marked, marks_behind
 
 # The type of a message that asks for a hidden site's value, with its shape and dtype in "like".
@@ -80,6 +80,7 @@ class _Inside(Messenger):
 
 def _pass_in(msg: Message) -> None:
     flow, scans = msg["fn"], is_scan(msg)
+    widen_series(msg)
 
     def sites(result: Any) -> dict[str, Message]:
         return (result[1][0] if scans else result[1]).trace
