@@ -61,9 +61,10 @@ class PosteriorCheck:
         )
         if fit is None:
             self.fitted = sampler.graph
+        elif isinstance(sampler, StoredSampler):
+            self.fitted = trace_model(sampler.reading.of(fit))
         else:
-            is_stored = isinstance(sampler, StoredSampler)
-            self.fitted = trace_model(sampler.reading.of(fit) if is_stored else fit)
+            self.fitted = trace_model(fit)
         if fit and not self.fitted.observed:
             raise ValueError(
                 "With these fit_args and fit_kwargs the model observes nothing. Pass all that the "

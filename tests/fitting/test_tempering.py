@@ -133,7 +133,9 @@ def test_factors_are_likelihood_unless_they_stand_for_a_prior(inside):
 def test_the_reparameteriser_leaves_a_site_that_is_conditioned_later(inside):
     cold = partial(bp.tempered, temperature=0.25, part="likelihood")
     model = cold(everywhere(plain)) if inside else everywhere(cold(plain))
-    total, trace = log_density(handlers.condition(model, {"y": jnp.asarray(Y)}), (), {}, {"w_normal": 0.5})
+    total, trace = log_density(
+        handlers.condition(model, {"y": jnp.asarray(Y)}), (), {}, {"w_normal": 0.5}
+    )
     expected = stats.norm.logpdf(0.5) + 4 * stats.cauchy.logpdf(Y, trace["w"]["value"]).sum()
     assert total == pytest.approx(expected)
 

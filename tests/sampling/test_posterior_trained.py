@@ -1,4 +1,4 @@
-"""A model's `numpyro.param` takes its trained value from the posterior, or is named in a warning."""
+"""A `numpyro.param` takes its trained value from the posterior, or is named in a warning."""
 
 import jax
 import jax.numpy as jnp
@@ -72,7 +72,7 @@ def test_a_scope_and_a_callable_initial_value():
 
 @pytest.mark.parametrize("gain", [np.ones(2), W, [np.nan] * 3, "big"])
 def test_a_bad_value_is_refused(gain):
-    with pytest.raises(ValueError, match="'gain' (has one value|must hold finite)"):
+    with pytest.raises(ValueError, match=r"'gain' (has one value|must hold finite)"):
         out({"w": W, "gain": gain})
 
 
