@@ -1,6 +1,7 @@
 """Numbers from text and .npy files, and the rows and columns that the user picks."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import pandas as pd
 
 from bnnprior.arguments import check_choice
 from bnnprior.array_files import read_array
-from bnnprior.cli.counters import warn_of_counters
 from bnnprior.cli.lists import positions
-from bnnprior.cli.text_files import TEXT_SUFFIXES, file_type, read_text
+from bnnprior.cli.text_files import read_text
 from bnnprior.cli.text_tables import SEPARATORS, THOUSANDS, read_cells
 
-SUFFIXES = (*TEXT_SUFFIXES, ".npy")
+SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".npy")
+_COMPRESSED = re.compile(rf"({'|'.join(SUFFIXES[:-1])})\.(gz|bz2|xz|zip)$")
+_COUNTER = re.compile(r"(.*[ _.])?(id|idx)|index|row|#|unnamed: [\d.]+", re.IGNORECASE)
 _MOST_NAMED = 12
 
 
@@ -30,6 +32,13 @@ class Selection:
     def column_positions(self, count: int, names: Sequence[str] = ()) -> list[int]:
         left_out = positions("column", self.without, count, names) if self.without else ()
         return [i for i in positions("column", self.columns, count, names) if i not in left_out]
+
+
+def file_type(path: Path, choices: Iterable[str]) -> str:
+    """Its suffix, which for compressed text is the one before the last."""
+    suffix = Path(_COMPRESSED.sub(r"\1", path.name.lower())).suffix
+    check_choice("file type", suffix, choices)
+    return suffix
 
 
 def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
@@ -68,7 +77,7 @@ def read_table(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
     if empty := cells.index[-1] - cells.index[0] + 1 - len(cells):
         note += f" Comments and empty rows, which may be missing values, were skipped: {empty:,}."
     columns = selection.column_positions(cells.shape[1], list(cells.columns))
-    note += warn_of_counters(cells := cells.iloc[:, columns])
+    note += _warning_of_counters(cells := cells.iloc[:, columns])
     cells = cells.iloc[positions("row", selection.rows, len(cells))]
     is_text = np.array([dtype.kind not in "biuf" for dtype in cells.dtypes], bool)
     values = np.empty(cells.shape)
@@ -89,9 +98,8 @@ def read_table(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
 def _cells(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
     check_choice("decimal mark", selection.decimal or ".", [".", ","])
     check_choice("separator", selection.separator or "none", SEPARATORS)
-    text = read_text(path)
     try:
-        return read_cells(text, selection.header, selection.decimal, selection.separator)
+        return read_cells(read_text(path), selection.header, selection.decimal, selection.separator)
     except pd.errors.ParserError as error:
         rule = "a table with closed quotes and the same columns in every row"
         raise ValueError(f"{path} is not {rule}: {str(error).strip()}.") from error
@@ -99,11 +107,21 @@ def _cells(path: Path, selection: Selection) -> tuple[pd.DataFrame, str]:
         raise ValueError(f"Cannot read {path}: {error}") from error
 
 
+def _warning_of_counters(cells: pd.DataFrame) -> str:
+    """They stay in the table, because a fit may have been made with them."""
+    numbers = cells.select_dtypes("number")
+    in_order = np.sort(numbers.to_numpy(float), axis=0)
+    counting = set(numbers.columns[(in_order[1:] == in_order[:-1] + 1).all(0) & (len(cells) > 2)])
+    found = [repr(name) for name in cells if name in counting or _COUNTER.fullmatch(name)]
+    warning = " Warning: these columns look like row counters, yet were read as data"
+    return f"{warning}: {', '.join(found[:12])}. Leave them out with --columns." if found else ""
+
+
 def _as_numbers(column: pd.Series, decimal: str, told: bool) -> pd.Series:
     text = column.astype(str).str.strip().str.lower().str.replace("−", "-")
     if decimal == ",":  # a point would then group thousands, so it must not pass as a decimal
         text = text.str.translate(str.maketrans(",.", ".,"))
-    grouped = text.str.fullmatch(THOUSANDS.replace("_", ",") + r"(?:\.\d+)?", na=False)
+    grouped = text.str.fullmatch(rf"{THOUSANDS}(?:\.\d+)?", na=False)
     if told or text[grouped].str.contains(",.*[.,]").any():  # 1,234 alone could be either
         text = text.mask(grouped, text.str.replace(",", ""))
     return pd.to_numeric(text.replace({"true": "1", "false": "0"}), errors="coerce").astype(float)

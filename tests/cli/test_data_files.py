@@ -38,6 +38,7 @@ FORMS = {
     "title": "Run 3, 2026\n\na,b,c\n1.5,-2,3\n0.25,5,6\n",
     "padded title": "Results,,\n,,\na,b,c\n1.5,-2,3\n0.25,5,6\n",
     "empty rows": "\na,b,c\n\n1.5,-2,3\n,,\n0.25,5,6\n\n\n",
+    "rows of blanks": "a,b,c\n1.5,-2,3\n\t\n0.25,5,6\n \t",
     "trailing separator": "a,b,c,\n1.5,-2,3,\n0.25,5,6,\n",
     "pandas index": ",a,b,c\n0,1.5,-2,3\n1,0.25,5,6\n",
     "pandas without names": ",0,1,2\n0,1.5,-2,3\n1,0.25,5,6\n",
@@ -60,6 +61,8 @@ FORMS = {
     "trailing separator on names": "a,b,c,\n1.5,-2,3\n0.25,5,6\n",
     "trailing tab without names": "1.5\t-2\t3\t\n0.25\t5\t6\t\n",
     "last name missing": "a,b\n1.5,-2,3\n0.25,5,6\n",
+    "truth as a name": "x,True,false\n1.5,-2,3\n0.25,5,6\n",
+    "R with trailing separators": '"a","b","c"\n"1",1.5,-2,3,\n"2",0.25,5,6,\n',
     "numbers in names": "x 1, x 2, x 3\n1.5, -2, 3\n0.25, 5, 6\n",
 }
 
@@ -133,6 +136,8 @@ def test_doubt_names_the_cause_and_an_option_settles_it(read, content, message, 
         ('a,b\n1,2\n"3,4\n5,6\n', "closed quotes"),
         ("a,b\n" + "1,2\n" * 300 + "3,4,5\n", "line 302 has more than 2 cells"),
         ("a\tb\n" + "1\t2\n" * 300 + "1,234\t4\n", "line 302, column 'a' holds '1,234'"),
+        ("a,b\n1,126.00,3\n2,340.50,4\n", "thousands separators"),
+        ("cost\nca. 1126.5\n9.5\n8.5\n7.5\n", "line 2, column 'cost' holds 'ca. 1126.5'"),
         ("# only this\n", "no row of numbers"),
         ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
     ],
@@ -159,6 +164,11 @@ def test_skipped_rows_are_reported(tmp_path):
         ("a,b\n1.5,True\n2.5,False\n\n", [[1.5, 1], [2.5, 0]]),
         ("a;b\nTRUE;1,5\n;\nfalse ;2,5\n", [[1, 1.5], [0, 2.5]]),
         ("a,b\nTrue,False\n", [[1, 0]]),
+        ("True,False\nFalse,False\n", [[1, 0], [0, 0]]),
+        ("true,false\n1,2.5\n", [[1, 2.5]]),
+        ("Run 3\n\nlayer 1\n1.5\n2\n", [[1.5], [2]]),
+        ("1,5\n2\n3\n", [[1.5], [2], [3]]),
+        (",a\n100,200\n101,300\n", [[200], [300]]),
         ('cost\n"1,126.00"\n987.5\n"2,000"\n', [[1126], [987.5], [2000]]),
         ("a;b\n1.126,5;2\n2.000;3,5\n", [[1126.5, 2], [2000, 3.5]]),
         ("n,cost\n1,126.00\n2,340.50\n", [[1, 126], [2, 340.5]]),
@@ -206,7 +216,7 @@ def test_other_suffixes_and_compression(name, tmp_path):
 def test_the_size_limit_holds_for_the_unpacked_text(tmp_path, monkeypatch):
     monkeypatch.setattr("bnnprior.cli.text_files._LARGEST", 1000)
     (tmp_path / "x.csv.gz").write_bytes(gzip.compress(b"1.5\n" * 251))
-    with pytest.raises(MemoryError, match="unpacked"):
+    with pytest.raises(ValueError, match="unpacked"):
         read_inputs(tmp_path / "x.csv.gz", Selection())
 
 
