@@ -157,7 +157,7 @@ def _require_uncut(lines: list[str], mark: str, decimal: str | None, one: bool) 
     if cut and all(map(_ONE_NUMBER.fullmatch if one else grouped.search, lines)):
         raise ValueError(
             f"the line {cut[0]} may be several numbers, or hold thousands separators or a decimal "
-            "comma. Pass --separator none for one column, or else --separator , or space."
+            "comma. Pass --separator none for one column, or --separator , or space to cut at each."
         )
 
 
