@@ -15,7 +15,6 @@ from bnnprior.cli.text_files import read_text
 from bnnprior.cli.text_tables import SEPARATORS, THOUSANDS, read_cells
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".npy")
-_COMPRESSED = re.compile(rf"({'|'.join(SUFFIXES[:-1])})\.(gz|bz2|xz|zip)$")
 _COUNTER = re.compile(r"(.*[ _.])?(id|idx)|index|row|#|unnamed: [\d.]+", re.IGNORECASE)
 _MOST_NAMED = 12
 
@@ -36,7 +35,9 @@ class Selection:
 
 def file_type(path: Path, choices: Iterable[str]) -> str:
     """Its suffix, which for compressed text is the one before the last."""
-    suffix = Path(_COMPRESSED.sub(r"\1", path.name.lower())).suffix
+    suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
+    if suffix in (".gz", ".bz2", ".xz", ".zip"):
+        suffix = inner if inner in SUFFIXES and inner != ".npy" else inner + suffix
     check_choice("file type", suffix, choices)
     return suffix
 

@@ -65,7 +65,7 @@ def _a_line_per_row(text: str) -> str:
 
     # pandas' comment= would also cut a row at #N/A, or at a label such as #12.
     comment = f"(?!{_SHEET_ERROR})#" if re.search(r'(?m)^[ \t"]*[-+−.\d]', text) else r"#(?!\S)"
-    return re.sub(rf"\n[ \t]*+(?:{comment}.*|(?![^\n]))|{_ROW_WITH_QUOTES}", mended, "\n" + text)[1:]
+    return re.sub(rf"\n[ \t]*+(?:{comment}.*|(?!.))|{_ROW_WITH_QUOTES}", mended, "\n" + text)[1:]
 
 
 def _split(line: str, mark: str) -> list[str]:
