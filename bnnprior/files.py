@@ -8,10 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
-Content = bytes | memoryview
 
 
-def write_files(contents: Mapping[Path, Content]) -> None:
+def write_files(contents: Mapping[Path, bytes]) -> None:
     """Write all the files or, if that fails or is interrupted, leave all as they were."""
     require_replaceable(contents)
     with ExitStack() as stack:
@@ -31,7 +30,7 @@ def write_files(contents: Mapping[Path, Content]) -> None:
         _swap(stages)
 
 
-def _stage(target: Path, content: Content, folder: Path) -> None:
+def _stage(target: Path, content: bytes, folder: Path) -> None:
     with (folder / "new").open("wb") as file:
         file.write(content)
         file.flush()

@@ -1,5 +1,6 @@
 """ArviZ's containers and files. Only this module knows that ArviZ has two major versions."""
 
+import io
 import json
 import os
 import warnings
@@ -125,10 +126,12 @@ def save_draws(idata: Any, path: StrPath) -> None:
     write_files({Path(path): as_netcdf(idata)})
 
 
-def as_netcdf(idata: Any) -> memoryview:
+def as_netcdf(idata: Any) -> bytes:
     # Built in memory: HDF5 crashes the process after a write of its own fails, as on a full disk.
     tree = xr.DataTree.from_dict({key: _storable(part) for key, part in _parts(idata).items()})
-    return tree.to_netcdf(engine="h5netcdf")
+    # Our own buffer: Python 3.13 can free xarray's before the view of it, and prints an error.
+    tree.to_netcdf(buffer := io.BytesIO(), engine="h5netcdf")
+    return buffer.getvalue()
 
 
 def holds_a_fit(path: Path) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.estimators.table import tabulate
-from bnnprior.files import Content, StrPath, write_files
+from bnnprior.files import StrPath, write_files
 from bnnprior.inference_data import as_netcdf
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.result import TailProbe
@@ -93,14 +93,14 @@ class Report:
         folder, files = prepare(folder, names, self.sources), self._files()
         write_files({folder / name: files[name] for name in names})
 
-    def _files(self) -> dict[str, Content]:
+    def _files(self) -> dict[str, bytes]:
         from bnnprior.plots.overview import figure_files
 
         figures = figure_files(self)
         images = {name[:-4]: image for name, image in figures.items() if name.endswith(".png")}
         findings = {"The prior": self.table, "The posterior": self.posterior_table}
         html = page(findings, self._sections(), images, self.recipe)
-        files: dict[str, Content] = {"report.html": _encoded(html), **figures}
+        files: dict[str, bytes] = {"report.html": _encoded(html), **figures}
         files["table.csv"] = _as_csv(self.table)
         if self.posterior_table is not None:
             files["posterior_table.csv"] = _as_csv(self.posterior_table)
