@@ -1,8 +1,7 @@
 """Bias, spread and coverage of the five estimators, which is how the default was chosen.
 
 Each cell is the median error and the standard deviation, both relative to the true β, and then
-the share of 95% intervals that cover it. A seed with no number counts against the coverage, and
-the last row counts those seeds. About 15 minutes.
+the share of 95% intervals that cover it. About 15 minutes.
 """
 
 import numpy as np
@@ -34,7 +33,7 @@ LAWS = [
 ]
 
 print_header(["Law", "β", *(f"`{method}`" for method in METHODS)])
-typical_errors, missing = [], 0
+typical_errors = []
 for law in LAWS:
     results = np.empty((len(METHODS), SEEDS, 3))
     for seed in range(SEEDS):
@@ -43,12 +42,10 @@ for law in LAWS:
             estimate = bp.estimate_tail(draws, method=method)
             results[i, seed] = estimate.beta, *estimate.interval
     errors, low, high = np.moveaxis(results / law.beta - 1, -1, 0)
-    summaries = np.nanmedian(errors, 1), np.nanstd(errors, 1), np.mean((low <= 0) & (high >= 0), 1)
+    summaries = np.median(errors, 1), np.std(errors, 1), np.mean((low <= 0) & (high >= 0), 1)
     cells = ["{:+.0%} ± {:.0%}, {:.0%}".format(*cell) for cell in zip(*summaries, strict=True)]
     print_row([law.name, f"{law.beta:g}", *cells])
-    typical_errors.append(np.nanmedian(np.abs(errors), 1))
-    missing += np.isnan(errors).sum(1)
+    typical_errors.append(np.median(np.abs(errors), 1))
 typical = np.median(typical_errors, 0)
 print_row(["median absolute error", "", *(f"{error:.1%}" for error in typical)])
 print_row(["ratio to `girard`", "", *(f"{error / typical[1]:.2f}" for error in typical)])
-print_row([f"no number, of {len(LAWS) * SEEDS}", "", *missing])
