@@ -22,7 +22,7 @@ from scipy import signal
 
 import bnnprior as bp
 
-SIZES, SEEDS = (10**3, 10**4, 10**5), 40
+SIZES, SEEDS = (10**3, 10**4, 10**5), 20
 
 
 def chain(rng: Generator, n: int) -> np.ndarray:
