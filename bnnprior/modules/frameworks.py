@@ -9,6 +9,8 @@ import numpy as np
 from numpyro import handlers
 from numpyro.contrib.module import nnx_module
 
+from bnnprior.graph.promotion import widened
+
 
 class Functional(NamedTuple):
     """State, such as a batch norm's statistics, is at its initial value in every call."""
@@ -74,9 +76,13 @@ def _concrete(value: Any) -> Any:
 
 
 def _nnx(name: str, module: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Functional:
-    def fresh() -> Any:  # a call leaves its tracers in the state
+    from flax import nnx
+
+    structure, parameters, state = nnx.split(module, nnx.Param, ...)
+
+    def fresh() -> Any:  # a call leaves its tracers in the state, and cannot change its dtypes
         with handlers.block():
-            return nnx_module(name, module)
+            return nnx_module(name, nnx.merge(structure, parameters, widened(state)))
 
     return Functional(fresh().args[0], lambda tree, *args: fresh().func(tree, *args, **kwargs))
 
@@ -85,6 +91,17 @@ def _equinox(name: str, module: Any, args: Sequence[Any], kwargs: dict[str, Any]
     import equinox
 
     parameters, static = equinox.partition(module, equinox.is_inexact_array)
-    return Functional(
-        parameters, lambda tree, *args: equinox.combine(tree, static)(*args, **kwargs)
-    )
+
+    def renewed(value: Any) -> Any:  # a state can be used once, and cannot change its dtypes
+        is_state = isinstance(value, equinox.nn.State)
+        return jax.tree.map(_in_working_precision, value) if is_state else value
+
+    def call(tree: Any, *args: Any) -> Any:
+        options = {key: renewed(value) for key, value in kwargs.items()}
+        return equinox.combine(tree, static)(*map(renewed, args), **options)
+
+    return Functional(parameters, call)
+
+
+def _in_working_precision(leaf: Any) -> Any:
+    return leaf + 0 if getattr(leaf, "weak_type", False) else widened(leaf)

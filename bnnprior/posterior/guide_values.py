@@ -6,9 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from bnnprior.fitting.reparam import SUFFIX, coordinates_of
+from bnnprior.fitting.reparam import SUFFIX
 from bnnprior.graph.scans import STEPS, Step
-from bnnprior.posterior.reach import REQUEST, Message
+from bnnprior.posterior.reach import REQUEST, Message, from_normals
 
 
 def give(values: Mapping[str, Any], given: dict[str, None], msg: Message) -> None:
@@ -28,14 +28,13 @@ def give(values: Mapping[str, Any], given: dict[str, None], msg: Message) -> Non
             given[name], msg["value"] = None, value[::-1] if msg["reverse"] else value
         return
     msg["kwargs"]["rng_key"] = None  # a site that the guide lacks must show, even if it is seeded
-    prior = msg["fn"].expand_by(msg["kwargs"]["sample_shape"])
+    shape = msg["fn"].shape(msg["kwargs"]["sample_shape"])
+    if value is None and (normals := _at(values, name, SUFFIX, steps)) is not None:
+        _require_shape(name, shape, normals)
+        value = from_normals(msg, normals)
     if value is None:
-        normals = _at(values, name, SUFFIX, steps)
-        if normals is None or (coordinates := coordinates_of(prior)) is None:
-            return
-        _require_shape(name, prior.shape(), normals)
-        value = coordinates.value(prior, normals)
-    _require_shape(name, prior.shape(), value)
+        return
+    _require_shape(name, shape, value)
     given[name] = None
     if name in values:
         msg["value"] = value

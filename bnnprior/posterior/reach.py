@@ -13,6 +13,7 @@ import jax
 import numpyro
 from numpyro.primitives import Messenger, apply_stack
 
+from bnnprior.fitting.reparam import SUFFIX, coordinates_of
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.patching import wrapped
 from bnnprior.graph.scans import is_scan, is_short_scan, widen_series
@@ -38,6 +39,14 @@ def require_reached(units: Sequence[Node], *, through_samples: bool = False) -> 
             "the posterior gives it no value. Either the posterior lacks it, or handlers.block "
             "hides it. Pass the model that was fitted, and give it a hidden value as a constant."
         )
+
+
+def from_normals(msg: Message, normals: Any) -> Any:
+    """A site's value from the normals that `GaussianReparam` fitted in its place, if any."""
+    prior = msg["fn"].expand_by(msg["kwargs"]["sample_shape"])
+    if normals is None or (coordinates := coordinates_of(prior)) is None:
+        return None
+    return coordinates.value(prior, normals)
 
 
 def _marking(process: Callable[[Message], None]) -> Callable[[Message], None]:
@@ -74,6 +83,8 @@ class _Inside(Messenger):
         elif msg["type"] in ("sample", REQUEST) and msg["value"] is None:
             msg["value"] = self.values.get(msg["name"])
             if msg["type"] == "sample" and msg["value"] is None:
+                msg["value"] = from_normals(msg, self.values.get(msg["name"] + SUFFIX))
+            if msg["type"] == "sample" and msg["value"] is None:
                 # Where a conditioned series ends, NumPyro draws with this key behind all hooks.
                 msg["kwargs"]["rng_key"] = marked(numpyro.prng_key(), DRAWN, msg["name"])
 
@@ -94,13 +105,18 @@ def _pass_in(msg: Message) -> None:
         }
 
     reverse = scans and msg["args"][4]
-    asked = {name: _request(name, like, reverse) for name, like in jax.eval_shape(latent).items()}
-    values = {name: value for name, value in asked.items() if value is not None}
+    hidden, values = jax.eval_shape(latent), {}
+    for name, like in hidden.items():
+        for asked in [name] if name + SUFFIX in hidden else [name, name + SUFFIX]:
+            if (value := _request(asked, like, reverse)) is not None:
+                values[asked] = value
+                break
 
     def run(*args: Any, **kwargs: Any) -> Any:
         result = flow(*(_for_scan if scans else _for_cond)(values, *args), **kwargs)
-        for name in values:  # the handlers outside have seen these already
-            sites(result).pop(name, None)
+        for name in hidden:
+            if name in values or name + SUFFIX in values:  # the handlers outside have seen it
+                sites(result).pop(name, None)
         return result
 
     msg["fn"] = run

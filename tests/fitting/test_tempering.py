@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpyro import handlers
 from numpyro.contrib.control_flow import cond, scan
+from numpyro.infer import Trace_ELBO
 from numpyro.infer.reparam import CircularReparam
 from numpyro.infer.util import log_density, potential_energy
 from scipy import stats
@@ -72,6 +73,14 @@ def test_handlers_in_any_order(order, temperature):
     ]
     model = reduce(lambda model, i: wraps[i](model), order, plain)
     assert density(model) == pytest.approx(6 * (PRIOR + LIKELIHOOD.sum() / temperature))
+
+
+def test_svi_sees_the_tempering_under_a_condition():
+    model = handlers.condition(bp.tempered(plain, 0.25, part="likelihood"), {"y": Y})
+    loss = Trace_ELBO().loss(
+        jax.random.key(0), {}, model, lambda: numpyro.sample("w", dist.Delta(W))
+    )
+    assert -loss == pytest.approx(PRIOR + 4 * LIKELIHOOD.sum())
 
 
 def test_a_likelihood_is_no_improper_prior():
@@ -150,7 +159,24 @@ def test_a_reparameterised_prior_in_a_scan_is_refused(inside):
         handlers.seed(model if inside else bp.tempered(model, 0.5), 0)()
 
 
-@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("inside", [False, True])
+def test_the_reparameteriser_keeps_a_sample_shape_in_a_plate(inside):
+    def site():
+        return numpyro.sample("w", dist.Normal(1, 2), sample_shape=(4, 1))
+
+    def model():
+        with numpyro.plate("columns", 2):
+            return (everywhere(site) if inside else site)()
+
+    z = np.random.default_rng(0).normal(size=(4, 2))
+    model = model if inside else everywhere(model)
+    total, trace = log_density(model, (), {}, {"w_normal": z})
+    np.testing.assert_allclose(trace["w"]["value"], 1 + 2 * z)
+    assert total == pytest.approx(stats.norm.logpdf(z).sum())
+    assert len(np.unique(handlers.seed(model, 0)())) == z.size
+
+
+@pytest.mark.parametrize("batch", [(), pytest.param((2,), marks=pytest.mark.slow)])
 def test_the_reparameteriser_keeps_a_sample_shape(batch):
     def model():
         return numpyro.sample("w", dist.Laplace(jnp.ones(batch), 2), sample_shape=(4, 3))

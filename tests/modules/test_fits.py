@@ -52,7 +52,7 @@ def out(model, x, posterior, **options):
     return idata["posterior"]["out"].to_numpy()[0]
 
 
-@pytest.mark.parametrize("running", [False, True])
+@pytest.mark.parametrize("running", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_svi_fits_a_batch_norm(running):
     model = modelled(Normalised(running), {"*.kernel": NORMAL, "*": None})
     guide, result = svi(model)
@@ -60,6 +60,37 @@ def test_svi_fits_a_batch_norm(running):
     assert result.losses[-1] < result.losses[0]
     got = out(model, NEW, (guide, result), draws=1)[0]
     np.testing.assert_allclose(got, by_hand(NEW, *kernels, running), atol=1e-6)
+
+
+def nnx_normalised():
+    nnx = pytest.importorskip("flax.nnx", exc_type=(ImportError, AttributeError))
+    rngs = nnx.Rngs(0)
+    first, last = (nnx.Linear(*n, use_bias=False, rngs=rngs) for n in ((3, 4), (4, 1)))
+    module = nnx.Sequential(first, nnx.BatchNorm(4, rngs=rngs), last)
+    return modelled(module, {"*.kernel": NORMAL, "*": None}), "nn/layers.{}.kernel", False
+
+
+def equinox_normalised():
+    first, last = (eqx.nn.Linear(*n, use_bias=False, key=KEY) for n in ((3, 4), (4, 1)))
+    layers = [first, eqx.nn.BatchNorm(4, "batch", mode="batch"), last]
+    module, state = eqx.nn.make_with_state(eqx.nn.Sequential)(layers)
+
+    def model(x, y=None):
+        prior = {"layers[1].*": None, "*": NORMAL}
+        mean, _ = bp.apply_module("nn", module, x, prior=prior, vmap=True, state=state)
+        numpyro.sample("y", dist.Normal(numpyro.deterministic("out", mean[:, 0])), obs=y)
+
+    return model, "nn/layers[{}].weight", True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [nnx_normalised, equinox_normalised])
+def test_svi_fits_the_other_frameworks_batch_norms(make):
+    model, name, transposed = make()
+    guide, result = svi(model)
+    kernels = [result.params[f"{name.format(i)}_auto_loc"] for i in (0, 2)]
+    expected = by_hand(NEW, *(kernel.T if transposed else kernel for kernel in kernels))
+    np.testing.assert_allclose(out(model, NEW, (guide, result), draws=1)[0], expected, atol=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +111,13 @@ def test_nuts_fits_a_batch_norm(nuts):
 @pytest.mark.arviz
 def test_arvizs_container_of_a_modules_fit(nuts, tmp_path):
     model, mcmc, kernels = nuts
-    idata = _arviz().from_numpyro(mcmc)
+    az, draws = _arviz(), mcmc.get_samples(group_by_chain=True)
+    if az.__version__.startswith("0."):
+        idata = az.from_numpyro(mcmc)
+    else:  # its containers refuse a "/"
+        idata = az.from_dict({"posterior": {k.replace("/", "."): v for k, v in draws.items()}})
     bp.save_draws(idata, tmp_path / "fit.nc")
-    for posterior in (idata, _arviz().extract(idata), tmp_path / "fit.nc"):
+    for posterior in (idata, az.extract(idata), tmp_path / "fit.nc"):
         np.testing.assert_allclose(out(model, NEW, posterior), by_hand(NEW, *kernels), atol=1e-6)
 
 

@@ -99,6 +99,18 @@ def test_a_reparameterised_step(steps, kind):
     np.testing.assert_allclose(got, by_hand(1 + 3 * z))
 
 
+@pytest.mark.parametrize("steps", [(SHORT,), (LONG,), (2, LONG), (LONG, 2)])
+def test_a_guide_of_gaussian_coordinates(steps):
+    def body(h, _):
+        return 0.9 * h + numpyro.sample("w", dist.Normal(jnp.ones(2), 3)), None
+
+    inner = handlers.reparam(body, {"w": bp.GaussianReparam()})
+    outer = lambda h, _: (scan(inner, h, None, steps[1])[0], None)  # noqa: E731
+    model, z = looped(steps[0], outer if steps[1:] else inner), RNG.normal(size=(*steps, 2))
+    got = out(model, {"w_normal": z, "gain": 2.0}, "guide")
+    np.testing.assert_allclose(got, by_hand(1 + 3 * z.reshape(-1, 2)))
+
+
 @KINDS
 @pytest.mark.parametrize("steps", [None, SHORT, LONG])
 def test_cond(steps, kind):
