@@ -52,7 +52,9 @@ def blaming(arguments: Mapping[str, Any], input_role: str) -> Iterator[None]:
         with _Observations():
             yield
     except _FAILURES as error:
-        if _is_deliberate(error):
+        is_unfit = input_role in arguments and never_an_array(arguments[input_role])
+        # A layer knows only that such an input has no shape.
+        if _is_deliberate(error) and not (is_unfit and _origin(error).startswith("bnnprior.nn.")):
             raise
         for role, value in arguments.items():
             if what := _suspicion(value, role == input_role, str(error)):
@@ -94,9 +96,14 @@ def _suspicion(value: Any, is_input: bool, failure: str) -> str:
 
 def _is_deliberate(error: Exception) -> bool:
     """Whether it is this package's own message, or of a class that the caller may wait for."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    is_ours = frame.f_globals.get("__name__", "").startswith("bnnprior.")
+    is_ours = _origin(error).startswith("bnnprior.")
     return is_ours or type(error).__module__.partition(".")[0] not in ("builtins", "jax")
+
+
+def _origin(error: Exception) -> str:
+    """The name of the module that raised it."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "")
 
 
 def _leaves(value: Any) -> Iterator[Any]:
