@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from constructed import plain_softplus
 
 import bnnprior as bp
 
@@ -164,3 +165,97 @@ CASES = [
     Case("round g", 2, of_gaussian(jnp.round)),
     Case("g³ in float32", 2 / 3, of_gaussian(lambda g: g.astype(jnp.float32) ** 3)),
 ]
+
+
+def gated(choose: Callable[[jax.Array, jax.Array, jax.Array], Any]) -> Callable[[], jax.Array]:
+    """A function of a standard normal switch, a Laplace weight and a standard normal one."""
+    return lambda: choose(weight("a"), weight("heavy", prior=LAPLACE), weight("g"))
+
+
+def hat(u: jax.Array) -> jax.Array:
+    return relu(u + 1) - 2 * relu(u) + relu(u - 1)
+
+
+def window_in_one_site() -> jax.Array:
+    w = weight("w", 3)
+    return jnp.where(abs(w[0] - 3) < 0.01, w[1] * w[2], w[1])
+
+
+def two_windows() -> jax.Array:
+    both = (abs(weight("a") - 3) < 0.01) & (abs(weight("b") + 2) < 0.01)
+    return jnp.where(both, weight("heavy", prior=LAPLACE), weight("g"))
+
+
+def rare_entry(a: jax.Array, heavy: jax.Array, g: jax.Array) -> jax.Array:
+    return jnp.stack([g, heavy, g])[jnp.clip(jnp.floor(1e3 * (a - 3)), 0, 2).astype(int)]
+
+
+def gated_expert() -> jax.Array:
+    h = relu(X @ weight("w", 4, 8))
+    expert = h @ weight("expert", 8, prior=LAPLACE)
+    return h @ weight("out", 8) + jnp.exp(-1e6 * (X @ weight("gate", 4) - 7) ** 2) * expert
+
+
+# The heaviest branch lies behind a narrow gate, or beyond an overflow.
+HIDDEN = [
+    Case("a narrow window", 1, gated(lambda a, h, g: jnp.where(abs(a - 3) < 0.1, h, g))),
+    Case("a window 1e-8 wide, at 50", 1, gated(lambda a, h, g: g + (abs(a - 50) < 1e-8) * h)),
+    Case("a window of two ReLUs", 1, gated(lambda a, h, g: g + relu(a - 3) * relu(3.001 - a) * h)),
+    Case(
+        "a hat of three ReLUs",
+        1,
+        gated(lambda a, h, g: g + hat(jnp.clip(1e3 * (a - 3), -2, 2)) * h),
+    ),
+    Case("a narrow bump", 1, gated(lambda a, h, g: g + jnp.exp(-1e8 * (a - 3) ** 2) * h)),
+    Case(
+        "a window in a cond",
+        1,
+        gated(lambda a, h, g: jax.lax.cond(abs(a - 3) < 0.01, lambda: h, lambda: g)),
+    ),
+    Case(
+        "a window before a bound",
+        1,
+        gated(lambda a, h, g: jnp.where(abs(a - 3) < 0.01, h, jnp.tanh(g))),
+    ),
+    Case(
+        "a pole behind a window", 0, gated(lambda a, h, g: jnp.where(abs(a - 3) < 0.01, 1 / h, g))
+    ),
+    Case(
+        "a narrow window in a scale",
+        2 / 3,
+        gated(
+            lambda a, h, g: weight(
+                "w", prior=dist.Normal(0, jnp.where(abs(a - 3) < 0.01, abs(h), 1))
+            )
+        ),
+    ),
+    Case("a window within one site", 1, window_in_one_site),
+    Case("two windows at once", 1, two_windows),
+    Case("a rare entry of a table", 1, gated(rare_entry)),
+    Case("an expert with a sharp gate", 2 / 3, gated_expert),
+    Case(
+        "a sharp plain softplus − 10", 2, gated(lambda a, h, g: plain_softplus(100 * g) / 100 - 10)
+    ),
+    Case("1000 − plain softplus", 2, gated(lambda a, h, g: 1000 - plain_softplus(g))),
+    Case("g + 1e-8 plain softplus", 1, gated(lambda a, h, g: g + 1e-8 * plain_softplus(h))),
+    Case(
+        "a plain softplus that saturates",
+        math.inf,
+        gated(lambda a, h, g: 1 / (1e-12 + 1 / plain_softplus(g))),
+    ),
+    Case(
+        "min(plain softplus, g²)", 2, gated(lambda a, h, g: jnp.minimum(plain_softplus(g), g * g))
+    ),
+    Case("1000 + log sigmoid", 2, gated(lambda a, h, g: 1000 + jnp.log(jax.nn.sigmoid(g)))),
+    Case(
+        "a plain swish below a constant",
+        2,
+        gated(lambda a, h, g: 1000 - g * jnp.exp(g) / (1 + jnp.exp(g))),
+    ),
+    Case(
+        "1000 − log(1 + |Cauchy|)",
+        1,
+        lambda: 1000 - jnp.log1p(abs(weight("w", prior=dist.Cauchy()))),
+    ),
+]
+CASES += HIDDEN

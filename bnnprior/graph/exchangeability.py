@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 import jax
 import numpy as np
 
-from bnnprior.graph.nodes import ELEMENTWISE, Node, ancestors
+from bnnprior.graph.axes import origins
+from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.trace import ModelGraph, Site
 from bnnprior.priors.parameters import parameters_of
 from bnnprior.priors.support import unwrap
@@ -41,64 +42,16 @@ def _of_sample(site: Site) -> Axes:
 
 
 def _of_operation(node: Node, known: dict[Node, Axes]) -> Axes:
-    axes = {
-        axis: _combined(node.inputs, origins, known) for axis, origins in _origins(node).items()
-    }
+    axes = {axis: _combined(node.inputs, each, known) for axis, each in origins(node).items()}
     return {axis: carriers for axis, carriers in axes.items() if carriers is not None}
 
 
-def _origins(node: Node) -> dict[int, list[int | None]]:
-    """For each output axis, the axis of each input that it comes from, if any."""
-    if not node.inputs:
-        return {}
-    shape, rank = node.inputs[0].shape, len(node.shape)
-    if node.op in ELEMENTWISE:
-        return {axis: [axis] * len(node.inputs) for axis in range(rank)}
-    if node.op == "dot_general":
-        contracted, batch = node.params["dimension_numbers"]
-        left, right = (
-            [a for a in range(len(operand.shape)) if a not in (*contracted[i], *batch[i])]
-            for i, operand in enumerate(node.inputs)
-        )
-        pairs = [*zip(*batch, strict=True), *((a, None) for a in left), *((None, a) for a in right)]
-        return dict(enumerate(map(list, pairs)))
-    if node.op == "conv_general_dilated":
-        if node.params["feature_group_count"] * node.params["batch_group_count"] > 1:
-            return {}
-        _, kernel, output = node.params["dimension_numbers"]
-        return {output[1]: [None, kernel[0]]}
-    if node.op in ("reduce_window_max", "reduce_window_min", "reduce_window_sum"):
-        windows = enumerate(
-            zip(node.params["window_dimensions"], node.params["padding"], strict=True)
-        )
-        return {
-            a: [a]
-            for a, (size, pads) in windows
-            if size == 1 and not any(pads) and shape[a] == node.shape[a]
-        }
-    if node.op in ("reduce_max", "reduce_min", "reduce_sum"):
-        kept = [a for a in range(len(shape)) if a not in node.params["axes"]]
-        return {axis: [origin] for axis, origin in enumerate(kept)}
-    if node.op == "broadcast_in_dim":
-        origins = {to: a for a, to in enumerate(node.params["broadcast_dimensions"])}
-        return {axis: [origins.get(axis)] for axis in range(rank)}
-    if node.op == "transpose":
-        return {axis: [origin] for axis, origin in enumerate(node.params["permutation"])}
-    if node.op == "squeeze":
-        kept = [a for a in range(len(shape)) if a not in node.params["dimensions"]]
-        return {axis: [origin] for axis, origin in enumerate(kept)}
-    keeps_last = rank > 0 and shape[-1:] == node.shape[-1:]
-    if keeps_last and node.op in ("slice", "reshape") and not node.params.get("dimensions"):
-        return {rank - 1: [len(shape) - 1]}
-    return {}
-
-
 def _combined(
-    inputs: Sequence[Node], origins: Sequence[int | None], known: dict[Node, Axes]
+    inputs: Sequence[Node], axes: Sequence[int | None], known: dict[Node, Axes]
 ) -> Carriers | None:
     """The carriers of all inputs, if permuting them together does to each input what it should."""
     own = []
-    for operand, axis in zip(inputs, origins, strict=True):
+    for operand, axis in zip(inputs, axes, strict=True):
         carriers: Carriers | None = frozenset()
         if axis is not None and operand.shape and operand.shape[axis] > 1:
             if operand.is_random:

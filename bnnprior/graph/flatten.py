@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from bnnprior.graph.nodes import KEY, Node, is_key
+from bnnprior.graph.nodes import KEY, Node, is_key, sources_behind
 
 _CALLS = set("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat2".split())
 MOST_UNROLLED = 50_000  # operations
@@ -66,7 +66,7 @@ class Flattened:
 
     def _results(self, equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
         primitive, params = equation.primitive, equation.params
-        sources = frozenset[str]().union(*(node.sources for node in inputs))
+        sources = sources_behind(inputs)
         if primitive.name in _CALLS:
             results = self._inline(params.get("call_jaxpr") or params["jaxpr"], inputs)
             if "name" in params and len(results) == 1 and results[0] not in inputs:
@@ -76,6 +76,8 @@ class Flattened:
             return [inputs[0]]  # only the weak type changes
         if primitive.name == "cond" and not inputs[0].is_random:
             return self._inline(params["branches"][int(inputs[0].constant)], inputs[1:])
+        if primitive.name == "cond" and KEY not in sources:
+            return self._selected(params["branches"], inputs[0], inputs[1:])
         if primitive.name == "scan" and sources and self._can_unroll(params):
             return self._unrolled(params, inputs)
         signature = primitive, inputs, *params.items()
@@ -86,6 +88,14 @@ class Flattened:
             ]
             self.nodes += self._known[signature]
         return self._known[signature]
+
+    def _selected(self, branches: Any, which: Node, operands: Sequence[Node]) -> list[Node]:
+        """All branches and a choice among them, as under `vmap`, so that none stays hidden."""
+        results = zip(*(self._inline(branch, operands) for branch in branches), strict=True)
+        return [
+            self._inline(_selecting(len(cases), cases[0].shape, cases[0].dtype), [which, *cases])[0]
+            for cases in results
+        ]
 
     def _can_unroll(self, scan: Mapping[str, Any]) -> bool:
         operations = scan["length"] * (len(scan["jaxpr"].eqns) + 1)
@@ -139,3 +149,12 @@ def _unstacking(shape: tuple[int, ...], dtype: Any) -> Any:
 def _stacking(count: int, shape: tuple[int, ...], dtype: Any) -> Any:
     with jax.enable_x64(True):
         return jax.make_jaxpr(jnp.stack)([jax.ShapeDtypeStruct(shape, dtype)] * count)
+
+
+@lru_cache(maxsize=64)
+def _selecting(count: int, shape: tuple[int, ...], dtype: Any) -> Any:
+    def select(which: Any, *cases: Any) -> Any:
+        return jax.lax.select_n(jnp.broadcast_to(which, shape), *cases)
+
+    with jax.enable_x64(True):
+        return jax.make_jaxpr(select)(np.int32(0), *[jax.ShapeDtypeStruct(shape, dtype)] * count)

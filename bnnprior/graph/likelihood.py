@@ -1,14 +1,16 @@
 """Whether a posterior is at most a constant times its prior."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpyro.distributions as dist
 
 from bnnprior.graph.nodes import Node
-from bnnprior.graph.trace import ModelGraph
+from bnnprior.graph.trace import ModelGraph, fixed
 from bnnprior.priors.generalized_normal import GeneralizedNormal
 from bnnprior.priors.parameters import parameters_of
-from bnnprior.priors.support import is_masked, unwrap
+from bnnprior.priors.subclasses import family_of
+from bnnprior.priors.support import unwrap
 
 # Moving one of these leaves its largest density as it is.
 _SHIFTED = (
@@ -32,15 +34,43 @@ NOTHING_OBSERVED = (
 def why_unbounded(graph: ModelGraph, likelihood: Mapping[str, dist.Distribution]) -> str:
     """Why the likelihood is not proved to be bounded in the weights; empty if it is."""
     for name, site in graph.sites.items():
-        if name not in likelihood and is_masked(site.distribution):
-            return f"the prior of {name!r} is masked, so the fit did not use it"
-    for name, outer in likelihood.items():
-        law = unwrap(outer)
-        others = [v for k, v in vars(law).items() if k != "loc" or type(law) not in _SHIFTED]
-        if not any(node.is_random for node in parameters_of(others, Node)):
-            continue
-        if type(law) in _SHIFTED:
-            return f"the noise of {name!r} is learned, so its density has no upper limit"
-        if type(law) is dist.Unit or not type(law).support.is_discrete:
-            return f"the {type(law).__name__} term {name!r} is not known to have an upper limit"
-    return ""
+        if site.improper and name not in likelihood:
+            return f"the prior of {name!r} is masked or flat, so the fit did not use it"
+    for name in graph.random_scales:
+        return f"the density of {name!r} is raised to a learned power"
+    doubts = (_doubt(name, law, name in graph.random_values) for name, law in likelihood.items())
+    return next(filter(None, doubts), "")
+
+
+def _doubt(name: str, outer: dist.Distribution, moves: bool) -> str:
+    """`moves` says that the observed value depends on a latent site."""
+    law = unwrap(outer)
+    family = family_of(law)
+    if family in _SHIFTED:
+        noise = [value for key, value in vars(law).items() if key != "loc"]
+        return f"the noise of {name!r} is learned, so its density has no upper limit" * _varies(
+            noise
+        )
+    if parts := _parts(law, moves):
+        return next(filter(None, (_doubt(name, part, moves) for part in parts)), "")
+    is_probability = family is not None and fixed(law).is_discrete
+    if moves:
+        return f"the value observed at {name!r} is latent, and its density may have no upper limit"
+    if is_probability or not _varies(law):
+        return ""
+    return f"the {type(law).__name__} term {name!r} is not known to have an upper limit"
+
+
+def _parts(law: Any, moves: bool) -> list[dist.Distribution]:
+    """Laws such that this one's density is bounded if theirs are."""
+    family = family_of(law)
+    if family is dist.MixtureSameFamily:
+        return [law.component_distribution]
+    if family is dist.MixtureGeneral:
+        return law.component_distributions
+    has_fixed_jacobian = family in (dist.TransformedDistribution, dist.LogNormal) and not moves
+    return [law.base_dist] if has_fixed_jacobian and not _varies(law.transforms) else []
+
+
+def _varies(value: Any) -> bool:
+    return any(node.is_random for node in parameters_of(value, Node))

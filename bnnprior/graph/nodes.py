@@ -15,7 +15,7 @@ import numpy as np
 KEY = "<key>"
 ELEMENTWISE = frozenset(
     "abs acos add add_any and asin asinh atan cbrt ceil clamp convert_element_type copy cos "
-    "cosh div eq erf erfc exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p "
+    "cosh div eq erf erfc exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p log2 "
     "logistic lt max min mul ne neg not or pow rem round rsqrt select_n sign sin sinh sqrt "
     "square stop_gradient sub tan tanh".split()
 )
@@ -121,6 +121,10 @@ def ancestors(
             if through_samples or node.op != "sample":
                 pending.extend(node.inputs)
     return sorted(seen, key=lambda node: node.order)
+
+
+def sources_behind(nodes: Iterable[Node]) -> frozenset[str]:
+    return frozenset[str]().union(*(node.sources for node in nodes))
 
 
 def evaluate(

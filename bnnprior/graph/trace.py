@@ -1,6 +1,6 @@
 """Running a model once, abstractly, to learn its sites and its computation."""
 
-from contextlib import ExitStack
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,13 +13,25 @@ from numpyro.primitives import Messenger
 
 from bnnprior.arguments import check_choice
 from bnnprior.graph.flatten import Flattened
+from bnnprior.graph.handlers import handled_by
+from bnnprior.graph.improper import is_improper, stand_in
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, site_key
 from bnnprior.graph.layers import PRODUCTS, find_layers
-from bnnprior.graph.nodes import KEY, Node, ancestors
+from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
 from bnnprior.nn.layers import RESCALED
 from bnnprior.priors.parameters import parameters_of, replace_parameters
 from bnnprior.priors.scaling import RANDOM_VARIANCE
+from bnnprior.priors.support import unwrap
+
+
+def fixed(distribution: dist.Distribution) -> dist.Distribution:
+    """The distribution with its nodes as arrays, and NaN for those that are random."""
+    return replace_parameters(
+        distribution,
+        Node,
+        lambda node: np.broadcast_to(np.nan, node.shape) if node.is_random else node.constant,
+    )
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Site:
     node: Node
     output: int | None  # its position among the jaxpr's outputs; None for a layer that was found
     distribution: dist.Distribution | None
+    improper: bool = False  # then its node is no draw, and only a posterior can fill it
 
     @property
     def has_random_parameters(self) -> bool:
@@ -44,12 +57,7 @@ class Site:
         return [node for node in steps if KEY in node.sources]
 
     def fixed_distribution(self) -> dist.Distribution:
-        """The distribution with its parameters as arrays, and NaN for those that are random."""
-        return replace_parameters(
-            self.distribution,
-            Node,
-            lambda node: np.broadcast_to(np.nan, node.shape) if node.is_random else node.constant,
-        )
+        return fixed(self.distribution)
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,34 @@ class ModelGraph:
     sites: dict[str, Site]  # in model order; observed sites are constants, and are left out
     nodes: list[Node]
     observed: dict[str, dist.Distribution]  # factors too; with nodes for tracers
+    random_values: dict[str, Node]  # of the observed sites whose value is latent
+    random_scales: dict[str, Node]  # of the sites whose density is raised to a latent power
+
+    @cached_property
+    def factors(self) -> dict[str, frozenset[str]]:
+        """The terms of the density that neither draw a site nor observe data, and their sources."""
+        laws = {name: site.distribution for name, site in self.sites.items()} | self.observed
+        terms = {
+            name: [
+                getattr(unwrap(law), "log_factor", None),
+                getattr(unwrap(law), "log_density", None),
+                self.random_values.get(name),
+                None if name in self.observed else self.random_scales.get(name),
+            ]
+            for name, law in laws.items()
+        }
+        sources = {name: sources_behind(parameters_of(t, Node)) for name, t in terms.items()}
+        return {name: latent - {KEY} for name, latent in sources.items() if latent - {KEY}}
+
+    def require_proper(self, sites: Iterable[Site]) -> None:
+        for site in sites:
+            for name in sorted(site.node.sources - {KEY}):
+                if self.sites[name].improper:
+                    raise ValueError(
+                        f"Site {name!r} has an improper prior, flat or masked, which has no draws "
+                        f"and no tail, and {site.name!r} depends on it. Give it a proper one, or "
+                        "choose other sites."
+                    )
 
     @cached_property
     def found(self) -> dict[str, Site]:
@@ -114,7 +150,7 @@ class _Recorder(Messenger):
             msg["kwargs"]["rng_key"] = site_key(self.words, self.count)
             if msg["type"] == "sample":
                 self.latent.add(msg["name"])
-                _require_proper(msg)
+                stand_in(msg)
         elif msg["type"] == "sample" and msg["value"] is None:
             self.self_seeded.append(msg["name"])
 
@@ -135,32 +171,26 @@ class _Recorder(Messenger):
         return is_array and (msg["type"] == "deterministic" or msg["name"] in self.latent)
 
 
-def _require_proper(msg: dict[str, Any]) -> None:
-    if parameters_of([msg["fn"]], dist.ImproperUniform):
-        raise ValueError(
-            f"Site {msg['name']!r} has an improper prior, which has no draws and no tail. "
-            "Give it a proper one."
-        )
-
-
 def trace_model(call: ModelCall, *handlers: Messenger) -> ModelGraph:
     """Trace in float64, allocating no weights. The last of the handlers is the innermost."""
     messages: list[dict[str, Any]] = []
     observed: dict[str, Any] = {}
+    values: dict[str, Any] = {}
+    scales: dict[str, Any] = {}
     tracers: list[Any] = []
     self_seeded: list[str] = []
 
     def run(words: jax.Array) -> list[Any]:
         recorder = _Recorder(words)
-        with ExitStack() as stack:
-            for handler in (recorder, *handlers):
-                stack.enter_context(handler)
+        with handled_by(recorder, *handlers):
             call()
         self_seeded.extend(recorder.self_seeded)
         messages.extend(filter(recorder.is_site, recorder.messages.values()))
         observed.update(recorder.observed())
+        values.update({name: recorder.messages[name]["value"] for name in observed})
+        scales.update({name: msg.get("scale") for name, msg in recorder.messages.items()})
         laws = [*(msg.get("fn") for msg in messages), *observed.values()]
-        tracers.extend(parameters_of(laws, jax.core.Tracer))
+        tracers.extend(parameters_of([*laws, *values.values(), *scales.values()], jax.core.Tracer))
         return [jnp.asarray(msg["value"]) for msg in messages] + tracers
 
     with jax.enable_x64(True):
@@ -173,10 +203,15 @@ def trace_model(call: ModelCall, *handlers: Messenger) -> ModelGraph:
     def with_nodes(law: Any) -> Any:
         return replace_parameters(law, jax.core.Tracer, lambda tracer: node_of[id(tracer)])
 
+    def random_among(parts: dict[str, Any]) -> dict[str, Node]:
+        traced = {name: node_of.get(id(part)) for name, part in parts.items()}
+        return {name: node for name, node in traced.items() if node and node.sources - {KEY}}
+
     sites = {}
     for i, msg in enumerate(messages):
         distribution = with_nodes(msg["fn"]) if i in latent else None
-        site = sites[msg["name"]] = Site(msg["name"], nodes[i], i, distribution)
+        improper = i in latent and is_improper(msg["name"], distribution, observed)
+        site = sites[msg["name"]] = Site(msg["name"], nodes[i], i, distribution, improper)
         if i in latent and msg["infer"].get(RESCALED) and site.has_random_parameters:
             raise ValueError(f"Site {site.name!r} has random parameters. {RANDOM_VARIANCE}")
     if self_seeded and not any(site.node.is_random for site in sites.values()):
@@ -184,4 +219,5 @@ def trace_model(call: ModelCall, *handlers: Messenger) -> ModelGraph:
             f"The model fixes its own random key (at site {self_seeded[0]!r}), so every draw would "
             "be the same. Pass it without handlers.seed, and choose the draws with seed=."
         )
-    return ModelGraph(jaxpr, sites, flat.nodes, {k: with_nodes(v) for k, v in observed.items()})
+    laws = {name: with_nodes(law) for name, law in observed.items()}
+    return ModelGraph(jaxpr, sites, flat.nodes, laws, random_among(values), random_among(scales))

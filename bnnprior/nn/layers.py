@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice, whole_number
 from bnnprior.priors.scaling import with_variance
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.support import masked_like, unwrap
 
 Scaling = Literal["he", "lecun"] | None
 GAINS = {"he": 2.0, "lecun": 1.0}
@@ -79,7 +79,8 @@ def weight_prior(
     whole = as_one_event(f"{name}_weight", prior, shape)
     if scaling is None:
         return whole
-    return as_one_event(f"{name}_weight", with_variance(prior, GAINS[scaling] / fan_in), shape)
+    scaled = masked_like(with_variance(prior, GAINS[scaling] / fan_in), prior)
+    return as_one_event(f"{name}_weight", scaled, shape)
 
 
 def recorded(name: str, units: jax.Array, bias: dist.Distribution | None) -> jax.Array:
@@ -115,4 +116,4 @@ def as_one_event(site: str, prior: dist.Distribution, shape: tuple[int, ...]) ->
             f"Site {site!r} has shape {shape}, but its prior has shape {own}. "
             "Give a scalar prior, or one that broadcasts to that shape."
         )
-    return inner.expand(shape[:batch_rank]).to_event()
+    return masked_like(inner.expand(shape[:batch_rank]), prior).to_event()

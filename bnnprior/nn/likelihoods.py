@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice
 from bnnprior.nn.layers import as_input
-from bnnprior.priors.support import support_bounds
+from bnnprior.priors.limits import support_bounds
 
 Likelihood = Literal["regression", "classification"] | None
 

@@ -12,7 +12,8 @@ from jax.extend.core import get_opaque_trace_state
 from numpyro.primitives import Messenger
 
 from bnnprior.nn.layers import LAYER_INPUT, LayerInput
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.subclasses import family_of
+from bnnprior.priors.support import is_masked, unwrap
 
 
 class Shortcut(Messenger):
@@ -41,7 +42,7 @@ class Shortcut(Messenger):
         if msg["kwargs"]["rng_key"] is not None or get_opaque_trace_state() != self.trace_state:
             return
         layer_input, whole = msg["infer"].get(LAYER_INPUT), msg["fn"]
-        if layer_input is None or whole.batch_shape:
+        if layer_input is None or whole.batch_shape or is_masked(whole):
             return
         smaller = self.exchange(msg["name"], unwrap(whole), layer_input, whole.event_shape[1])
         if smaller is not None:
@@ -79,7 +80,7 @@ class GaussianShortcut(Shortcut):
 
 def _same_down_columns(prior: dist.Distribution) -> bool:
     """Whether the weights into each unit are i.i.d. Gaussians of mean 0."""
-    if type(prior) is not dist.Normal or isinstance(prior.loc, jax.core.Tracer):
+    if family_of(prior) is not dist.Normal or isinstance(prior.loc, jax.core.Tracer):
         return False
     return not np.any(prior.loc) and jnp.shape(prior.scale)[:-1] in [(), (1,)]
 

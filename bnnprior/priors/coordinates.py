@@ -15,10 +15,13 @@ from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.double_gamma import DoubleGamma
 from bnnprior.priors.double_weibull import DoubleWeibull
 from bnnprior.priors.generalized_normal import GeneralizedNormal
+from bnnprior.priors.limits import TRANSFORMED, leaves_its_support
 from bnnprior.priors.quantile_table import QuantileTable
+from bnnprior.priors.subclasses import family_of
 from bnnprior.priors.support import unwrap
 
 Map = Callable[[Any, jax.Array], jax.Array]
+_THROUGH_TRANSFORMS = dist.TransformedDistribution.log_prob
 
 
 def _located(prior: Any, standard: jax.Array) -> jax.Array:
@@ -83,21 +86,24 @@ def gaussian_coordinates(
     makes it. `smoothed` is that of `QuantileTable`.
     """
     prior = unwrap(prior)
-    if type(prior) is dist.Delta:
+    family = family_of(prior)
+    if family is dist.Delta:
         return Coordinates((0,), lambda live, _: jnp.broadcast_to(unwrap(live).v, shape))
-    if type(prior).log_prob is dist.TransformedDistribution.log_prob:
+    if family in TRANSFORMED or getattr(family, "log_prob", None) is _THROUGH_TRANSFORMS:
         return _transformed(prior, shape, smoothed)
-    if type(prior) in _GAUSSIAN:
-        return Coordinates(shape, lambda live, z: _GAUSSIAN[type(prior)](unwrap(live), z))
-    if type(prior) in _STANDARDISED:
-        place, names = _STANDARDISED[type(prior)]
+    if family in _GAUSSIAN:
+        return Coordinates(shape, lambda live, z: _GAUSSIAN[family](unwrap(live), z))
+    if family in _STANDARDISED:
+        place, names = _STANDARDISED[family]
         kept = [np.unique(getattr(prior, name)) for name in names]
         if any(len(values) > 1 for values in kept):
             return None
-        quantile = _standard_quantile(prior.__class__, *(float(values[0]) for values in kept))
+        quantile = _standard_quantile(family, *(float(values[0]) for values in kept))
         return quantile and Coordinates(
             shape, lambda live, z: place(unwrap(live), quantile(z, smoothed))
         )
+    if leaves_its_support(prior):
+        return None
     table = _quantile(prior) if np.prod(prior.shape()) == 1 and not prior.event_dim else None
     return table and Coordinates(shape, lambda _, z: table(z, smoothed))
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import singledispatch
-from typing import Any
+from functools import singledispatch, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import numpyro.distributions as dist
@@ -15,13 +15,30 @@ from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.double_gamma import DoubleGamma
 from bnnprior.priors.double_weibull import DoubleWeibull
 from bnnprior.priors.generalized_normal import GeneralizedNormal
-from bnnprior.priors.support import WRAPPERS, support_bounds
+from bnnprior.priors.limits import Limits, limits_after, steps_of, support_bounds
+from bnnprior.priors.subclasses import family_of, overridden
+from bnnprior.priors.support import WRAPPERS
 from bnnprior.priors.tail import Tail
 
 _BOUNDED = Tail(math.inf, reason="bounded")
 _MIRRORED: dict[Side, Side] = {"left": "right", "right": "left", "both": "both"}
 
+Dispatcher = TypeVar("Dispatcher")
 
+
+def _unless_overridden(dispatcher: Dispatcher) -> Dispatcher:
+    """A subclass that changes its parent's law does not inherit that one's registration."""
+    rules: Any = dispatcher
+
+    @wraps(rules)
+    def dispatch(distribution: Any) -> Tail:
+        parent = next(kind for kind in type(distribution).__mro__ if kind in rules.registry)
+        return rules.dispatch(object if overridden(distribution, parent) else parent)(distribution)
+
+    return cast(Dispatcher, dispatch)
+
+
+@_unless_overridden
 @singledispatch
 def tail_of(distribution: Any) -> Tail:
     """The tail of a distribution. For a batch with several β, the heaviest, as a bound.
@@ -92,12 +109,10 @@ _register(Tail.unknown("an improper prior has no tail"), "ImproperUniform")
 _register(lambda weibull: _from_parameter(weibull.concentration, "Weibull"), "Weibull")
 _register(lambda copula: tail_of(copula.marginal_dist), "GaussianCopula")
 _register(lambda mixture: tail_of(mixture.component_distribution), "MixtureSameFamily")
-_register(lambda fold: replace(tail_of(fold.base_dist), side="both"), "FoldedDistribution")
 # Censoring changes the likelihood, not the draws.
 _register(
     lambda outer: tail_of(outer.base_dist),
-    "HurdleProbs ZeroInflatedProbs LeftCensoredDistribution RightCensoredDistribution "
-    "IntervalCensoredDistribution",
+    "LeftCensoredDistribution RightCensoredDistribution IntervalCensoredDistribution",
 )
 for _wrapper in WRAPPERS:
     tail_of.register(_wrapper, lambda outer: tail_of(outer.base_dist))
@@ -105,6 +120,15 @@ tail_of.register(GeneralizedNormal, lambda prior: _from_parameter(prior.beta, "g
 tail_of.register(DoubleWeibull, lambda prior: _from_parameter(prior.beta, "double Weibull"))
 tail_of.register(CorrelatedNormal, lambda _: Tail(2, reason="Gaussian"))
 tail_of.register(DoubleGamma, lambda _: Tail(1, reason="exponential tail"))
+
+
+def _gated(outer: Any) -> Tail:
+    tail = tail_of(outer.base_dist)
+    may_be_zero = tail.status == "exact" and tail.beta < math.inf and np.max(outer.gate) >= 1
+    return replace(tail, status="bound") if may_be_zero else tail
+
+
+_register(_gated, "HurdleProbs ZeroInflatedProbs")
 
 
 def _truncated(distribution: Any) -> Tail:
@@ -135,12 +159,12 @@ def _mixture(mixture: Any) -> Tail:
         tail.beta,
         tail.status if share.all() else "bound",
         f"the heaviest component: {tail.reason}",
-        side=_heavy_side(component, tail),
+        side=_heavy_side(support_bounds(component), tail),
     )
 
 
-def _heavy_side(distribution: dist.Distribution, tail: Tail) -> Side:
-    low, high = support_bounds(distribution)
+def _heavy_side(limits: Limits, tail: Tail) -> Side:
+    low, high = limits
     return "right" if np.isfinite(low).any() else "left" if np.isfinite(high).any() else tail.side
 
 
@@ -148,33 +172,35 @@ def _heavy_side(distribution: dist.Distribution, tail: Tail) -> Side:
 def _transformed(distribution: Any) -> Tail:
     if _is_bounded(distribution):
         return _BOUNDED
-    tail = tail_of(distribution.base_dist)
-    tail = replace(tail, side=_heavy_side(distribution.base_dist, tail))
-    for transform in distribution.transforms:
+    tail, limits = tail_of(distribution.base_dist), support_bounds(distribution.base_dist)
+    for step in steps_of(distribution):
         if tail.status != "unknown":
-            tail = _after(transform, tail)
+            tail = _after(step, replace(tail, side=_heavy_side(limits, tail)), limits)
+            limits = limits_after(limits, step)
     return tail
 
 
-def _after(transform: transforms.Transform, tail: Tail) -> Tail:
-    if isinstance(transform, transforms.AffineTransform):
+def _after(transform: Any, tail: Tail, limits: Limits) -> Tail:
+    family = family_of(transform)
+    if family is transforms.AffineTransform:
         signs = set(np.sign(np.asarray(transform.scale)).flat)
         if signs == {1} or (0 not in signs and tail.side == "both"):
             return tail
         if signs == {-1}:
             return replace(tail, side=_MIRRORED[tail.side])
         return replace(tail, status="bound", side="both")
-    if isinstance(transform, transforms.IdentityTransform | transforms.ReshapeTransform):
+    if family in (transforms.IdentityTransform, transforms.ReshapeTransform):
         return tail
-    if isinstance(transform, transforms.LowerCholeskyAffine):
+    if family is transforms.LowerCholeskyAffine:
         return replace(tail, status="bound", side="both")
-    if isinstance(transform, transforms.AbsTransform):
+    if family is transforms.AbsTransform:
         return replace(tail, side="right")
-    if isinstance(transform, transforms.PowerTransform) and np.min(transform.exponent) > 0:
+    is_power = family is transforms.PowerTransform and np.all(limits[0] >= 0)
+    if is_power and np.min(transform.exponent) > 0:
         power = _from_parameter(1 / np.asarray(transform.exponent), "")
         status = tail.status if power.status == "exact" else "bound"
         return replace(tail, beta=tail.beta * power.beta, status=status)
     exact_right = tail.status == "exact" and tail.side != "left" and tail.beta < math.inf
-    if isinstance(transform, transforms.ExpTransform) and exact_right:
+    if family is transforms.ExpTransform and exact_right:
         return Tail(0, reason="the exponential of a Weibull or heavier tail", side="right")
     return Tail.unknown(f"no rule for the tail after {type(transform).__name__}")

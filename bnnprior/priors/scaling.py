@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from numpyro.distributions import constraints
 from numpyro.distributions.transforms import AffineTransform
 
+from bnnprior.priors.subclasses import family_of, inherits_wrongly
 from bnnprior.priors.support import LOCATION_SCALE, unwrap, with_parameters
 
 RANDOM_VARIANCE = (
@@ -23,10 +25,8 @@ def with_variance(prior: dist.Distribution, variance: float) -> dist.Distributio
         factor = jnp.sqrt(variance / _finite_variance(prior))
         if isinstance(factor, jax.core.Tracer):
             factor = _constant(factor)
-        if type(prior) not in LOCATION_SCALE:
-            return dist.TransformedDistribution(
-                prior, AffineTransform(0.0, factor, domain=prior.support)
-            )
+        if family_of(prior) not in LOCATION_SCALE:
+            return dist.TransformedDistribution(prior, AffineTransform(0.0, factor, _domain(prior)))
         # It keeps its type, so that reparameterisers and the Gaussian shortcut still know it.
         factor = factor[(..., *[0] * prior.event_dim)]
         centred = not isinstance(prior.loc, jax.core.Tracer) and not np.any(prior.loc)
@@ -34,9 +34,26 @@ def with_variance(prior: dist.Distribution, variance: float) -> dist.Distributio
         return with_parameters(prior, loc=loc, scale=prior.scale * factor)
 
 
+def _domain(prior: dist.Distribution) -> constraints.Constraint:
+    """The support of each element, which the scaled law must declare for a fit to keep to it."""
+    support = prior.support
+    while hasattr(support, "base_constraint"):
+        support = support.base_constraint
+    if isinstance(support, type(constraints.real)):
+        return constraints.real
+    if isinstance(support, constraints.interval | constraints.greater_than | constraints.less_than):
+        return support
+    raise ValueError(
+        f"Fan-in scaling needs a prior on the real line or an interval, and {type(prior).__name__} "
+        "is none. Pass scaling=None and scale the layer's input yourself."
+    )
+
+
 def _finite_variance(prior: dist.Distribution) -> Any:
     name = type(prior).__name__
     try:
+        if inherits_wrongly(prior, "variance"):
+            raise NotImplementedError
         variance = prior.variance
     except NotImplementedError:
         raise ValueError(

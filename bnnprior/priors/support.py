@@ -1,17 +1,16 @@
-"""What a distribution's family, wrappers and support say about its values."""
+"""What a distribution's family and wrappers say about its values."""
 
 import copy
-import math
 from typing import Any
 
-import numpy as np
+import jax.numpy as jnp
 import numpyro.distributions as dist
-from numpyro.distributions import constraints
 
 from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.double_gamma import DoubleGamma
 from bnnprior.priors.double_weibull import DoubleWeibull
 from bnnprior.priors.generalized_normal import GeneralizedNormal
+from bnnprior.priors.subclasses import family_of
 
 # Each of these is loc + scale × the member with loc 0 and scale 1.
 LOCATION_SCALE = (
@@ -29,42 +28,41 @@ LOCATION_SCALE = (
 )
 WRAPPERS = (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
 
-_WITHIN_ONE = tuple(
-    type(constraint)
-    for constraint in (constraints.corr_cholesky, constraints.corr_matrix, constraints.sphere)
-)
-
 
 def unwrap(distribution: dist.Distribution) -> dist.Distribution:
     """The distribution inside `expand`, `to_event` and `mask`."""
-    while isinstance(distribution, WRAPPERS):
+    while family_of(distribution) in WRAPPERS:
         distribution = distribution.base_dist
     return distribution
 
 
-def is_masked(distribution: Any) -> bool:
-    while isinstance(distribution, dist.ExpandedDistribution | dist.Independent):
+def _masks(distribution: Any) -> list[dist.MaskedDistribution]:
+    masks = []
+    while (family := family_of(distribution)) in WRAPPERS:
+        if family is dist.MaskedDistribution and distribution._mask is not True:
+            masks.append(distribution)
         distribution = distribution.base_dist
-    return isinstance(distribution, dist.MaskedDistribution)
+    return masks
+
+
+def masks_of(distribution: Any) -> list[Any]:
+    """Where one of these is False, the density is left out."""
+    return [masked._mask for masked in _masks(distribution)]
+
+
+def is_masked(distribution: Any) -> bool:
+    return bool(_masks(distribution))
+
+
+def masked_like(inner: dist.Distribution, original: dist.Distribution) -> dist.Distribution:
+    """`inner`, which stands for `unwrap(original)`, with the masks that were around that."""
+    for masked in _masks(original):
+        mask, events = masked._mask, range(-1, inner.event_dim - masked.event_dim - 1, -1)
+        inner = inner.mask(mask if mask is False else jnp.expand_dims(mask, tuple(events)))
+    return inner
 
 
 def with_parameters(distribution: dist.Distribution, **parameters: Any) -> dist.Distribution:
     changed = copy.copy(distribution)
     vars(changed).update(parameters)
     return changed
-
-
-def support_bounds(distribution: dist.Distribution) -> tuple[Any, Any]:
-    """Limits, possibly infinite and possibly one per element, that no value passes."""
-    support = distribution.support
-    while hasattr(support, "base_constraint"):
-        support = support.base_constraint
-    if isinstance(support, type(constraints.simplex) | type(constraints.boolean)):
-        return 0.0, 1.0
-    if isinstance(support, _WITHIN_ONE):
-        return -1.0, 1.0
-    low, high = (
-        getattr(support, "lower_bound", -math.inf),
-        getattr(support, "upper_bound", math.inf),
-    )
-    return np.asarray(low, float), np.asarray(high, float)

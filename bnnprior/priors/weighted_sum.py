@@ -12,7 +12,8 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import interpolate, special
 
-from bnnprior.priors.support import support_bounds
+from bnnprior.priors.limits import support_bounds
+from bnnprior.priors.subclasses import half_overridden
 
 TOLERANCE = 1e-11  # in probability
 _NEGLIGIBLE = 1e-15
@@ -33,6 +34,8 @@ class WeightedSum:
     @classmethod
     def of(cls, prior: dist.Distribution, x: np.ndarray) -> "WeightedSum | None":
         """For a scalar prior with fixed parameters; None unless `TOLERANCE` is met. In float64."""
+        if half_overridden(prior):
+            return None
         try:
             mean, sd = float(prior.mean), float(prior.variance) ** 0.5
         except NotImplementedError:

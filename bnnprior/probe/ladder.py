@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnnprior.probe.chains import Chains
-from bnnprior.probe.poles import pole_order
-from bnnprior.probe.rays import Growth, Rays, growth_along, scout
+from bnnprior.probe.gates import Opened, has_windows
+from bnnprior.probe.overflow import Capped, may_overflow
+from bnnprior.probe.poles import has_gated_pole, pole_order, zeros_of_divisors
+from bnnprior.probe.rays import Growth, Rays, growth_along, random_rays, scout
 from bnnprior.probe.unit import Points, Unit
 
 CHAINS = 8
@@ -15,6 +17,11 @@ RUNGS = 10 ** np.arange(0, 10.5, 0.5)  # beyond 1e10, rounding in k·log|g| sway
 _SWEEPS = 8
 _SCOUTING_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS = 2e6, 24, 512
 _LARGE = 30.0
+
+HIDDEN_BY_GATE = (
+    "A gate that the chains never saw open, such as a narrow condition in a where, may lead to a "
+    "heavier branch. Probe that branch as a site of its own."
+)
 
 Tick = Callable[[], object]
 
@@ -33,6 +40,8 @@ class Ascent:
     heights: np.ndarray  # (rung, chain); no rows if the ladder was not needed or could not start
     growth: Growth
     pole_order: float
+    hidden_by_overflow: bool
+    hidden_by_gate: bool
 
     @property
     def without_moments(self) -> bool:
@@ -63,8 +72,24 @@ def climb(unit: Unit, rng: np.random.Generator, effort: float, tick: Tick) -> As
         z = chains.points.z
         onward = growth_along(unit, Rays(z, np.abs(z) > _LARGE))
         growth = Growth(max(growth.theta, onward.theta), onward.explodes)
-    order = 0.0 if growth.explodes else pole_order(chains)
-    return Ascent(chains, np.reshape(heights, (-1, CHAINS)), growth, order)
+    zeros = {} if growth.explodes else zeros_of_divisors(unit, rng, CHAINS)
+    order = 0.0 if growth.explodes else pole_order(chains, zeros)
+    # Their own stream leaves the chains' as it is, whichever of these checks a model needs.
+    (rng,), steps = rng.spawn(1), unit.placement.steps_as_written
+    overflows = may_overflow(steps) and _overflow_hides(Capped(unit), scouts, growth, rng)
+    gated = False
+    if not (growth.explodes or order > 0) and has_windows(steps):
+        opened = Opened(unit)
+        gated = opened.growth(rng, rounds).exceeds(growth) or has_gated_pole(opened, zeros, rng)
+    return Ascent(chains, np.reshape(heights, (-1, CHAINS)), growth, order, overflows, gated)
+
+
+def _overflow_hides(capped: Capped, scouts: Rays, growth: Growth, rng: np.random.Generator) -> bool:
+    batches = (random_rays(capped.unit, rng, CHAINS, some_still=i % 2 == 1) for i in range(4))
+    return any(
+        capped.is_lost_along(rays) or growth_along(capped, rays).exceeds(growth)
+        for rays in [scouts, *batches]
+    )
 
 
 def descend(ascent: Ascent, lowest: float, tick: Tick) -> tuple[Points, np.ndarray]:

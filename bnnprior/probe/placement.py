@@ -1,7 +1,8 @@
 """A site's latent variables, laid out as one vector of coordinates."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -9,15 +10,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import biject_to
+from numpyro.distributions import Distribution, biject_to
 from numpyro.primitives import Messenger
 
+from bnnprior.graph.cautions import about, cautions_of
+from bnnprior.graph.handlers import handled_by
+from bnnprior.graph.improper import stand_in
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.nodes import KEY, Node, evaluate
+from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate, sources_behind
 from bnnprior.graph.trace import ModelGraph, Site, trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
-from bnnprior.priors.parameters import parameters_of
+from bnnprior.priors.limits import is_censored, leaves_its_support
+from bnnprior.priors.parameters import parameters_of, replace_parameters
+from bnnprior.priors.subclasses import half_overridden
 from bnnprior.priors.support import unwrap
 
 _MOST_COORDINATES = 20_000_000
@@ -39,7 +45,8 @@ class Placement:
     def __init__(self, call: ModelCall, site: str) -> None:
         self.call, self.site = call, site
         self.graph = trace_model(call, GaussianShortcut(keep=[site]))
-        self.node = self.graph.select([site])[0].node
+        self.graph.require_proper(chosen := self.graph.select([site]))
+        self.node, self.cautions = chosen[0].node, about(chosen, cautions_of(self.graph))
         self.nodes = [self.node]  # all that one evaluation computes
         self._lay_out(latent_sites(self.graph, site, self.node.sources))
 
@@ -73,6 +80,30 @@ class Placement:
             (values[self.site],) = evaluate([self.node], values)
         return values, placed.energy
 
+    @cached_property
+    def steps(self) -> list[Node]:
+        """All that leads from the coordinates to the site, through the priors' parameters too."""
+        return _steps(self.graph, self.site)
+
+    @cached_property
+    def steps_as_written(self) -> list[Node]:
+        """The same without the Gaussian shortcut, which has no pole or gate of its own."""
+        return _steps(trace_model(self.call), self.site)
+
+    def replay(
+        self, z: jax.Array, apply: Callable[[Node, Sequence[Any]], Any]
+    ) -> tuple[jax.Array, jax.Array]:
+        """The site's value and the energy, with each operation done by `apply`."""
+        placed, values = Placed(self._coordinates, self._parts(z), draws=False), dict[Node, Any]()
+        for node in self.steps:
+            if node.op == "sample":
+                site = self.graph.sites[node.params["site"]]
+                prior = replace_parameters(site.distribution, Node, values.__getitem__)
+                values[node] = placed.value(site.name, prior)
+            else:
+                values[node] = apply(node, [values[operand] for operand in node.inputs])
+        return values[self.node], placed.energy
+
     def with_drawn_values(self, z: jax.Array, words: jax.Array) -> jax.Array:
         """Standard normals made into a draw from the prior, where they are not one already."""
         placed = Placed(self._coordinates, self._parts(z), draws=True)
@@ -89,9 +120,16 @@ class Placement:
 
     def _trace(self, placed: "Placed", key: jax.Array) -> dict[str, Any]:
         shortcut = GaussianShortcut(keep=[self.site])
-        with handlers.trace() as trace, placed, handlers.seed(rng_seed=key), shortcut:
+        with handled_by(tracer := handlers.trace(), placed, handlers.seed(rng_seed=key), shortcut):
             self.call()
-        return trace
+        return tracer.trace
+
+
+def _steps(graph: ModelGraph, site: str) -> list[Node]:
+    node = graph.select([site])[0].node
+    latent = [graph.sites[name] for name in sorted(node.sources)]
+    parameters = parameters_of([each.distribution for each in latent], Node)
+    return ancestors([node, *parameters])
 
 
 class Placed(Messenger):
@@ -105,24 +143,33 @@ class Placed(Messenger):
         self.energy = jnp.zeros(())
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample" or msg["name"] not in self.parts:
-            return
-        name, prior = msg["name"], msg["fn"]
+        if msg["type"] == "sample" and msg["name"] in self.parts:
+            msg["value"] = self.value(msg["name"], msg["fn"], **msg["kwargs"])
+        stand_in(msg)
+
+    def value(self, name: str, prior: Any, **how_to_draw: Any) -> jax.Array:
         z, known = self.parts[name], self.coordinates[name]
         if known:
-            msg["value"] = known.value(prior, z)
             self.energy += jnp.sum(z**2) / 2
-            return
+            return known.value(prior, z)
         constrain = biject_to(prior.support)
         if self.draws:
-            z = self.parts[name] = constrain.inv(prior(**msg["kwargs"]))
-        msg["value"] = value = constrain(z)
+            z = self.parts[name] = constrain.inv(prior(**how_to_draw))
+        value = constrain(z)
         self.energy -= unwrap(prior).log_prob(value).sum()
         self.energy -= constrain.log_abs_det_jacobian(z, value).sum()
+        return value
 
 
 def _coordinates_of(site: Site) -> Coordinates | None:
     prior = site.fixed_distribution()
+    for part in _laws_in(prior):
+        if half_overridden(part) == "sample" or is_censored(part) or leaves_its_support(part):
+            raise CannotProbe(
+                f"The probe reads the density of site {site.name!r}, and that of this "
+                f"{type(part).__name__} is not the density of its draws. Give a mixture a support= "
+                "that holds all its components, and a subclass its own log_prob."
+            )
     try:
         coordinates = gaussian_coordinates(prior, site.node.shape)
         if coordinates is None:
@@ -136,6 +183,11 @@ def _coordinates_of(site: Site) -> Coordinates | None:
     return coordinates
 
 
+def _laws_in(prior: Any) -> list[Any]:
+    inner = parameters_of([*vars(prior).values()], Distribution)
+    return [prior, *(law for part in inner for law in _laws_in(part))]
+
+
 def _unconstrained_shape(site: Site) -> tuple[int, ...]:
     return biject_to(site.fixed_distribution().support).inverse_shape(site.node.shape)
 
@@ -144,7 +196,7 @@ def latent_sites(graph: ModelGraph, site: str, sources: frozenset[str]) -> dict[
     """Those among the sources, in model order."""
     latent = {name: source for name, source in graph.sites.items() if name in sources}
     parameters = parameters_of([source.distribution for source in latent.values()], Node)
-    if KEY in sources.union(*(each.sources for each in parameters)):
+    if KEY in sources | sources_behind(parameters):
         raise CannotProbe(
             f"Site {site!r} depends on randomness that the probe cannot steer: a prng_key, a "
             "subsample, or a site sampled inside cond or a long scan. Switch it off, as for "

@@ -5,52 +5,71 @@ with a small coefficient altogether.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.graph.nodes import Node, ancestors, evaluate
-from bnnprior.graph.trace import ModelGraph, trace_model
-from bnnprior.priors.parameters import parameters_of
+from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.probe.chains import Chains
+from bnnprior.probe.gates import Opened
+from bnnprior.probe.rays import Surface
 from bnnprior.probe.unit import Unit, closure_free
 
 _NUDGES = 10.0 ** np.arange(-13, -2, 2)
-_NEWTON_STEPS = 90
+_NEWTON_STEPS, _GATE_SETTINGS = 90, 3
 # The operand that must not be 0, for each operation that has one.
-_DIVISORS = {"div": 1, "log": 0, "rsqrt": 0, "pow": 0, "integer_pow": 0}
+_DIVISORS = {"div": 1, "log": 0, "log2": 0, "rsqrt": 0, "pow": 0, "integer_pow": 0}
 
 
-def pole_order(chains: Chains) -> float:
+def pole_order(chains: Chains, zeros: Mapping[Node, np.ndarray]) -> float:
     """p if somewhere |g| ~ distance^−p; NaN if there is only a spike of another kind; else 0."""
-    unit, rng = chains.unit, chains.rng
-    places = [chains.points.z, *_zeros_of_divisors(unit, rng, chains.count)]
-    orders = [_orders(unit, z, rng) for z in places]
+    orders = [_orders(chains.unit, z, chains.rng) for z in [chains.points.z, *zeros.values()]]
     # Near a regular point the orders grow a hundredfold from one distance to the next.
     first, second = np.concatenate(orders, axis=1)[:2]
-    steady = (first > 0.05) & (np.abs(second - first) < 0.05 * first)
-    if steady.any():
+    if (steady := _is_steady(first, second)).any():
         return float(first[steady].max())
     singular = (first > 1e-9) & (first / 3 < second) & (second < 3 * first)
     still_falling_in = np.all(orders[0][-2:] > 0.005, axis=0)
     return math.nan if singular.any() or still_falling_in.any() else 0.0
 
 
-def _orders(unit: Unit, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def has_gated_pole(
+    opened: Opened, zeros: Mapping[Node, np.ndarray], rng: np.random.Generator
+) -> bool:
+    """Whether there is a pole once the gates that do not guard its divisor are forced."""
+    unit = opened.unit
+    for divisor, points in zeros.items():
+        z, moving = np.tile(points, (_GATE_SETTINGS, 1)), unit.placement.coordinates_behind(divisor)
+        joined = opened.joined(z, np.where(moving, unit.draw(rng, len(z)), z), rng)
+        nudged = np.pad(moving, (0, joined.shape[1] - unit.size))
+        if _is_steady(*_orders(opened, joined, rng, nudged)[:2]).any():
+            return True
+    return False
+
+
+def _is_steady(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first > 0.05) & (np.abs(second - first) < 0.05 * first)
+
+
+def _orders(
+    unit: Surface, z: np.ndarray, rng: np.random.Generator, nudged: Any = True
+) -> np.ndarray:
     """How fast log|g| falls with the log distance from each point, at several distances."""
-    direction = rng.standard_normal(z.shape) * (1 + np.abs(z))
+    direction = rng.standard_normal(z.shape) * (1 + np.abs(z)) * nudged
     heights = np.array([unit.at(z + nudge * direction).height for nudge in _NUDGES])
     heights[np.isinf(heights)] = np.nan
     return -np.diff(heights, axis=0) / np.diff(np.log(_NUDGES))[:, None]
 
 
-def _zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> list[np.ndarray]:
+def zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> dict[Node, np.ndarray]:
     """For each divisor, the points that Newton's method reaches from prior draws."""
     placement = unit.placement
-    if not _divisors(trace_model(placement.call), placement.site):  # the shortcut's own are safe
-        return []
-    divisors = _divisors(placement.graph, placement.site)
+    if not _divisors(placement.steps_as_written):
+        return {}
+    divisors = _divisors(placement.steps)
 
     def distances(z: jax.Array) -> list[jax.Array]:
         sizes = [jnp.abs(value) for value in evaluate(divisors, placement.run(z)[0])]
@@ -73,18 +92,16 @@ def _zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> list
     # Half the searches zero every element of the divisor, and half only its smallest.
     compiled, of_all = jax.jit(jax.vmap(search, (None, None, 0, 0))), np.arange(count) % 2 == 0
     with jax.enable_x64(True):
-        return [
-            np.asarray(compiled(constants, divisor, of_all, unit.draw(rng, count)))
-            for divisor in range(len(divisors))
-        ]
+        return {
+            divisor: np.asarray(compiled(constants, i, of_all, unit.draw(rng, count)))
+            for i, divisor in enumerate(divisors)
+        }
 
 
-def _divisors(graph: ModelGraph, site: str) -> list[Node]:
-    node = graph.select([site])[0].node
-    priors = [graph.sites[name].distribution for name in sorted(node.sources)]
+def _divisors(steps: list[Node]) -> list[Node]:
     operands = [
         step.inputs[_DIVISORS[step.op]]
-        for step in ancestors([node, *parameters_of(priors, Node)])
+        for step in steps
         if step.op in _DIVISORS and step.params.get("y", -1) < 0
     ]
     return [operand for operand in dict.fromkeys(operands) if operand.is_random]

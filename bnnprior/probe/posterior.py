@@ -7,6 +7,7 @@ pin the unit down. There is a number only if the two limits meet.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable
 
 import jax
@@ -15,7 +16,7 @@ import numpy as np
 
 from bnnprior.arguments import Index, Side, element_of
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.nodes import RESHAPING, ancestors, evaluate
+from bnnprior.graph.nodes import RESHAPING, Node, ancestors, evaluate
 from bnnprior.priors.tail import reciprocal
 from bnnprior.probe.posterior_placement import PosteriorPlacement
 from bnnprior.probe.rays import Rays, growth_along
@@ -102,6 +103,9 @@ def _is_pinned(unit: Unit, placement: PosteriorPlacement, rng: np.random.Generat
     if not placement.means:
         return False
     means = list(placement.means.values())
+    # A branch of its own could set it apart from the means just where no point falls.
+    if _nonlinear([placement.node]) - _nonlinear(means):
+        return False
 
     def unit_and_means(z: jax.Array) -> jax.Array:
         values = placement.run(z)[0]
@@ -122,8 +126,7 @@ def _is_pinned(unit: Unit, placement: PosteriorPlacement, rng: np.random.Generat
     if equal.any() and np.count_nonzero(rows[:, 0]) >= _BATCH // 4:
         return True
     # Only for polynomials does a relation at random points hold everywhere.
-    steps = ancestors([placement.node, *means])
-    if not {step.op for step in steps if step.is_random} <= _POLYNOMIAL:
+    if _nonlinear([placement.node, *means]):
         return False
     rows = sample(2 + 2 * min(rows.shape[1], _MOST_MEANS) // _BATCH, slice(_MOST_MEANS + 1))
     rows = np.c_[rows, np.ones(len(rows))]
@@ -133,3 +136,7 @@ def _is_pinned(unit: Unit, placement: PosteriorPlacement, rng: np.random.Generat
     return (
         len(rows) > 1.5 * basis.shape[1] and np.abs(residual).max() < 1e-11 * np.abs(target).max()
     )
+
+
+def _nonlinear(nodes: list[Node]) -> Counter[str]:
+    return Counter(n.op for n in ancestors(nodes) if n.is_random and n.op not in _POLYNOMIAL)

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
-from bnnprior.graph.nodes import KEY, Node, evaluate
+from bnnprior.graph.nodes import KEY, Node, evaluate, sources_behind
 from bnnprior.graph.trace import trace_model
 from bnnprior.priors.parameters import parameters_of
+from bnnprior.priors.subclasses import family_of
 from bnnprior.priors.support import is_masked, unwrap
 from bnnprior.probe.placement import CannotProbe, Placed, Placement, latent_sites
 
@@ -39,8 +41,8 @@ class PosteriorPlacement(Placement):
                 raise CannotProbe(
                     f"The probabilities of {name!r} round to 0 or 1 far out. Give it logits."
                 )
-        parameters = parameters_of(list(observed.values()), Node)
-        sources = self.node.sources.union(*(node.sources for node in parameters))
+        parameters = parameters_of([*observed.values(), *fitted.random_values.values()], Node)
+        sources = sources_behind([self.node, *parameters])
         latent = latent_sites(fitted, site, sources)
         for name in sorted(self.node.sources - {KEY}):
             if name not in latent or latent[name].node.shape != self.graph.sites[name].node.shape:
@@ -51,8 +53,8 @@ class PosteriorPlacement(Placement):
         self.means = {
             name: unwrap(law).loc
             for name, law in observed.items()
-            if type(unwrap(law)) is dist.Normal and not is_masked(law)
-            if isinstance(unwrap(law).loc, Node)
+            if family_of(unwrap(law)) is dist.Normal and not is_masked(law)
+            if isinstance(unwrap(law).loc, Node) and name not in fitted.random_values
         }
         self.nodes, self._latent = [self.node, *parameters], latent
         self._lay_out(latent)
@@ -72,6 +74,6 @@ class PosteriorPlacement(Placement):
         return values | {self.site: unit}, energy
 
     def _trace(self, placed: Placed, key: jax.Array) -> dict[str, Any]:
-        with handlers.trace() as trace, placed, handlers.seed(rng_seed=key):
+        with handled_by(tracer := handlers.trace(), placed, handlers.seed(rng_seed=key)):
             self.fit()
-        return trace
+        return tracer.trace

@@ -5,13 +5,20 @@ model is large at once, so the heaviest shows: log|g| grows like θ times the lo
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from bnnprior.probe.unit import Unit
+from bnnprior.probe.unit import Points, Unit
 
-_SCREENED_AT = (30.0, 1e5, 1e20)
+SCREENED_AT = (30.0, 1e5, 1e20)
 _LOG_FARTHEST, _BISECTIONS, _STATIONS = np.log(1e90), 14, 49
+
+
+class Surface(Protocol):
+    """A unit, or a variant of it."""
+
+    def at(self, z: np.ndarray) -> Points: ...
 
 
 @dataclass(frozen=True)
@@ -30,21 +37,29 @@ class Growth:
     theta: float  # the steepest slope at the far end of any ray, or 0
     explodes: bool  # some ray grows faster than any power
 
+    def exceeds(self, other: "Growth") -> bool:
+        return not other.explodes and (self.explodes or self.theta > 1.02 * other.theta + 0.01)
+
+
+def random_rays(unit: Unit, rng: np.random.Generator, count: int, some_still: bool) -> Rays:
+    """A gate, or an overflow, may need some sites to stay small."""
+    rays = Rays(unit.draw(rng, count), np.ones((count, unit.size), bool))
+    for block in unit.blocks if some_still else []:
+        rays.moving[:, block] = rng.random((count, 1)) < 0.5
+    return rays
+
 
 def scout(unit: Unit, rng: np.random.Generator, count: int, rounds: int) -> Rays:
     """For each of `count` chains, the highest of its own `rounds` random rays.
 
     The chains judge at different radii, and the last two prefer a ray that overflows.
     """
-    radius = np.resize(_SCREENED_AT, count)
+    radius = np.resize(SCREENED_AT, count)
     for_overflow = np.where(np.arange(count) >= count - 2, np.inf, -np.inf)
     best, start = np.full(count, -np.inf), unit.draw(rng, count)
     moving = np.ones(start.shape, bool)
     for attempt in range(rounds):
-        rays = Rays(unit.draw(rng, count), np.ones(start.shape, bool))
-        if attempt % 4 == 3:  # a gate, or an overflow, may need some sites to stay small
-            for block in unit.blocks:
-                rays.moving[:, block] = rng.random((count, 1)) < 0.5
+        rays = random_rays(unit, rng, count, some_still=attempt % 4 == 3)
         height = unit.at(rays.at(radius)).height
         height = np.where(np.isnan(height), for_overflow, height)
         higher = height > best
@@ -53,7 +68,7 @@ def scout(unit: Unit, rng: np.random.Generator, count: int, rounds: int) -> Rays
     return Rays(start, moving)
 
 
-def growth_along(unit: Unit, rays: Rays, most_at_start: float = np.inf) -> Growth:
+def growth_along(unit: Surface, rays: Rays, most_at_start: float = np.inf) -> Growth:
     """`most_at_start` caps the energy at a ray's start, of which a likelihood adds a constant."""
     # Where each ray overflows or dies, by bisection in log radius.
     reach, stride = np.zeros(len(rays.start)), _LOG_FARTHEST

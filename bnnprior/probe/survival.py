@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from bnnprior.arguments import Index, Side
+from bnnprior.graph.cautions import warn
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.probe.ladder import Ascent, NoStart, Tick, climb, descend
+from bnnprior.probe.ladder import HIDDEN_BY_GATE, Ascent, NoStart, Tick, climb, descend
 from bnnprior.probe.populations import Population
 from bnnprior.probe.reweighting import Rungs
 from bnnprior.probe.running import check_effort, generator, progress_bar
@@ -103,6 +104,7 @@ def probe_survival(
         raise ValueError(f"down_to must be a probability from 1e-323 to below 1, got {down_to!r}.")
     rng, effort = generator(seed), check_effort(effort)
     unit = Unit.of(ModelCall.of(model, args, model_kwargs), site, index, side)
+    warn(unit.placement.cautions)
     with progress_bar(site, None, progress) as bar:
         try:
             ascent = climb(unit, rng, 1, bar.update)
@@ -116,6 +118,8 @@ def survival_below(
 ) -> tuple[SurvivalProbe, np.ndarray]:
     """The curve, and the ascent's heights as its chains find them on their way back down."""
     unit, rng = ascent.chains.unit, ascent.chains.rng
+    if ascent.hidden_by_gate:
+        return _without_curve(HIDDEN_BY_GATE), ascent.heights
     if _has_atoms(unit, rng):
         return _without_curve(_ATOMS), ascent.heights
     try:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bnnprior.arguments import Group, Index, Side, check_group, check_side
+from bnnprior.graph.cautions import warn
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.probe.ladder import RUNGS, Ascent, NoStart, climb
+from bnnprior.probe.ladder import HIDDEN_BY_GATE, RUNGS, Ascent, NoStart, climb
 from bnnprior.probe.posterior import probe_posterior
 from bnnprior.probe.result import TailProbe
 from bnnprior.probe.running import check_effort, generator, progress_bar
@@ -23,6 +24,11 @@ _FLAT, _FLAT_RAY = 1e-4, 0.01
 _HEAVIER_BEYOND = (
     "A heavier branch takes over further out than the chains reach. Bring the scales of the input, "
     "the biases and any residual branches closer together, or try effort=4."
+)
+_OVERFLOWS_INSIDE = (
+    "A value inside the model overflows, or its logarithm is infinite, before the tail can be "
+    "read. Write it stably, with jax.nn.softplus, sigmoid, log_sigmoid or log_softmax, or keep a "
+    "logarithm's argument away from 0."
 )
 _NOT_LEVEL = (
     "The slope has not levelled off where the chains end. That is the mark of a logarithmic "
@@ -53,7 +59,8 @@ def probe_tail(
         seed: An int or a JAX key.
         index: The element of the site, the first by default.
         side: `"both"` (magnitudes), `"left"` or `"right"`.
-        group: Under `"prior"`, observed sites and factors have no effect. `"posterior"` keeps them.
+        group: Under `"prior"`, observed sites and factors have no effect, and a warning names
+            each factor on the weights. `"posterior"` keeps them.
         fit_args: With `fit_kwargs`, the training data, if the unit is wanted at other inputs.
         effort: Work this many times longer, for a probe that comes back unresolved.
         progress: Show a progress bar on stderr.
@@ -66,6 +73,7 @@ def probe_tail(
 
     def under_prior() -> TailProbe:
         unit = Unit.of(call, site, index, side)
+        warn(unit.placement.cautions if group == "prior" else [], stacklevel=3)
         with progress_bar(site, len(RUNGS), progress) as bar:
             try:
                 return read_tail(climb(unit, rng, effort, bar.update))
@@ -81,6 +89,8 @@ def probe_tail(
 
 def read_tail(ascent: Ascent) -> TailProbe:
     path = pd.DataFrame(ascent.heights, pd.Index(ascent.k, name="k")).rename_axis(columns="chain")
+    if ascent.hidden_by_overflow:
+        return TailProbe.unresolved(_OVERFLOWS_INSIDE, path=path)
     if ascent.growth.explodes:
         reason = "The unit outgrows every power of the prior's energy, so no Weibull tail holds it."
         return TailProbe(beta=0.0, se=0.0, resolved=True, reason=reason, path=path)
@@ -93,6 +103,8 @@ def read_tail(ascent: Ascent) -> TailProbe:
             "Probe a site before it, or keep its argument away from 0.",
             path=path,
         )
+    if ascent.hidden_by_gate:
+        return TailProbe.unresolved(HIDDEN_BY_GATE, path=path)
     if len(path) < _WINDOW + 3:
         return TailProbe.unresolved(
             "The unit overflows or is NaN before its tail can be read. Probe an earlier site, or "

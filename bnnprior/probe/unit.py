@@ -53,7 +53,7 @@ class Unit:
         self.size, self.blocks = placement.size, placement.blocks
         self.work = max(Cost.of(placement.nodes).work, self.size)
         self._run, constants = closure_free(self._height_and_energy, self.size)
-        devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
+        devices = self._devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
         self._evaluate, self._glide = Spread(self._run, devices), Spread(self._trajectory, devices)
         self._constants = self._evaluate.share(constants)
         self._redraw = jax.jit(jax.vmap(placement.with_drawn_values))
@@ -90,14 +90,26 @@ class Unit:
         *end, gained = self._glide(self._constants, np.full(len(z), k, float), z, momentum, step)
         return Points(*end), gained
 
-    def _height_and_energy(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
-        values, energy = self.placement.run(z)
-        g = jnp.asarray(values[self.placement.site], float)[self.element]
+    def height(self, site: jax.Array) -> jax.Array:
+        g = jnp.asarray(site, float)[self.element]
         beyond = {"both": jnp.abs(g), "right": g, "left": -g}[self.side]
         height = jnp.log(jnp.maximum(beyond, 0))
         if self.knee is not None:
             height = jnp.log(jax.nn.softplus(height - self.knee))
-        return jnp.where(height == jnp.inf, jnp.nan, height), energy
+        return jnp.where(height == jnp.inf, jnp.nan, height)
+
+    def compiled(
+        self, function: Callable[..., Any], size: int
+    ) -> Callable[[np.ndarray], list[np.ndarray]]:
+        """Another function of that many coordinates, for rows of them."""
+        run, constants = closure_free(function, size)
+        spread = Spread(run, self._devices)
+        shared = spread.share(constants)
+        return lambda z: [*map(np.array, spread(shared, z))]
+
+    def _height_and_energy(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values, energy = self.placement.run(z)
+        return self.height(values[self.placement.site]), energy
 
     def _trajectory(
         self, constants: list[Any], k: jax.Array, z: jax.Array, momentum: jax.Array, step: jax.Array

@@ -1,12 +1,14 @@
 """`check`: predict, draw, fit, probe."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from bnnprior.arguments import Index, Side, site_names, whole_number
 from bnnprior.estimators.estimate import Estimator, require_draws
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
+from bnnprior.graph.cautions import about, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.inference_data import container
@@ -20,7 +22,7 @@ from bnnprior.report.probing import MOST_SITES, not_probed, probe_sites, spread_
 from bnnprior.report.report import Report
 from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.law import IDENTICALLY_ZERO
-from bnnprior.theory.predict import predict_tails
+from bnnprior.theory.predict import tails_in
 
 _TOO_MANY = f"Only {MOST_SITES} sites are probed by default. Name the ones you want in sites."
 
@@ -73,15 +75,16 @@ def check(
     after = None if posterior is None else PosteriorCheck(plan, posterior, fit)
     call, index = plan.sampler.call, plan.element
     alone, element = call.at_input(index), 0 if index is None else index
-    tails = predict_tails(
-        model, *call.args, sites=names, index=element, side=side, model_kwargs=call.kwargs
-    )
+    sampler = plan.sampler
+    tails = tails_in(sampler.as_written, sampler.sites_as_written, element, side)
+    warn(cautions := about(sampler.sites, sampler.cautions))
     _require_live_input(alone, tails)
-    groups, _ = draw_labelled(
-        plan.sampler, plan.windows, draws=plan.draws, seed=seed, progress=progress
-    )
+    groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, seed=seed, progress=progress)
     prior = groups["prior"]
     estimates = estimate_sites(prior, estimator, index=plan.index)
+    for site in sampler.sites:
+        doubts = *about([site], sampler.cautions), *estimates[site.name].warnings
+        estimates[site.name] = replace(estimates[site.name], warnings=doubts)
     laws, moments = exact_laws(alone, tails, side), exact_moments(alone)
     surveys = dict.fromkeys(tails, not_probed(_TOO_MANY if probe else "The probe was not run."))
     chosen = (names or spread_over(list(tails))) if probe else []
@@ -97,7 +100,7 @@ def check(
         )
         for site, tail in tails.items()
     }
-    compared, notes = None, plan.notes
+    compared, notes = None, (*plan.notes, *cautions)
     if after is not None:
         before = Prior(prior, tails, {site: each.tail for site, each in surveys.items()}, chosen)
         compared, more = after.run(before, estimator, seed, progress)

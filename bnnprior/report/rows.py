@@ -7,6 +7,8 @@ import numpy as np
 
 from bnnprior.arguments import Index, element_of
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.nodes import sources_behind
+from bnnprior.graph.rows import row_recipe
 from bnnprior.sampling.sampler import Sampler
 
 _FIRST_TRIED, _GROWTH = 4, 4
@@ -71,13 +73,16 @@ def _growing_batches(call: ModelCall, sites: list[str] | None, index: Index) -> 
 
 
 def _alone(call: ModelCall, sites: list[str] | None, index: Index, among: int) -> Batch | None:
-    """Tested by drawing the row with the same weights alone and `among` others."""
-    alone, values = _around(call, index, 1), []
+    """Proved on the graph, `among` others and then among all, and confirmed by a few draws."""
+    alone, values, recipes = _around(call, index, 1), [], []
     for batch, count in [(alone, 1), (_around(call, index, among), among)]:
         sampler, row = _sampler(batch.call, sites), _listed(batch.index)[0]
         if sampler is None or any(site.node.shape[:1] != (count,) for site in sampler.sites):
             return None
         if any(site.distribution is not None for site in sampler.sites):
+            return None
+        recipes.append(_recipes(sampler, row, count))
+        if recipes[-1] != recipes[0]:
             return None
         windows = {
             name: (range(row, row + 1), *axes[1:]) for name, axes in sampler.windows().items()
@@ -85,7 +90,16 @@ def _alone(call: ModelCall, sites: list[str] | None, index: Index, among: int) -
         drawn = sampler.draw(windows, draws=3, seed=0, progress=False)
         values.append(np.concatenate([array.ravel() for array in drawn.values()]))
     same = len(values[0]) == len(values[1]) and np.allclose(values[0], values[1], rtol=1e-7, atol=0)
+    total = len(np.asarray(call.input))
+    if same and among < total:  # a constant may be computed from rows that were not among them
+        whole = _sampler(call, sites)
+        row = element_of("x", (total,), index)[0]
+        same = whole is not None and _recipes(whole, row, total) == recipes[0]
     return alone if same and values[0].any() else None
+
+
+def _recipes(sampler: Sampler, row: int, rows: int) -> list[bytes]:
+    return [row_recipe(site.node, row, rows) for site in sampler.sites]
 
 
 def _around(call: ModelCall, index: Index, count: int) -> Batch:
@@ -101,8 +115,8 @@ def _around(call: ModelCall, index: Index, count: int) -> Batch:
 
     args, kwargs = tuple(map(cut, call.args)), {k: cut(v) for k, v in call.kwargs.items()}
     note = (
-        f"The model mixes its rows, and all {total:,} would take too long, so it was run on rows "
-        f"{start:,} to {start + count - 1:,} alone. Pass the batch that you mean."
+        f"The model may mix its rows, and all {total:,} would take too long, so it was run on "
+        f"rows {start:,} to {start + count - 1:,} alone. Pass the batch that you mean."
     )
     return Batch(
         replace(call, args=args, kwargs=kwargs),
@@ -119,7 +133,7 @@ def _sampler(call: ModelCall, sites: list[str] | None) -> Sampler | None:
 
 
 def _latent_shapes(sampler: Sampler) -> list[tuple[int, ...]]:
-    behind = frozenset[str]().union(*(site.node.sources for site in sampler.sites))
+    behind = sources_behind(site.node for site in sampler.sites)
     return [site.node.shape for name, site in sampler.graph.sites.items() if name in behind]
 
 

@@ -17,6 +17,7 @@ def paragraphs(
     table: pd.DataFrame, estimates: Mapping[str, TailEstimate], notes: Sequence[str]
 ) -> dict[str, list[str]]:
     """What goes under the table, by heading."""
+    notes = [note for note in notes if not any(note in e.warnings for e in estimates.values())]
     return {
         "Verdicts": verdicts(table),
         "How to read it": _key(next(iter(estimates.values())), "theory" in table),

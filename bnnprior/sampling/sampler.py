@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from tqdm.auto import tqdm
 
 from bnnprior.arguments import site_names, whole_number
 from bnnprior.devices import usable_devices
+from bnnprior.graph.cautions import Cautions, cautions_of
 from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
 from bnnprior.graph.fingerprint import fingerprint
@@ -21,6 +23,7 @@ from bnnprior.graph.trace import trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
 from bnnprior.sampling.programs import Program, Window, compiled
 from bnnprior.sampling.shortcuts import FastGenerator, SumShortcut, UnkeptShortcut
+from bnnprior.sampling.strays import stray_draws
 
 _CHUNK_BYTES = 2**23
 _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
@@ -30,6 +33,7 @@ class Sampler:
     """A model's chosen sites, traced and ready to draw.
 
     Attributes:
+        as_written: The graph before any fast path.
         paths: For each fast path, the latent sites that take it.
     """
 
@@ -47,8 +51,10 @@ class Sampler:
     ) -> None:
         """With `units`, only so many along each site's last axis may be drawn."""
         names, self.call = site_names(sites), call
-        self.graph = trace_model(call)
-        self.sites = self.graph.select(names)
+        self.graph = self.as_written = trace_model(call)
+        self.sites = self.sites_as_written = self.graph.select(names)
+        if self.group == "prior":
+            self.graph.require_proper(self.sites)
         self.exchangeable = exchangeable_sites(self.graph, self.sites)
         handlers: dict[str, Any] = {  # the last gets the first try at each site
             "fast_generator": FastGenerator(),
@@ -61,6 +67,13 @@ class Sampler:
             self.sites = self.graph.select([site.name for site in self.sites])
         self.paths = {name: handler.sites for name, handler in handlers.items()}
         self.cost = Cost.of(site.node for site in self.sites)
+
+    @cached_property
+    def cautions(self) -> Cautions:
+        """Where the prior's draws are not of the prior that a fit would use."""
+        if self.group != "prior":
+            return {}
+        return cautions_of(self.as_written) | stray_draws(self.as_written, self.sites_as_written)
 
     def _last_weights(self) -> set[str]:
         """Those that no chosen site depends on but their own layer."""

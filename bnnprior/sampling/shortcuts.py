@@ -17,6 +17,7 @@ from bnnprior.priors.double_gamma import DoubleGamma
 from bnnprior.priors.double_weibull import DoubleWeibull
 from bnnprior.priors.generalized_normal import GeneralizedNormal
 from bnnprior.priors.parameters import parameters_of
+from bnnprior.priors.subclasses import family_of
 from bnnprior.priors.support import unwrap
 from bnnprior.priors.weighted_sum import WeightedSum
 from bnnprior.sampling import generator
@@ -76,7 +77,7 @@ class FastGenerator(Messenger):
             or msg["kwargs"]["rng_key"] is not None
         ):
             return
-        if family := _FAMILIES.get(type(unwrap(msg["fn"]))):
+        if family := _FAMILIES.get(family_of(unwrap(msg["fn"]))):
             msg["fn"] = _Drawn(msg["fn"], *family)
             self.sites.append(msg["name"])
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from bnnprior.arguments import whole_number
 from bnnprior.devices import usable_devices
+from bnnprior.graph.cautions import about, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.inference_data import container, with_provenance
@@ -35,7 +36,7 @@ def sample_units(
     """Draw a model's units from its prior or a posterior, in float64, into ArviZ's container.
 
     They are in the group `prior` or `posterior`, with dims `(chain, draw, {site}_dim_0, ...)`.
-    Observed sites and factors have no effect on them.
+    Observed sites and factors have no effect on them; a warning names each factor on the weights.
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
@@ -62,8 +63,7 @@ def sample_units(
     groups, overflowed = draw_labelled(
         sampler, sampler.windows(units), draws=draws or _DEFAULT_DRAWS, **options
     )
-    if sampler.note:
-        warnings.warn(sampler.note, RuntimeWarning, stacklevel=2)
+    warn(filter(None, [sampler.note, *about(sampler.sites, sampler.cautions)]))
     x = sampler.call.input
     if (
         x is not None

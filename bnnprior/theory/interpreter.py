@@ -4,10 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from jax.scipy.special import erfc
+
 from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.trace import ModelGraph
 from bnnprior.theory import intervals
-from bnnprior.theory.arrays import ArrayLaw, derived
+from bnnprior.theory.arrays import ArrayLaw, derived, rewritten
 from bnnprior.theory.elements import Elements, by_sign, combine
 from bnnprior.theory.elementwise import Chain
 from bnnprior.theory.intervals import Interval
@@ -20,6 +22,8 @@ _UNKNOWN = {
     "key": "no rule for 'prng_key', randomness that is not a sample site",
     "scan": "no rule for a 'scan' this long",
 }
+# Functions that JAX computes by polynomial fits.
+_SPELT_OUT = {"_ndtr": lambda x: erfc(-x * 0.5**0.5) / 2}
 
 
 class Interpreter:
@@ -97,6 +101,8 @@ class Interpreter:
 
     def _evaluate(self, node: Node) -> None:
         for name, operands in reversed(node.calls.items()):
+            if name in _SPELT_OUT:
+                return self._copy(node, rewritten(_SPELT_OUT[name], *operands))
             if rule := RULES.get(f"{name}()"):
                 if name == "_bernoulli":
                     self._sources[node] = of_mask(operands[0]) | self.sources(operands[1]).mixed

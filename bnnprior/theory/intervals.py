@@ -1,7 +1,8 @@
 """Interval arithmetic for JAX's elementwise primitives, in NumPy.
 
 Values at points would miss a pole between two of them, and would mistake cancellation far out for
-boundedness. Intervals enclose the truth in both cases.
+boundedness. Intervals enclose the truth in both cases. They also enclose a value that float64
+cannot hold: it lies between the largest float and ∞, or between 0 and the smallest.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,17 +13,28 @@ import numpy as np
 from scipy import special
 
 _ROUNDING = 4 * np.finfo(float).eps
+LARGEST, _SMALLEST = float(np.finfo(float).max), float(np.finfo(float).tiny)
+_UNDERFLOWED = _SMALLEST / 2
 
 
 class Interval(NamedTuple):
     low: Any
     high: Any
     fault: Any = ""  # the operation that may meet a pole or leave its domain here
-    overflowed: Any = False  # on the way, so that a finite value here means nothing
 
 
 def _hull(*values: Any) -> Interval:
-    return Interval(reduce(np.minimum, values), reduce(np.maximum, values))
+    return Interval(reduce(np.fmin, values), reduce(np.fmax, values))
+
+
+def _signed(value: Any, nonzero: Any = True) -> Any:
+    """Keeps the sign of a result that has underflowed."""
+    return np.where((value == 0) & nonzero, np.copysign(_UNDERFLOWED, value), value)
+
+
+def _rounded_up(high: Any) -> Any:
+    high = np.where(np.abs(high) < _SMALLEST, _SMALLEST * (high > 0), high)
+    return np.where(np.isnan(high), np.inf, np.maximum(high, -LARGEST))
 
 
 def _monotone(function: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
@@ -43,7 +55,19 @@ def _add(x: Interval, y: Interval) -> Interval:
 def _mul(x: Interval, y: Interval) -> Interval:
     if x is y:
         return _integer_power(x, 2)
-    return _hull(*(a * b for a in x[:2] for b in y[:2]))
+    return _hull(*(np.where((a == 0) | (b == 0), 0, _signed(a * b)) for a in x[:2] for b in y[:2]))
+
+
+def _div(x: Interval, y: Interval) -> Interval:
+    return _hull(*(_signed(np.divide(a, b), a != 0) for a in x[:2] for b in y[:2]))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    return _signed(np.float_power(base, exponent), base != 0)
+
+
+def _positive(function: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
+    return _monotone(lambda value: _signed(function(value)))
 
 
 def _sub(x: Interval, y: Interval) -> Interval:
@@ -51,13 +75,13 @@ def _sub(x: Interval, y: Interval) -> Interval:
 
 
 def _integer_power(x: Interval, power: int) -> Interval:
-    return _monotone(lambda value: np.float_power(value, power))(x if power % 2 else _abs(x))
+    return _monotone(lambda value: _power(value, power))(x if power % 2 else _abs(x))
 
 
 def _pow(x: Interval, y: Interval) -> Interval:
     if _is_whole(y):
         return _integer_power(x, int(y.low))
-    return _hull(*(np.float_power(a, b) for a in x[:2] for b in y[:2]))
+    return _hull(*(_power(a, b) for a in x[:2] for b in y[:2]))
 
 
 def _is_whole(y: Interval) -> bool:
@@ -98,26 +122,22 @@ def _min(x: Interval, y: Interval) -> Interval:
 def _select(which: Interval, *cases: Interval) -> Interval:
     """Only the cases that may be chosen count, faults included."""
     low, high, fault = np.array(np.inf), np.array(-np.inf), which.fault
-    overflowed = which.overflowed
     for number, case in enumerate(cases):
         possible = (which.low <= number) & (number <= which.high)
         low = np.where(possible, np.minimum(low, case.low), low)
         high = np.where(possible, np.maximum(high, case.high), high)
         fault = np.where(possible & (fault == ""), case.fault, fault)
-        overflowed = overflowed | (possible & case.overflowed)
-    return Interval(low, high, fault, overflowed)
+    return Interval(low, high, fault)
 
 
 _MONOTONE: dict[str, Callable[[Any], Any]] = {
     **{
         name: getattr(np, name)
-        for name in "cbrt ceil exp exp2 expm1 floor log log1p round sign sinh sqrt tanh".split()
+        for name in "cbrt ceil expm1 floor log log1p log2 round sign sinh sqrt tanh".split()
     },
     "asinh": np.arcsinh,
     "atan": np.arctan,
     "erf": special.erf,
-    "erfc": special.erfc,
-    "logistic": special.expit,
     "neg": np.negative,
     "rsqrt": lambda value: 1 / np.sqrt(value),
 }
@@ -129,11 +149,15 @@ _RULES: dict[str, Callable[..., Interval]] = {
     "clamp": lambda low, x, high: _min(_max(x, low), high),
     "cos": _wave(np.cos),
     "cosh": lambda x: _monotone(np.cosh)(_abs(x)),
-    "div": lambda x, y: _hull(*(np.divide(a, b) for a in x[:2] for b in y[:2])),
+    "div": _div,
     "eq": _equal,
+    "erfc": _positive(special.erfc),
+    "exp": _positive(np.exp),
+    "exp2": _positive(np.exp2),
     "ge": lambda x, y: _truth(x.low >= y.high, x.high >= y.low),
     "gt": lambda x, y: _truth(x.low > y.high, x.high > y.low),
     "le": lambda x, y: _truth(y.low >= x.high, y.high >= x.low),
+    "logistic": _positive(special.expit),
     "lt": lambda x, y: _truth(y.low > x.high, y.high > x.low),
     "max": _max,
     "min": _min,
@@ -150,6 +174,7 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "div": lambda _, y: (y.low <= 0) & (y.high >= 0),
     "log": lambda x: x.low <= 0,
     "log1p": lambda x: x.low <= -1,
+    "log2": lambda x: x.low <= 0,
     "pow": lambda x, y: (
         ((x.low < 0) & (not _is_whole(y))) | ((x.low <= 0) & (x.high >= 0) & (y.low < 0))
     ),
@@ -163,13 +188,11 @@ def evaluate(op: str, params: Mapping[str, Any], *operands: Interval) -> Interva
     """Enclose one of the `OPERATIONS`."""
     if op == "integer_pow":
         op, operands = "pow", (*operands, Interval(params["y"], params["y"]))
-    with np.errstate(all="ignore"):  # overflow is looked for in the result
+    with np.errstate(all="ignore"):
         if op == "select_n":
             return _select(*operands)
         result = _RULES[op](*operands)
         fault = np.where(_OUTSIDE_DOMAIN[op](*operands), op, "") if op in _OUTSIDE_DOMAIN else ""
-    overflowed = ~(np.isfinite(result.low) & np.isfinite(result.high))
     for operand in operands:
-        overflowed = overflowed | operand.overflowed
         fault = np.where(operand.fault == "", fault, operand.fault)
-    return result._replace(fault=fault, overflowed=overflowed)
+    return Interval(-_rounded_up(-result.low), _rounded_up(result.high), fault)

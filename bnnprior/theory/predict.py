@@ -6,9 +6,10 @@ from typing import Any
 import jax
 
 from bnnprior.arguments import Group, Index, Side, check_group, check_side, element_of, site_names
+from bnnprior.graph.cautions import about, cautions_of, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
-from bnnprior.graph.trace import Site, trace_model
+from bnnprior.graph.trace import ModelGraph, Site, trace_model
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.law import Unknown
@@ -38,7 +39,19 @@ def predict_tails(
     check_side(side)
     check_group(group)
     graph = trace_model(ModelCall.of(model, args, model_kwargs))
-    chosen, read = graph.select(site_names(sites)), Interpreter(graph)
+    chosen = graph.select(site_names(sites))
+    if group == "prior":
+        graph.require_proper(chosen)
+        warn(about(chosen, cautions_of(graph)))
+        return tails_in(graph, chosen, index, side)
+    if not graph.observed:
+        raise ValueError(NOTHING_OBSERVED)
+    doubt, tails = why_unbounded(graph, graph.observed), tails_in(graph, chosen, index, side)
+    return {site: after_data(tail, doubt) for site, tail in tails.items()}
+
+
+def tails_in(graph: ModelGraph, sites: list[Site], index: Index, side: Side) -> dict[str, Tail]:
+    read = Interpreter(graph)
 
     def tail(site: Site) -> Tail:
         try:
@@ -50,10 +63,4 @@ def predict_tails(
         return law.elements.at(shape, element_of(site.name, shape, index)).tail(side)
 
     with jax.enable_x64(True):
-        tails = {site.name: tail(site) for site in chosen}
-    if group == "prior":
-        return tails
-    if not graph.observed:
-        raise ValueError(NOTHING_OBSERVED)
-    doubt = why_unbounded(graph, graph.observed)
-    return {site: after_data(tail, doubt) for site, tail in tails.items()}
+        return {site.name: tail(site) for site in sites}

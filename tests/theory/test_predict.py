@@ -123,7 +123,6 @@ UNKNOWN = {
     "a limit that is a pole": (lambda g: 1 / (1 / (1 + jnp.abs(g))).reshape(1, 3), "div"),
     "log": (lambda g: jnp.log(jnp.abs(g)), "log"),
     "tan": (jnp.tan, "tan"),
-    "exp far out": (lambda g: jnp.where(g > 1e6, jnp.exp(g), g), "exp"),
     "log growth": (lambda g: jnp.log1p(jnp.abs(g)), "log1p"),
     "a filled gather": (lambda g: g.at[np.array([0, 7])].get(mode="fill", fill_value=0), "gather"),
     "a Fourier transform": (lambda g: jnp.fft.rfft(g).real, "fft"),

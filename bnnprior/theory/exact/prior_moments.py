@@ -8,7 +8,9 @@ import numpyro.distributions as dist
 from scipy.special import expit, log_expit, logsumexp
 
 from bnnprior.priors.gamma_power import GammaPower
-from bnnprior.priors.support import support_bounds, unwrap
+from bnnprior.priors.limits import support_bounds
+from bnnprior.priors.subclasses import family_of, half_overridden
+from bnnprior.priors.support import is_masked, unwrap
 from bnnprior.theory.exact.scope import out_of_scope
 
 _STEP = 0.01
@@ -16,16 +18,18 @@ _GRID = np.arange(-150, 150, _STEP)
 
 
 def variance_and_kurtosis(prior: dist.Distribution) -> tuple[float, float]:
-    prior = unwrap(prior)
+    masked, prior = prior, unwrap(prior)
     name = type(prior).__name__
     if math.prod(prior.shape()) > 1:
         raise out_of_scope(
             f"Exact moments need a scalar prior, and this {name} has shape {prior.shape()}."
         )
+    if is_masked(masked) or half_overridden(prior):
+        raise out_of_scope(f"Exact moments need a density that is that of this {name}'s draws.")
     with jax.enable_x64(True):
-        if isinstance(prior, GammaPower) and not np.any(prior.loc):
+        if family_of(prior) and isinstance(prior, GammaPower) and not np.any(prior.loc):
             return prior.variance.item(), prior.kurtosis.item()
-        if type(prior) is dist.StudentT and not np.any(prior.loc):
+        if family_of(prior) is dist.StudentT and not np.any(prior.loc):
             df, scale = np.asarray(prior.df).item(), np.asarray(prior.scale).item()
             variance = scale**2 * df / (df - 2) if df > 2 else math.inf
             return variance, 3 + 6 / (df - 4) if df > 4 else math.inf

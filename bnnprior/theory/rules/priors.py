@@ -14,8 +14,10 @@ from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import Site
 from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.known_tails import tail_of
+from bnnprior.priors.limits import TRANSFORMED, is_censored, support_bounds
 from bnnprior.priors.parameters import parameters_of
-from bnnprior.priors.support import LOCATION_SCALE, support_bounds, unwrap, with_parameters
+from bnnprior.priors.subclasses import family_of
+from bnnprior.priors.support import LOCATION_SCALE, unwrap, with_parameters
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, derived, long_axes, rewritten
 from bnnprior.theory.elements import Elements
@@ -38,6 +40,8 @@ _ELLIPTICAL = (
 )
 # Whatever their other parameters are, these keep their tail.
 _ANY_SHAPE = (dist.StudentT, CorrelatedNormal)
+# Their values need not come near their limits.
+_SPARSE = (*TRANSFORMED, dist.LKJCholesky, dist.LKJ, dist.GaussianCopula)
 _NEAR_ZERO = (
     *_SCALE_ONLY,
     dist.Gamma,
@@ -55,11 +59,11 @@ def expansion(site: Site) -> Node:
 
 
 def _expanded(site: Site, prior: Any) -> Node:
-    family = type(prior)
+    family = family_of(prior)
     if family is dist.Delta:
         return rewritten(lambda v: jnp.broadcast_to(v, site.node.shape), _node(prior.v))
     if family is dist.TransformedDistribution:
-        if {type(step) for step in prior.transforms} <= {AffineTransform, LowerCholeskyAffine}:
+        if {*map(family_of, prior.transforms)} <= {AffineTransform, LowerCholeskyAffine}:
             return reduce(_transformed, prior.transforms, _expanded(site, unwrap(prior.base_dist)))
     elif family in LOCATION_SCALE:
         draw = _draw(site, with_parameters(prior, loc=0.0, scale=1.0))
@@ -68,7 +72,7 @@ def _expanded(site: Site, prior: Any) -> Node:
         return _located(_draw(site, family(1.0)), 0.0, prior.scale)
     elif family is dist.MultivariateNormal and _is_random(prior.scale_tril):
         draw = _draw(site, dist.Normal())
-        mixed = rewritten(lambda a, z: (a @ z[..., None])[..., 0], prior.scale_tril, draw)
+        mixed = rewritten(_mixed, prior.scale_tril, draw)
         return _located(mixed, prior.loc, 1.0)
     elif family in _LOCATION_ONLY and _is_random(prior.loc):
         return _located(_draw(site, with_parameters(prior, loc=0.0)), prior.loc, 1.0)
@@ -76,10 +80,14 @@ def _expanded(site: Site, prior: Any) -> Node:
 
 
 def _transformed(node: Node, step: Any) -> Node:
-    if type(step) is AffineTransform:
+    if family_of(step) is AffineTransform:
         return _located(node, step.loc, step.scale)
-    mixed = rewritten(lambda z, root: z @ root.T, node, _node(step.scale_tril))
+    mixed = rewritten(_mixed, _node(step.scale_tril), node)
     return _located(mixed, step.loc, 1.0)
+
+
+def _mixed(root: Any, z: Any) -> Any:
+    return z @ root.T if root.ndim == 2 else (root @ z[..., None])[..., 0]
 
 
 def _is_random(parameter: Any) -> bool:
@@ -109,7 +117,7 @@ def draw(node: Node, read: Reader) -> ArrayLaw:
     site, name = node.params["prior"], node.params["site"]
     prior = site.fixed_distribution()
     low, high = support_bounds(prior)
-    if node.inputs and type(prior) not in _ANY_SHAPE:
+    if node.inputs and family_of(prior) not in _ANY_SHAPE:
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             family = type(prior).__name__
             raise Unknown(f"no rule for '{family}' with these random parameters, at {name}")
@@ -141,19 +149,18 @@ def of_tail(tail: Tail, side: str) -> Half:
 
 
 def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
-    # The others declare a support that their values need not fill.
-    fills = not (prior.is_discrete or hasattr(prior, "component_mean"))
-    fills &= type(prior) not in (dist.TransformedDistribution, dist.LKJCholesky, dist.LKJ)
-    fills &= tail.beta > 0 or type(prior) in (*LOCATION_SCALE, *_ELLIPTICAL)
-    is_mask = isinstance(prior, dist.BernoulliProbs | dist.BernoulliLogits)
+    family = family_of(prior)
+    # The others need not take every value on the line.
+    whole = family and not (hasattr(prior, "component_mean") or hasattr(prior, "base_dist"))
+    fills = bool(whole or family in _ELLIPTICAL) and not prior.is_discrete
+    fills &= tail.beta > 0 or family in (*LOCATION_SCALE, *_ELLIPTICAL)
 
     def half(side: str, ends: np.ndarray) -> Half:
         if np.isinf(ends).all():
             return of_tail(tail, side)
         if np.isinf(ends).any():
             return Half(math.inf, tail.theta)
-        can_be_one = is_mask and bool(np.all(np.asarray(prior.probs) > 0))
-        return Half(float(np.max(ends)), reached=(fills or can_be_one) and bool(np.min(ends) > 0))
+        return Half(float(np.max(ends)), reached=_reaches(prior, 1 if side == "right" else -1))
 
     left, right = half("left", -np.asarray(low)), half("right", np.asarray(high))
     return Law(
@@ -161,12 +168,30 @@ def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
         right,
         doubt=f"the tail of {name} is only a bound ({tail.reason})" * (tail.status == "bound"),
         fills_line=fills and min(left.at_least, right.at_least) > 0,
-        nears_zero=isinstance(prior, _NEAR_ZERO) and not np.any(low),
+        nears_zero=bool(family) and isinstance(prior, _NEAR_ZERO) and not np.any(low),
     )
+
+
+def _reaches(prior: Any, sign: int) -> bool:
+    """Whether every element has that sign with a probability above 0."""
+    prior, (low, high) = unwrap(prior), (sign * end for end in support_bounds(prior)[::sign])
+    family = family_of(prior)
+    if np.all(low > 0) or not np.all(high > 0):
+        return bool(np.all(low > 0))
+    if family is dist.MixtureGeneral:
+        shares = np.moveaxis(np.asarray(prior.mixing_distribution.probs), -1, 0)
+        parts = zip(shares, prior.component_distributions, strict=True)
+        return any(np.all(share > 0) and _reaches(part, sign) for share, part in parts)
+    if family in (dist.BernoulliProbs, dist.BernoulliLogits):
+        return bool(np.all(np.asarray(prior.probs) > 0))
+    if family is dist.MixtureSameFamily:
+        return _reaches(prior.component_distribution, sign)
+    is_sparse = family in _SPARSE or hasattr(prior, "gate") or is_censored(prior)
+    return family is not None and not prior.is_discrete and not is_sparse
 
 
 def _is_elliptical(prior: Any) -> bool:
     names: Sequence[str] = ["scale_tril", "scale_tril_row", "scale_tril_column"]
     factors = [vars(prior)[name] for name in names if name in vars(prior)]
     regular = all(np.all(np.diagonal(factor, axis1=-2, axis2=-1) > 0) for factor in factors)
-    return type(prior) in _ELLIPTICAL and regular
+    return family_of(prior) in _ELLIPTICAL and regular

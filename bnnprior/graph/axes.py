@@ -1,0 +1,91 @@
+"""The axes along which an operation treats each position alone, and all of them alike."""
+
+import numpy as np
+
+from bnnprior.graph.nodes import ELEMENTWISE, Node
+
+# The parameter that names the axes which each of these works along.
+_ALONG = {
+    **dict.fromkeys(["concatenate", "sort"], "dimension"),
+    **dict.fromkeys("cumlogsumexp cummax cummin cumprod cumsum split".split(), "axis"),
+    "rev": "dimensions",
+}
+_REDUCTIONS = ("argmax", "argmin", "reduce_and", "reduce_or", "reduce_max", "reduce_min")
+
+
+def origins(node: Node) -> dict[int, list[int | None]]:
+    """For each such output axis, the axis of each input that it comes from, if any."""
+    if not node.inputs:
+        return {}
+    shape, rank = node.inputs[0].shape, len(node.shape)
+    if node.op in ELEMENTWISE:
+        return {axis: [axis] * len(node.inputs) for axis in range(rank)}
+    if node.op == "dot_general":
+        contracted, batch = node.params["dimension_numbers"]
+        left, right = (
+            [a for a in range(len(operand.shape)) if a not in (*contracted[i], *batch[i])]
+            for i, operand in enumerate(node.inputs)
+        )
+        pairs = [*zip(*batch, strict=True), *((a, None) for a in left), *((None, a) for a in right)]
+        return dict(enumerate(map(list, pairs)))
+    if node.op == "conv_general_dilated":
+        if node.params["feature_group_count"] * node.params["batch_group_count"] > 1:
+            return {}
+        image, kernel, output = node.params["dimension_numbers"]
+        return {output[0]: [image[0], None], output[1]: [None, kernel[0]]}
+    if node.op in ("reduce_window_max", "reduce_window_min", "reduce_window_sum"):
+        windows = enumerate(
+            zip(node.params["window_dimensions"], node.params["padding"], strict=True)
+        )
+        return {
+            a: [a]
+            for a, (size, pads) in windows
+            if size == 1 and not any(pads) and shape[a] == node.shape[a]
+        }
+    if node.op in ("reduce_sum", "reduce_prod", *_REDUCTIONS):
+        kept = [a for a in range(len(shape)) if a not in node.params["axes"]]
+        return {axis: [origin] for axis, origin in enumerate(kept)}
+    if node.op == "broadcast_in_dim":
+        sources = {to: a for a, to in enumerate(node.params["broadcast_dimensions"])}
+        return {axis: [sources.get(axis)] for axis in range(rank)}
+    if node.op == "transpose":
+        return {axis: [origin] for axis, origin in enumerate(node.params["permutation"])}
+    if node.op == "squeeze":
+        kept = [a for a in range(len(shape)) if a not in node.params["dimensions"]]
+        return {axis: [origin] for axis, origin in enumerate(kept)}
+    if node.op in _ALONG:
+        worked = np.atleast_1d(node.params[_ALONG[node.op]])
+        return {axis: [axis] * len(node.inputs) for axis in range(rank) if axis not in worked}
+    if node.op == "stack":
+        kept = [a for a in range(rank) if a != node.params["axis"]]
+        return {axis: [origin] * len(node.inputs) for origin, axis in enumerate(kept)}
+    if node.op == "unstack":
+        return {axis: [axis + (axis >= node.params["axis"])] for axis in range(rank)}
+    if node.op == "pad":
+        return {
+            a: [a, None] for a, pads in enumerate(node.params["padding_config"]) if not any(pads)
+        }
+    if node.op == "slice":
+        return {axis: [axis] for axis in range(rank) if shape[axis] == node.shape[axis]}
+    if node.op == "gather":
+        return _of_gather(node)
+    keeps_last = rank > 0 and shape[-1:] == node.shape[-1:]
+    if keeps_last and node.op == "reshape" and not node.params.get("dimensions"):
+        return {rank - 1: [len(shape) - 1]}
+    return {}
+
+
+def _of_gather(node: Node) -> dict[int, list[int | None]]:
+    numbers, (table, _) = node.params["dimension_numbers"], node.inputs
+    dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
+    sliced = [a for a in range(len(table.shape)) if a not in dropped]
+    paired = dict(
+        zip(numbers.start_indices_batching_dims, numbers.operand_batching_dims, strict=True)
+    )
+    looked_up = [a for a in range(len(node.shape)) if a not in numbers.offset_dims]
+    whole: dict[int, list[int | None]] = {
+        axis: [origin, None]
+        for axis, origin in zip(numbers.offset_dims, sliced, strict=True)
+        if node.shape[axis] == table.shape[origin] and origin not in numbers.start_index_map
+    }
+    return whole | {axis: [paired.get(origin), origin] for origin, axis in enumerate(looked_up)}

@@ -1,0 +1,69 @@
+"""Draws that leave their prior's support, as NumPyro's do far into a truncated tail."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from bnnprior.graph.cautions import Cautions
+from bnnprior.graph.keys import draw_words, seed_words
+from bnnprior.graph.nodes import Node, evaluate, sources_behind
+from bnnprior.graph.trace import ModelGraph, Site
+from bnnprior.priors.limits import ends_of
+from bnnprior.priors.parameters import parameters_of, replace_parameters
+from bnnprior.priors.subclasses import family_of
+from bnnprior.priors.support import LOCATION_SCALE, unwrap
+
+_VALUES, _MOST_DRAWS, _ROUNDING = 100_000, 1000, 1e-6
+# These draw by formulas that cannot stray, so they are spared a compilation.
+_SAFE = (
+    *LOCATION_SCALE,
+    dist.Delta,
+    dist.Exponential,
+    dist.Gamma,
+    dist.HalfCauchy,
+    dist.HalfNormal,
+    dist.Uniform,
+)
+
+
+def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
+    """From a few draws of the latent sites behind these."""
+    behind = sources_behind(site.node for site in sites)
+    suspects = [
+        site
+        for name, site in graph.sites.items()
+        if name in behind and family_of(unwrap(site.distribution)) not in _SAFE
+    ]
+    if not suspects:
+        return {}
+    size = sum(site.node.size for name, site in graph.sites.items() if name in behind)
+    words = draw_words(seed_words(0), np.arange(np.clip(_VALUES // max(size, 1), 1, _MOST_DRAWS)))
+    with jax.enable_x64(True):
+        drawn = jax.jit(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
+    cautions = {}
+    for site, (values, outside) in zip(suspects, jax.device_get(drawn), strict=True):
+        if outside.any():
+            family = type(unwrap(site.distribution)).__name__
+            cautions[
+                f"{100 * outside.mean():.3g}% of the draws of {site.name!r} lie outside the "
+                f"support that its {family} declares, such as {values[outside][0]:.4g}, so they are "
+                "not of the prior that a fit uses. Give a mixture its support=, and truncate a law "
+                "nearer to its bulk."
+            ] = frozenset([site.name])
+    return cautions
+
+
+def _strays(site: Site, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A draw, and where it is no number or outside the limits."""
+    parameters = [node for node in parameters_of(site.distribution, Node) if node.is_random]
+    value, *drawn = evaluate([site.node, *parameters], key=key)
+    known = dict(zip(parameters, drawn, strict=True))
+    prior = replace_parameters(
+        site.distribution, Node, lambda node: known[node] if node.is_random else node.constant
+    )
+    low, high = map(jnp.asarray, ends_of(unwrap(prior).support))
+    if family_of(unwrap(prior)) is dist.MixtureSameFamily:  # it has limits for each component
+        low, high = low.min(), high.max()
+    inside = (value >= low - _ROUNDING * abs(low)) & (value <= high + _ROUNDING * abs(high))
+    return jnp.broadcast_to(value, inside.shape), ~inside
