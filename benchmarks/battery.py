@@ -65,7 +65,7 @@ QUICK: dict[str, Callable[[str], Any]] = {
     "MLP, scaled": lambda name: bp.predict_tails(network(name, scaling="he"), X),
 }
 SLOW: dict[str, Callable[[str], Any]] = {
-    "exact_law": lambda name: bp.exact_law(network(name), X[0]),
+    "exact_law": lambda name: bp.exact_law(network(name), X[0], site="layer2"),
     "unit_moments": lambda name: bp.unit_moments(network(name), X[0]),
     "check": lambda name: bp.check(as_prior(name, learned=True), draws=2000, probe=False, **QUIET),
     "check of an MLP": lambda name: bp.check(network(name), X, draws=2000, probe=False, **QUIET),
@@ -75,7 +75,7 @@ SLOW: dict[str, Callable[[str], Any]] = {
 
 
 def outcome(way: str, name: str) -> str:
-    """"answer", a verdict, "clear error" or "crash: ..."."""
+    """One of `answer`, a verdict, `clear error` and `crash: ...`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             result = (QUICK | SLOW)[way](name)

@@ -1,4 +1,7 @@
-"""Each of NumPyro's distributions, as a function of a real number m that moves a parameter."""
+"""Each of NumPyro's distributions, as a function of a real number m that moves a parameter.
+
+GaussianCopulaBeta is left out, because NumPyro draws it only with TensorFlow Probability.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -57,7 +60,6 @@ _PARAMETERS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "Gamma": lambda m: (2.0, up(m)),
     "GammaPoisson": lambda m: (2.0, up(m)),
     "GaussianCopula": lambda m: (dist.Laplace(m), CORRELATION),
-    "GaussianCopulaBeta": lambda m: (1 + up(m), 2.0, CORRELATION),
     "GaussianRandomWalk": lambda m: (up(m), 3),
     "GaussianStateSpace": lambda m: (2, np.eye(3) / 2, up(m) * CORRELATION),
     "GeometricLogits": lambda m: (m,),

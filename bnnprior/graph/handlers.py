@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from threading import RLock
 from typing import Any
 
+from bnnprior.graph.constants import keep_precisions_apart
+
 _ONE_STACK = RLock()  # NumPyro keeps one stack of handlers for all threads
 
 
@@ -12,6 +14,7 @@ _ONE_STACK = RLock()  # NumPyro keeps one stack of handlers for all threads
 def handled_by(*handlers: AbstractContextManager[Any]) -> Iterator[None]:
     """The last is the innermost. Other threads wait while a model is traced, not while it runs."""
     with _ONE_STACK, ExitStack() as stack:
+        keep_precisions_apart()
         for handler in handlers:
             stack.enter_context(handler)
         yield

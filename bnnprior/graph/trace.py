@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax.extend.core.primitives import copy_p
 from numpyro.primitives import Messenger
 
 from bnnprior.arguments import check_choice
@@ -160,7 +161,8 @@ class _Recorder(Messenger):
         if msg["name"] in self.messages:
             raise ValueError(f"The model has two sites named {msg['name']!r}. Rename one.")
         if msg["name"] in self.latent:
-            msg["value"] = jnp.copy(msg["value"])  # a variable of its own, to cut the graph at
+            # A variable of its own, to cut the graph at.
+            msg["value"] = copy_p.bind(jnp.asarray(msg["value"]))
         self.messages[msg["name"]] = msg
 
     def observed(self) -> dict[str, dist.Distribution]:

@@ -110,6 +110,11 @@ class MLP:
         return f"MLP({', '.join(parts)})"
 
 
+def is_plain_mlp(model: Any) -> bool:
+    """A subclass with a `__call__` of its own computes something else than its fields say."""
+    return isinstance(model, MLP) and type(model).__call__ is MLP.__call__
+
+
 def _per_layer(name: str, value: Any, layers: int) -> tuple[Any, ...]:
     if not isinstance(value, list | tuple):
         return (value,) * layers

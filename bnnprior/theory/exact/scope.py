@@ -8,7 +8,7 @@ import numpy as np
 
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.nn.activations import activation_function
-from bnnprior.nn.mlp import MLP
+from bnnprior.nn.mlp import MLP, is_plain_mlp
 
 _ARM = np.logspace(-30, 30, 601)
 
@@ -22,7 +22,7 @@ def out_of_scope(rule: str) -> OutOfScope:
 
 
 def single_input(mlp: MLP, x: Any) -> np.ndarray:
-    if not isinstance(mlp, MLP):
+    if not is_plain_mlp(mlp):
         raise out_of_scope(f"Exact results need a bnnprior.MLP, got {type(mlp).__name__}.")
     values = ModelCall.of(mlp, [x], None).input
     if values is None or values.ndim == 0 or values.size != values.shape[-1]:

@@ -151,7 +151,7 @@ def of_tail(tail: Tail, side: str) -> Half:
 def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
     family = family_of(prior)
     # The others need not take every value on the line.
-    whole = family and not (hasattr(prior, "component_mean") or hasattr(prior, "base_dist"))
+    whole = family and not vars(prior).keys() & {"_mixing_distribution", "base_dist"}
     fills = bool(whole or family in _ELLIPTICAL) and not prior.is_discrete
     fills &= tail.beta > 0 or family in (*LOCATION_SCALE, *_ELLIPTICAL)
 

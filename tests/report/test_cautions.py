@@ -1,0 +1,143 @@
+"""Where the prior that is drawn from is not the one that a fit would use."""
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from helpers import Z, draw, weight, z_score
+from numpyro import handlers
+from numpyro.infer.util import log_density
+
+import bnnprior as bp
+
+X = np.array([[1.0, -2.0, 0.5]])
+FLAT = dist.ImproperUniform(dist.constraints.real, (), ())
+
+
+def check(model, *args, **options):
+    return bp.check(model, *args, draws=2000, probe=False, progress=False, **options)
+
+
+def with_term(term, prior=None):
+    def model():
+        w = weight("w", 3, prior=prior or dist.Laplace())
+        term(w)
+        numpyro.deterministic("g", X @ w)
+
+    return model
+
+
+TERMS = {
+    "a factor": lambda w: numpyro.factor("ridge", -(w @ w) / 2),
+    "a latent observed": lambda w: numpyro.sample("ridge", dist.Normal(), obs=w),
+    "a point's density": lambda w: numpyro.sample("ridge", dist.Delta(0.0, -(w @ w))),
+    "a learned power": lambda w: handlers.scale(lambda: weight("ridge"), w @ w)(),
+}
+
+
+@pytest.mark.parametrize("term", TERMS.values(), ids=TERMS)
+def test_a_factor_on_the_weights_is_named_in_a_warning_and_in_the_report(term, tmp_path):
+    with pytest.warns(RuntimeWarning, match="The factor 'ridge'"):
+        report = check(with_term(term))
+    assert str(report).count("'ridge'") == 1
+    assert "'ridge'" in " ".join(report.notes)
+    assert "ridge" in report._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        bp.predict_tails,
+        draw,
+        lambda model: bp.probe_tail(model, site="g", progress=False),
+    ],
+)
+def test_every_way_to_read_the_prior_warns_at_the_callers_line(function):
+    with pytest.warns(RuntimeWarning, match="The factor 'ridge'") as caught:
+        function(with_term(TERMS["a factor"]))
+    assert len(caught) == 1
+    assert "tests" in caught[0].filename
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda w: numpyro.factor("constant", 3.0),
+        lambda w: numpyro.factor("elsewhere", -(weight("other") ** 2)),
+        lambda w: numpyro.sample("y", dist.Normal(w.sum()), obs=1.0),
+        lambda w: numpyro.sample("y", dist.Normal(w), obs=np.ones(3), obs_mask=np.arange(3) > 0),
+        lambda w: numpyro.sample("flat", FLAT),
+        lambda w: numpyro.sample("y", dist.Normal(w.sum() + weight("flat", prior=FLAT)), obs=1.0),
+        lambda w: numpyro.sample("masked", dist.Normal().mask(False)),
+    ],
+)
+def test_what_leaves_the_units_prior_alone_neither_warns_nor_blocks(term):
+    report = check(with_term(term), sites="g")
+    assert report.tails["g"].beta == 1
+    assert z_score(report.idata["prior"]["g"].to_numpy().ravel() ** 2, 2 * np.sum(X**2)) < Z
+
+
+def test_the_probe_runs_beside_an_improper_site():
+    model = with_term(lambda w: numpyro.sample("flat", FLAT))
+    assert bp.probe_tail(model, site="g", progress=False).beta == pytest.approx(1, rel=0.02)
+
+
+MASKED = {
+    "flat": with_term(id, FLAT),
+    "masked": with_term(id, dist.Normal().mask(False)),
+    "partly masked": with_term(id, dist.Normal(np.zeros(3)).mask(np.arange(3) > 0)),
+    "masked by a handler": handlers.mask(with_term(id), mask=False),
+    "in dense": lambda: bp.dense("g", X, 2, prior=dist.Normal().mask(False)),
+    "in a scaled dense": lambda: bp.dense("g", X, 2, prior=dist.Normal().mask(False), scaling="he"),
+    "a bias": lambda: bp.dense("g", X, 2, prior=dist.Normal(), bias=dist.Normal().mask(False)),
+}
+
+
+@pytest.mark.parametrize("model", MASKED.values(), ids=MASKED)
+def test_a_unit_with_an_improper_prior_gets_no_number(model):
+    for function in (check, draw, lambda model: bp.probe_tail(model, site="g", progress=False)):
+        with pytest.raises(ValueError, match="improper prior"):
+            function(model)
+
+
+@pytest.mark.parametrize("scaling", [None, "he"])
+def test_dense_keeps_a_mask(scaling):
+    def model():
+        bp.dense("g", X, 2, prior=dist.Normal().mask(np.array([True, False])), scaling=scaling)
+
+    w = np.arange(6.0).reshape(3, 2)
+    kept = dist.Normal(0, np.sqrt(2 / 3) if scaling else 1).log_prob(w[:, 0]).sum()
+    assert log_density(model, (), {}, {"g_weight": w})[0] == pytest.approx(kept)
+
+
+class Wider(dist.Distribution):
+    support = dist.constraints.positive
+
+    def sample(self, key, sample_shape=()):
+        return dist.Normal(2.0).sample(key, sample_shape)
+
+
+STRAYING = {
+    "truncated far from its bulk": lambda: dist.TruncatedNormal(3, 0.05, low=-1, high=1),
+    "with a learned centre": lambda: dist.TruncatedNormal(3 + weight("m"), 0.05, low=-1, high=1),
+    "a mixture": lambda: dist.MixtureGeneral(
+        dist.Categorical(np.ones(2) / 2), [dist.Uniform(-1, 0), dist.Uniform(0, 1)]
+    ),
+    "a user's own": Wider,
+}
+
+
+@pytest.mark.parametrize("prior", STRAYING.values(), ids=STRAYING)
+def test_draws_outside_their_support_are_named(prior):
+    def model():
+        numpyro.deterministic("g", X @ weight("w", 3, prior=prior()) * weight("v"))
+
+    with pytest.warns(RuntimeWarning, match="draws of 'w' lie outside the support"):
+        assert "outside the support" in str(check(model))
+    with pytest.warns(RuntimeWarning, match="draws of 'w' lie outside the support"):
+        draw(model, draws=10)
+
+
+def test_draws_within_their_support_pass():
+    model = with_term(id, dist.TruncatedNormal(0.5, 1, low=-1, high=1))
+    assert np.abs(draw(model, draws=1000, sites="w")["w"]).max() < 1
