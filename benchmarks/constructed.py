@@ -67,7 +67,7 @@ PRIORS = [
 
 
 class Constructed(NamedTuple):
-    """A weight through maps u ↦ φ(scale·u + shift), one more such affine map, and maybe a weight."""
+    """A weight through maps u ↦ φ(scale·u + shift), one more affine map, and maybe a weight."""
 
     activations: tuple[str, ...]
     affine: tuple[tuple[float, float], ...]

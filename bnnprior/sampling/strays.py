@@ -47,9 +47,9 @@ def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
             family = type(unwrap(site.distribution)).__name__
             cautions[
                 f"{100 * outside.mean():.3g}% of the draws of {site.name!r} lie outside the "
-                f"support that its {family} declares, such as {values[outside][0]:.4g}, so they are "
-                "not of the prior that a fit uses. Give a mixture its support=, and truncate a law "
-                "nearer to its bulk."
+                f"support that its {family} declares, such as {values[outside][0]:.4g}, so they "
+                "are not of the prior that a fit uses. Give a mixture its support=, and truncate a "
+                "law nearer to its bulk."
             ] = frozenset([site.name])
     return cautions
 

@@ -1,4 +1,4 @@
-"""Models whose heaviest branch lies behind a gate or an overflow, or whose density is not its law."""
+"""Models with a branch behind a gate or an overflow, or a density that is not their law's."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Models on which a declared fact, or a value at a few points, misleads. Each β is derived by hand."""
+"""Models on which a declared fact, or a value at a few points, misleads. β is derived by hand."""
 
 import math
 

@@ -1,24 +1,31 @@
-"""Where the probe resolves, no exact tail differs from it and no bound is exceeded."""
+"""Theory and probe on small graphs with a trap, against β by hand and against each other."""
+
+import math
 
 import pytest
 from random_graphs import Graph
 
-TRAPS = [
-    "g - g",
-    "g * g",
-    "relu(-abs(g))",
-    "exp(g)",
-    "log1p(abs(g))",
-    "1 / g",
-    "a weight used twice",
-    "a mask of zeros",
-]
+# The layer before each trap has θ = 1/4, and the one after it adds 1/2.
+# Each has its β, the theory's status, and a word of the probe's reason.
+TRAPS = {
+    "g - g": (math.inf, "exact", "was 0"),
+    "g * g": (1, "exact", "agree"),
+    "relu(-abs(g))": (math.inf, "exact", "was 0"),
+    "exp(g)": (0, "exact", "outgrows"),
+    "log1p(abs(g))": (2, "unknown", "not levelled off"),
+    "1 / g": (0, "unknown", "pole"),
+    "a weight used twice": (1, "bound", "agree"),
+    "a mask of zeros": (math.inf, "exact", "was 0"),
+}
 
 
 @pytest.mark.parametrize("trap", TRAPS)
 def test_a_layer_after_a_trap(trap):
-    tail, probe, verdict = Graph(0, (trap, "layer")).compare()
-    assert verdict != "disagrees", (tail, probe)
+    (beta, status, word), (tail, probe, _) = TRAPS[trap], Graph(0, (trap, "layer")).compare()
+    assert tail.status == status
+    assert status == "unknown" or tail.beta == beta
+    assert word in probe.reason
+    assert not probe.resolved or probe.beta == pytest.approx(beta, rel=0.02)
 
 
 @pytest.mark.slow
