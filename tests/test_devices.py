@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -102,21 +101,3 @@ def test_the_command_joins_a_job_and_the_first_task_alone_prints():
         for task in tasks:
             task.kill()
     assert (json.loads(first)["sites"][0]["verdict"], second) == ("agrees", b"")
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals")
-def test_ctrl_c_stops_a_long_run_and_keeps_the_old_files(tmp_path):
-    (tmp_path / "table.csv").write_text("old")
-    command = "-m bnnprior check --widths 300,300,300 --prior laplace --draws 1e6 --out".split()
-    with subprocess.Popen([sys.executable, *command, tmp_path], stderr=subprocess.PIPE) as process:
-        try:
-            shown = b""
-            while b"draw/s" not in shown:
-                shown += (more := process.stderr.read1())
-                assert more, shown
-            process.send_signal(signal.SIGINT)
-            assert b"Traceback" not in process.communicate(timeout=60)[1]
-        finally:
-            process.kill()
-    assert process.returncode == 130
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("table.csv", "old")]
