@@ -17,7 +17,7 @@ from bnnprior.fitting.tempering import Tempered
 from bnnprior.graph.promotion import promoted
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.graph.unfit_arguments import blaming, never_an_array, require_unmasked
-from bnnprior.nn.mlp import MLP
+from bnnprior.nn.mlp import MLP, is_plain_mlp
 
 _INPUT = "the input"
 
@@ -77,7 +77,7 @@ class ModelCall:
         """The call at the one input that `index` points to, if the others cannot matter."""
         x = self.input
         # A callable activation might normalise over the batch.
-        separate = isinstance(self.model, MLP) and isinstance(self.model.activation, str)
+        separate = is_plain_mlp(self.model) and isinstance(self.model.activation, str)
         if not separate or x is None or math.prod(x.shape[:-1]) == 1:
             return self
         row = element_of("x", x.shape[:-1], index)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 import numpyro
@@ -110,7 +110,7 @@ class MLP:
         return f"MLP({', '.join(parts)})"
 
 
-def is_plain_mlp(model: Any) -> bool:
+def is_plain_mlp(model: Any) -> TypeGuard[MLP]:
     """A subclass with a `__call__` of its own computes something else than its fields say."""
     return isinstance(model, MLP) and type(model).__call__ is MLP.__call__
 

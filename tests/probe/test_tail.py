@@ -83,6 +83,7 @@ def test_index_and_side():
     assert [probe(model).beta, *betas] == pytest.approx([2, 2 / 3, 2], rel=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:The factor 'penalty'")
 def test_observations_and_unrelated_sites_do_not_matter():
     def model(y=None):
         unit = numpyro.deterministic("unit", X @ weight("w", 3, prior=dist.Laplace()))

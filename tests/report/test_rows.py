@@ -54,3 +54,15 @@ def test_a_model_that_is_tied_to_its_batch_size_runs_whole():
 
     units, _ = check(model, X[:500], index=9)
     assert z_score(units.ravel() ** 2, np.sum(X[9] ** 2)) < Z
+
+
+def test_an_mlp_with_a_call_of_its_own_gets_no_shortcut_from_its_fields():
+    class Centred(bp.MLP):
+        def __call__(self, x, y=None):
+            return super().__call__(x - x.mean(0))
+
+    report = bp.check(Centred([2]), X[:4], draws=2000, probe=False, progress=False)
+    units = report.idata["prior"]["layer1"].to_numpy()[0, :, 0]
+    assert z_score(units.ravel() ** 2, np.sum((X[0] - X[:4].mean(0)) ** 2)) < Z
+    with pytest.raises(ValueError, match="Exact results need a"):
+        bp.exact_law(Centred([2]), X[0], "layer1")

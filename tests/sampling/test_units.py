@@ -90,6 +90,7 @@ def regression(x, y=None, *, noise=1.0):
     numpyro.deterministic("later", weight("v"))
 
 
+@pytest.mark.filterwarnings("ignore:The factor 'penalty'")
 def test_observations_and_factors_change_nothing():
     plain = draw(regression, X, draws=20)
     observed = draw(regression, X, 5.0, draws=20, model_kwargs={"noise": 0.01})
@@ -190,6 +191,6 @@ def test_bad_models():
     with pytest.raises(ValueError, match="two sites named 'w'"):
         draw(lambda: [weight("w"), weight("w")])
     with pytest.raises(ValueError, match="improper"):
-        draw(lambda: weight("w", 2, prior=dist.ImproperUniform(dist.constraints.real, (), ())))
+        draw(bp.MLP([2], prior=dist.ImproperUniform(dist.constraints.real, (), ())), X)
     with pytest.raises(ValueError, match="names a dimension"):
         draw(lambda: numpyro.deterministic("draw", weight("w")))
