@@ -14,6 +14,7 @@ import pandas as pd
 from bnnprior.arguments import Index, element_of
 from bnnprior.fitting.reparam import as_written
 from bnnprior.fitting.tempering import Tempered
+from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.promotion import promoted
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.graph.unfit_arguments import blaming, never_an_array, require_unmasked
@@ -89,7 +90,7 @@ class ModelCall:
         """The same call, with a new context around each run of the model."""
 
         def model(*args: Any, **kwargs: Any) -> Any:
-            with handlers():
+            with handled_by(handlers()):
                 return self.model(*args, **kwargs)
 
         model.__name__ = name or self.name
@@ -97,7 +98,7 @@ class ModelCall:
 
     def __call__(self) -> Any:
         arguments = _roles(self.args, self.kwargs)
-        with blaming(arguments, _INPUT), UnrolledScans(), as_written(), promoted():
+        with handled_by(blaming(arguments, _INPUT), UnrolledScans(), as_written(), promoted()):
             return self.model(*self.args, **self.kwargs)
 
 

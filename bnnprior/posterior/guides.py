@@ -17,6 +17,7 @@ from numpyro import handlers
 from numpyro.infer.autoguide import AutoGuideList, AutoLaplaceApproximation
 from numpyro.primitives import Messenger
 
+from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.trace import trace_model
@@ -54,7 +55,8 @@ def guided(
                 "that SVI ran, or give check the fit_args."
             )
         args, kwargs = jax.tree.map(_as_given, (run_guide.args, run_guide.kwargs))
-        handlers.seed(guide, 0)(*args, **kwargs)
+        with handled_by(handlers.seed(rng_seed=0)):
+            guide(*args, **kwargs)
     spread = _WithLaws({f"_{part.prefix}_latent": _gaussian(part, params) for part in laplace})
     trained = Trained(params)
     drawn: dict[str, None] = {}
@@ -62,12 +64,14 @@ def guided(
 
     @contextmanager
     def from_guide() -> Iterator[None]:
-        with handlers.trace() as trace, handlers.substitute(substitute_fn=_from(params)), spread:
+        recorder = handlers.trace()
+        with handled_by(recorder, handlers.substitute(substitute_fn=_from(params)), spread):
             # A guide written with `dense` records units of its own, under the model's names.
             handlers.block(run_guide, lambda msg: msg["type"] == "deterministic")()
+        trace = recorder.trace
         values = {name: msg["value"] for name, msg in trace.items() if msg["type"] == "sample"}
         drawn.update(dict.fromkeys(values))
-        with trained.handler(), reaching(partial(give, values, given)):
+        with handled_by(trained.handler(), reaching(partial(give, values, given))):
             yield
 
     name = f"{call.name} under {getattr(guide, '__name__', type(guide).__name__)}"
@@ -98,7 +102,8 @@ def _parameters(fit: Any) -> dict[str, Any]:
 def _gaussian(guide: AutoLaplaceApproximation, params: Mapping[str, Any]) -> dist.Distribution:
     """Run as it is, this guide gives its mode alone."""
     _parameter(params, f"{guide.prefix}_loc")
-    law = guide.get_posterior(dict(params))
+    with handled_by():  # its Hessian runs the model under handlers
+        law = guide.get_posterior(dict(params))
     if not jnp.all(jnp.diagonal(law.scale_tril) > 0):
         raise ValueError(
             "This Laplace approximation has no Gaussian: the Hessian at its mode is not positive "

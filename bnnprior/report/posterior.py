@@ -15,7 +15,7 @@ from bnnprior.estimators.table import site_values
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihood import why_unbounded
 from bnnprior.graph.nodes import Node
-from bnnprior.graph.trace import trace_model
+from bnnprior.graph.trace import ModelGraph, trace_model
 from bnnprior.posterior.mismatch import extra_sites
 from bnnprior.posterior.replay import require_stored_units
 from bnnprior.posterior.trained import note_on_untrained
@@ -32,7 +32,7 @@ from bnnprior.report.probing import probe_sites
 from bnnprior.sampling.posterior import StoredSampler, posterior_sampler
 from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.posterior import after_data
-from bnnprior.theory.predict import predict_tails
+from bnnprior.theory.predict import tails_in
 
 _MOST_GUIDE_DRAWS = 100_000
 _NO_DATA = "The probe needs the training data. Pass it as fit_args, or with --fit-data."
@@ -115,12 +115,12 @@ class PosteriorCheck:
         groups, _ = draw_labelled(sampler, plan.windows, draws=draws, seed=seed, progress=progress)
         if isinstance(sampler, StoredSampler):
             doubt = self.other_prior or self._why_no_bound(sampler)
-            limits = self._tails(self.call, side) if self.retrained else prior.tails
+            limits = self._tails(trace_model(self.call), side) if self.retrained else prior.tails
             tails = {site: after_data(tail, doubt) for site, tail in limits.items()}
             probes = {site: self._probe(site, prior, side, seed) for site in prior.probed}
             source = f"{sampler.chains} × {draws // sampler.chains:,} draws"
         else:
-            tails = self._tails(sampler.call, side)
+            tails = self._tails(sampler.as_written, side)
             probes = self._probes(sampler.call, prior.probed, side, seed, progress)
             source = f"{draws:,} draws of the guide"
         sites = {}
@@ -173,11 +173,8 @@ class PosteriorCheck:
         except CannotProbe as error:
             return TailProbe.unresolved(str(error))
 
-    def _tails(self, call: ModelCall, side: Side) -> dict[str, Tail]:
-        sites, index = list(self.plan.windows), self.plan.element or 0
-        return predict_tails(
-            call.model, *call.args, sites=sites, index=index, side=side, model_kwargs=call.kwargs
-        )
+    def _tails(self, graph: ModelGraph, side: Side) -> dict[str, Tail]:
+        return tails_in(graph, graph.select(list(self.plan.windows)), self.plan.element or 0, side)
 
     def _probes(
         self, call: ModelCall, probed: Collection[str], side: Side, seed: Any, progress: bool

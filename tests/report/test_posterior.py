@@ -4,6 +4,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from helpers import Z, weight
+from numpyro.infer import autoguide
 from scipy import signal
 
 import bnnprior as bp
@@ -134,3 +135,11 @@ def test_a_frame_must_have_the_columns_of_the_fit_in_their_order():
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
     with pytest.raises(ValueError, match="order of the fit"):
         bp.check(MODEL, frame[["c", "b", "a"]], posterior=chains(100), fit_args=(frame, Y))
+
+
+def test_a_guides_own_density_terms_are_not_called_factors():
+    guide = autoguide.AutoDiagonalNormal(MODEL)
+    params = {"auto_loc": np.zeros(3), "auto_scale": np.ones(3)}
+    report = check((guide, params), draws=1000, fit_args=(X, Y))  # a warning would be an error
+    assert report.posterior_table["theory"].tolist() == [2]
+    assert "factor" not in " ".join(report.notes)

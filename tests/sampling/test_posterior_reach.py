@@ -1,5 +1,6 @@
 """A posterior's values reach a latent site wherever it is sampled, or the units are refused."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
@@ -239,3 +240,16 @@ def test_check_follows_an_autoguide_into_a_scan():
 def test_conditioning_leaves_the_theory_of_a_scan():
     tail = bp.predict_tails(handlers.condition(looped(SHORT), {"gain": 3.0}), X)["out"]
     assert (tail.beta, tail.status) == (2, "exact")
+
+
+def test_threads_each_read_their_own_posterior():
+    series = RNG.normal(size=(6, LONG, 2))
+    process = numpyro.primitives.default_process_message
+
+    def read(w, kind):
+        return out(looped(LONG), {"w": w, "gain": 2.0}, kind)
+
+    with ThreadPoolExecutor(3) as pool:
+        got = list(pool.map(read, series, ["draws", "guide"] * 3))
+    np.testing.assert_allclose(got, [by_hand(w) for w in series])
+    assert numpyro.primitives.default_process_message is process
