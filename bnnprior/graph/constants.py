@@ -20,6 +20,8 @@ def keep_precisions_apart() -> None:
     converted = weakref.WeakValueDictionary[tuple[int, np.dtype], Any]()
 
     def convert(array: np.ndarray) -> Any:
+        if array.dtype.kind in "OSUMm":
+            raise TypeError(f"An array of dtype {array.dtype} is not a valid JAX type.")
         dtype = jax.dtypes.canonicalize_dtype(array.dtype)
         result = converted.get((id(array), dtype))
         if result is None:

@@ -38,7 +38,8 @@ class ModelCall:
         if not callable(model):
             raise TypeError(f"The model must be a NumPyro model function or an MLP, got {model!r}.")
         for role, value in _roles(args, kwargs or {}).items():
-            require_unmasked(role, value)
+            if role == _INPUT:
+                require_unmasked(role, value)
             is_data = isinstance(model, MLP) and (role == _INPUT or value is not None)
             if is_data and (what := never_an_array(value)):
                 raise TypeError(f"An MLP takes arrays, but {role} is {what}.")
@@ -59,6 +60,8 @@ class ModelCall:
         """The same model with the training data, if any was given."""
         if args is not None and not isinstance(args, tuple | list):
             raise TypeError(f"fit_args must be a tuple such as (x, y), got {type(args).__name__}.")
+        for role, value in _roles(args or (), kwargs or {}).items():
+            require_unmasked(role, value)
         return None if args is None and kwargs is None else self.of(self.model, args or (), kwargs)
 
     @property
@@ -134,14 +137,14 @@ def _array(value: Any, *, is_input: bool) -> Any:
     is_array = _is_numeric_array(value) or isinstance(value, pd.Series)
     if not (is_array or (is_input and (isinstance(value, pd.DataFrame) or _is_numbers(value)))):
         return value
-    array = np.asarray(value)
+    # A prior has no use for a y with gaps, and whatever does use a hidden value becomes NaN.
+    array = value.astype(float).filled(np.nan) if np.ma.is_masked(value) else np.asarray(value)
     if is_input:
         array = _checked_input(array, getattr(value, "columns", None))
     if array.dtype.kind == "f":
         array = array.astype(float, copy=False)
-    # A view, because JAX remembers each array object in the precision that it first traced it in.
     with jax.enable_x64(True):
-        return jnp.asarray(array) if isinstance(value, jax.Array) else array.view()
+        return jnp.asarray(array) if isinstance(value, jax.Array) else array
 
 
 def _checked_input(array: np.ndarray, columns: Any) -> np.ndarray:

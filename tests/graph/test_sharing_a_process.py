@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pytest
 from helpers import draw, weight
 
 import bnnprior as bp
@@ -39,3 +40,5 @@ def test_an_array_in_a_closure_serves_both_precisions():
         in_float64 = jax.make_jaxpr(lambda w: w * x)(1.0)
     assert (jnp.ones(()) * x).dtype == in_float32.out_avals[0].dtype == np.float32
     assert in_float64.out_avals[0].dtype == np.float64
+    with pytest.raises(TypeError):
+        jax.make_jaxpr(lambda: jnp.asarray(np.asarray(None)))()

@@ -53,14 +53,20 @@ def test_the_input(model, x, message):
 
 
 @pytest.mark.parametrize("model", [REGRESSION, by_hand])
-@pytest.mark.parametrize(
-    ("y", "message"),
-    [("y.csv", "read it first"), (np.ma.masked_greater(X[:, 0], 1), "argument 2 hides 1")],
-    ids=["path", "masked"],
-)
-def test_the_observations(model, y, message):
-    with pytest.raises((TypeError, ValueError), match=message):
-        bp.predict_tails(model, X, y, group="posterior")
+def test_the_observations(model):
+    with pytest.raises(TypeError, match="read it first"):
+        bp.predict_tails(model, X, "y.csv", group="posterior")
+    with pytest.raises(ValueError, match="argument 2 hides 1"):
+        bp.probe_tail(model, X, site="y", group="posterior", fit_args=(X, HIDING))
+
+
+def test_hidden_values_of_a_later_argument_are_never_used():
+    gaps = np.ma.masked_array(X[:, 0], [0, 1, 0, 0])
+    got = draw(by_hand, X, gaps, draws=3)["out"]
+    np.testing.assert_array_equal(got, draw(by_hand, X, draws=3)["out"])
+    with pytest.warns(RuntimeWarning, match="NaN"):
+        got = draw(lambda x, z: product(x * z[:, None]), X, gaps, draws=3)["out"]
+    np.testing.assert_array_equal(np.isnan(got[0]), gaps.mask)
 
 
 def test_a_mask_that_hides_nothing_is_harmless():
