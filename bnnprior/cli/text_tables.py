@@ -87,6 +87,9 @@ def _separator(lines: list[str], decimal: str | None) -> str:
     }
     if scores[" "] <= scores["\x1f"]:  # one column, under a title such as "Run 3"
         del scores[" "]
+    barred = (_split(line, "|")[1:] for line in lines if "|" in line)
+    if any(all(map(_ONE_NUMBER.fullmatch, cells)) and any(cells) for cells in barred):
+        scores.pop(",", None)  # between bars, a comma marks decimals
     return next(mark for mark, score in scores.items() if 2 * score >= max(scores.values()))
 
 

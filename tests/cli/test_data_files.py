@@ -63,6 +63,8 @@ FORMS = {
     "last name missing": "a,b\n1.5,-2,3\n0.25,5,6\n",
     "truth as a name": "x,True,false\n1.5,-2,3\n0.25,5,6\n",
     "R with trailing separators": '"a","b","c"\n"1",1.5,-2,3,\n"2",0.25,5,6,\n',
+    "bars and decimal commas": "a|b|c\n1,5|-2,0|3,0\n0,25|5,0|6,0\n",
+    "bars in row labels": ",a,b,c\ngi|12|x,1.5,-2,3\ngi|13,0.25,5,6\n",
     "numbers in names": "x 1, x 2, x 3\n1.5, -2, 3\n0.25, 5, 6\n",
 }
 
