@@ -172,6 +172,10 @@ def gated(choose: Callable[[jax.Array, jax.Array, jax.Array], Any]) -> Callable[
     return lambda: choose(weight("a"), weight("heavy", prior=LAPLACE), weight("g"))
 
 
+def in_window(positive_part: Callable[[jax.Array], jax.Array]) -> Callable[[], jax.Array]:
+    return gated(lambda a, h, g: g + positive_part(0.1 - abs(a - 3)) * h)
+
+
 def hat(u: jax.Array) -> jax.Array:
     return relu(u + 1) - 2 * relu(u) + relu(u - 1)
 
@@ -205,6 +209,13 @@ HIDDEN = [
         "a hat of three ReLUs",
         1,
         gated(lambda a, h, g: g + hat(jnp.clip(1e3 * (a - 3), -2, 2)) * h),
+    ),
+    Case("a window of absolute values", 1, in_window(lambda t: abs(t) + t)),
+    Case("a window of a largest entry", 1, in_window(lambda t: jnp.stack([0 * t, t]).max())),
+    Case(
+        "a hat within one layer",
+        1,
+        gated(lambda a, h, g: g + relu(a - np.r_[2.875, 3, 3.125]) @ np.r_[1.0, -2, 1] * h),
     ),
     Case("a narrow bump", 1, gated(lambda a, h, g: g + jnp.exp(-1e8 * (a - 3) ** 2) * h)),
     Case(

@@ -3,12 +3,13 @@
 from collections.abc import Container
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.nodes import Node
-from bnnprior.priors.parameters import parameters_of
+from bnnprior.priors.parameters import laws_in, parameters_of
 from bnnprior.priors.support import masks_of
 
 
@@ -17,7 +18,8 @@ def is_improper(site: str, prior: dist.Distribution, observed: Container[str]) -
     # `obs_mask` masks this site just where the observations take its place.
     if site.endswith("_unobserved") and site.removesuffix("unobserved") + "observed" in observed:
         return False
-    return _is_flat(prior) or not all(map(_keeps_all, masks_of(prior)))
+    masks = (mask for part in laws_in(prior) for mask in masks_of(part))
+    return _is_flat(prior) or not all(map(_keeps_all, masks))
 
 
 def stand_in(msg: dict[str, Any]) -> None:
@@ -34,4 +36,4 @@ def _is_flat(prior: dist.Distribution) -> bool:
 def _keeps_all(mask: Any) -> bool:
     if isinstance(mask, Node):
         return not mask.is_random and bool(mask.compact.all())
-    return bool(np.all(mask))
+    return isinstance(mask, jax.core.Tracer) or bool(np.all(mask))  # a long scan's is not known

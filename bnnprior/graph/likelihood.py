@@ -38,6 +38,8 @@ def why_unbounded(graph: ModelGraph, likelihood: Mapping[str, dist.Distribution]
             return f"the prior of {name!r} is masked or flat, so the fit did not use it"
     for name in graph.random_scales:
         return f"the density of {name!r} is raised to a learned power"
+    for name in graph.factors.keys() & graph.sites.keys() - likelihood.keys():
+        return f"the site {name!r} adds a term of its own to the density"
     doubts = (_doubt(name, law, name in graph.random_values) for name, law in likelihood.items())
     return next(filter(None, doubts), "")
 

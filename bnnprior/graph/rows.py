@@ -10,6 +10,7 @@ from bnnprior.graph.axes import origins
 from bnnprior.graph.nodes import RESHAPING, Node, is_key
 
 Part = tuple[Node, int | None]  # the row's share of a node along an axis, or all of the node
+_TELLING = ("site", "y", "k", "start_indices", "strides", "padding_config")  # parameters
 
 
 def row_recipe(site: Node, row: int, rows: int) -> bytes:
@@ -30,10 +31,13 @@ def row_recipe(site: Node, row: int, rows: int) -> bytes:
     digests: dict[Part, bytes] = {}
     for node, axis in sorted(parts, key=lambda part: part[0].order):
         operands = parts[node, axis]
+        rowless = axis is not None and all(along is None for _, along in operands)
+        if node.is_random and rowless and node.op != "broadcast_in_dim":
+            return b"%d of %d" % (row, rows)  # rows are made here, so each has its own weights
         if node.is_random and (node.op in RESHAPING or node.is_copy):  # JAX omits some for one row
             digests[node, axis] = digests[operands[0]]
             continue
-        facts: Hashable = (node.op, node.output, node.params.get("site"), node.params.get("y"))
+        facts: Hashable = (node.op, node.output, *map(node.params.get, _TELLING))
         if not node.is_random:
             facts = _constant(node, axis, row, rows)
         elif node.op == "sample":

@@ -23,7 +23,7 @@ from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
 from bnnprior.nn.layers import RESCALED
 from bnnprior.priors.parameters import parameters_of, replace_parameters
 from bnnprior.priors.scaling import RANDOM_VARIANCE
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.support import masks_of, unwrap
 
 
 def fixed(distribution: dist.Distribution) -> dist.Distribution:
@@ -69,32 +69,32 @@ class ModelGraph:
     observed: dict[str, dist.Distribution]  # factors too; with nodes for tracers
     random_values: dict[str, Node]  # of the observed sites whose value is latent
     random_scales: dict[str, Node]  # of the sites whose density is raised to a latent power
+    improper_inside: list[str]  # sites within `cond` or a long scan, which count as the key
 
     @cached_property
     def factors(self) -> dict[str, frozenset[str]]:
         """The terms of the density that neither draw a site nor observe data, and their sources."""
         laws = {name: site.distribution for name, site in self.sites.items()} | self.observed
-        terms = {
-            name: [
-                getattr(unwrap(law), "log_factor", None),
-                getattr(unwrap(law), "log_density", None),
-                self.random_values.get(name),
-                None if name in self.observed else self.random_scales.get(name),
-            ]
-            for name, law in laws.items()
-        }
+        terms = {}
+        for name, law in laws.items():
+            inner = unwrap(law)
+            terms[name] = [self.random_values.get(name), getattr(inner, "log_density", None)]
+            if isinstance(inner, dist.Unit):
+                terms[name] += [inner.log_factor, *masks_of(law)]
+            if isinstance(inner, dist.Unit) or name not in self.observed:
+                terms[name].append(self.random_scales.get(name))
         sources = {name: sources_behind(parameters_of(t, Node)) for name, t in terms.items()}
         return {name: latent - {KEY} for name, latent in sources.items() if latent - {KEY}}
 
     def require_proper(self, sites: Iterable[Site]) -> None:
         for site in sites:
-            for name in sorted(site.node.sources - {KEY}):
-                if self.sites[name].improper:
-                    raise ValueError(
-                        f"Site {name!r} has an improper prior, flat or masked, which has no draws "
-                        f"and no tail, and {site.name!r} depends on it. Give it a proper one, or "
-                        "choose other sites."
-                    )
+            improper = [n for n in sorted(site.node.sources - {KEY}) if self.sites[n].improper]
+            for name in improper + self.improper_inside * (KEY in site.node.sources):
+                raise ValueError(
+                    f"Site {name!r} has an improper prior, flat or masked, which has no draws and "
+                    f"no tail, and {site.name!r} depends on it. Give it a proper one, or choose "
+                    "other sites."
+                )
 
     @cached_property
     def found(self) -> dict[str, Site]:
@@ -168,6 +168,11 @@ class _Recorder(Messenger):
     def observed(self) -> dict[str, dist.Distribution]:
         return {name: msg["fn"] for name, msg in self.messages.items() if msg.get("is_observed")}
 
+    def improper_inside(self) -> list[str]:
+        drawn = (msg for msg in self.messages.values() if msg.get("_control_flow_done"))
+        latent = (msg for msg in drawn if msg["type"] == "sample" and not msg["is_observed"])
+        return [msg["name"] for msg in latent if is_improper(msg["name"], msg["fn"], self.messages)]
+
     def is_site(self, msg: dict[str, Any]) -> bool:
         is_array = jax.tree_util.all_leaves([msg["value"]])
         return is_array and (msg["type"] == "deterministic" or msg["name"] in self.latent)
@@ -181,12 +186,14 @@ def trace_model(call: ModelCall, *handlers: Messenger) -> ModelGraph:
     scales: dict[str, Any] = {}
     tracers: list[Any] = []
     self_seeded: list[str] = []
+    inside: list[str] = []
 
     def run(words: jax.Array) -> list[Any]:
         recorder = _Recorder(words)
         with handled_by(recorder, *handlers):
             call()
         self_seeded.extend(recorder.self_seeded)
+        inside.extend(recorder.improper_inside())
         messages.extend(filter(recorder.is_site, recorder.messages.values()))
         observed.update(recorder.observed())
         values.update({name: recorder.messages[name]["value"] for name in observed})
@@ -222,4 +229,6 @@ def trace_model(call: ModelCall, *handlers: Messenger) -> ModelGraph:
             "be the same. Pass it without handlers.seed, and choose the draws with seed=."
         )
     laws = {name: with_nodes(law) for name, law in observed.items()}
-    return ModelGraph(jaxpr, sites, flat.nodes, laws, random_among(values), random_among(scales))
+    return ModelGraph(
+        jaxpr, sites, flat.nodes, laws, random_among(values), random_among(scales), inside
+    )

@@ -144,7 +144,9 @@ _register(
 
 @tail_of.register(dist.MixtureGeneral)
 def _mixture(mixture: Any) -> Tail:
-    shares = np.asarray(mixture.mixing_distribution.probs)
+    mixing = mixture.mixing_distribution
+    in_logs = isinstance(mixing, dist.CategoricalLogits)  # its probabilities may underflow
+    shares = np.asarray(mixing.logits) != -np.inf if in_logs else np.asarray(mixing.probs)
     shares = shares.reshape(-1, shares.shape[-1]).T
     present = [
         (tail_of(component), component, share)

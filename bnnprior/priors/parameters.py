@@ -15,6 +15,12 @@ def parameters_of(value: Any, kind: Any) -> list[Any]:
     return found
 
 
+def laws_in(prior: Any) -> list[Any]:
+    """A distribution and all that it is made of."""
+    inner = parameters_of([*vars(prior).values()], dist.Distribution)
+    return [prior, *(law for part in inner for law in laws_in(part))]
+
+
 def replace_parameters(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     """Map over a distribution's attributes. A pytree map would miss the undeclared ones."""
     if isinstance(value, kind):

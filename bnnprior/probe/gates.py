@@ -13,14 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.graph.layers import PRODUCTS
-from bnnprior.graph.nodes import RESHAPING, Node
+from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node
 from bnnprior.probe.rays import SCREENED_AT, Growth, Rays, growth_along
 from bnnprior.probe.unit import Points, Unit
 
 _COMPARISONS = {"eq", "ge", "gt", "le", "lt", "ne"}
 _FLAT_IN_PARTS = set("ceil erf erfc exp exp2 expm1 floor logistic round sign tanh".split())
+_RAISING = set("abs cummax max reduce_max reduce_window_max sort sqrt".split())
+_LOWERING = set("cummin min reduce_min reduce_window_min".split())
 _LOOKUPS = {"gather", "dynamic_slice", "select_n"}
-_LINEAR = {*PRODUCTS, *RESHAPING, *"add convert_element_type copy sample slice".split()}
+_LINEAR = {*PRODUCTS, *RESHAPING, *"convert_element_type copy sample slice".split()}
 _RAYS = 24
 
 
@@ -30,7 +32,9 @@ def has_windows(steps: Sequence[Node]) -> bool:
 
     def is_plain(node: Node) -> bool:
         random = [operand for operand in node.inputs if operand.is_random]
-        if node.op in ("mul", *PRODUCTS):
+        if node.op in PRODUCTS and len(random) == 1:  # fixed weights can add thresholds to a window
+            return not any(gate.sources <= random[0].sources for gate in gates)
+        if node.op in ("add", "mul", *PRODUCTS):
             return len(random) < 2 or random[0].sources.isdisjoint(random[1].sources)
         if node.op == "div":
             return not node.inputs[1].is_random
@@ -103,8 +107,11 @@ class Opened:
                 return node.apply(operands)
             # An operand that is exactly 0 comes from a zero input, or from a gate before it.
             live = sum(jnp.asarray(now != 0, int) for now, _ in pairs) > 0
-            forced = _forced(node, operands, value, settings[places[node]]).astype(value.dtype)
-            return jnp.where(live & (sum(~held * 1 for held in still) == 0), forced, value)
+            moved = sum(jnp.asarray(~held, int) for held in still) > 0
+            if node.op not in ELEMENTWISE:
+                live, moved = jnp.any(live), jnp.any(moved)
+            forced = _forced(node, operands, value, _varied(settings[places[node]], node))
+            return jnp.where(live & ~moved, forced.astype(value.dtype), value)
 
         self.unit.placement.replay(start, apply)
         values, energy = self.unit.placement.replay(z, apply)
@@ -122,9 +129,15 @@ def _watched(node: Node) -> list[int]:
 def _is_gate(node: Node) -> bool:
     if node.op in _LOOKUPS:
         return any(node.inputs[i].dtype != bool for i in _watched(node))
-    kinked = node.op in ("max", "min", "clamp", *_FLAT_IN_PARTS)
+    kinked = node.op in ("clamp", *_RAISING, *_LOWERING, *_FLAT_IN_PARTS)
     is_gate = node.op in _COMPARISONS or (kinked and jnp.issubdtype(node.dtype, jnp.floating))
     return node.is_random and is_gate
+
+
+def _varied(setting: jax.Array, node: Node) -> jax.Array:
+    """Half the settings differ between a gate's elements, whose changes might otherwise cancel."""
+    pattern = jnp.cos(40 * setting * jnp.arange(node.size)).reshape(node.shape)
+    return setting * jnp.where(jnp.abs(setting) > 0.67, pattern, 1)
 
 
 def _forced(node: Node, operands: Sequence[Any], value: Any, setting: jax.Array) -> jax.Array:
@@ -134,7 +147,7 @@ def _forced(node: Node, operands: Sequence[Any], value: Any, setting: jax.Array)
         return node.apply([2 * setting])
     if node.op == "clamp":
         return node.apply([operands[0], value + setting.astype(value.dtype), operands[2]])
-    return value + jnp.abs(setting) * (1 if node.op == "max" else -1)
+    return value + jnp.abs(setting) * (1 if node.op in _RAISING else -1)
 
 
 def _position(node: Node, place: int, setting: jax.Array) -> jax.Array:

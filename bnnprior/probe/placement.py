@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
-from numpyro.distributions import Distribution, biject_to
+from numpyro.distributions import biject_to
 from numpyro.primitives import Messenger
 
 from bnnprior.graph.cautions import about, cautions_of
@@ -22,7 +22,7 @@ from bnnprior.graph.trace import ModelGraph, Site, trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
 from bnnprior.priors.limits import is_censored, leaves_its_support
-from bnnprior.priors.parameters import parameters_of, replace_parameters
+from bnnprior.priors.parameters import laws_in, parameters_of, replace_parameters
 from bnnprior.priors.subclasses import half_overridden
 from bnnprior.priors.support import unwrap
 
@@ -163,7 +163,7 @@ class Placed(Messenger):
 
 def _coordinates_of(site: Site) -> Coordinates | None:
     prior = site.fixed_distribution()
-    for part in _laws_in(prior):
+    for part in laws_in(prior):
         if half_overridden(part) == "sample" or is_censored(part) or leaves_its_support(part):
             raise CannotProbe(
                 f"The probe reads the density of site {site.name!r}, and that of this "
@@ -181,11 +181,6 @@ def _coordinates_of(site: Site) -> Coordinates | None:
             f"a support that can be unconstrained. This {type(unwrap(prior)).__name__} lacks one."
         ) from None
     return coordinates
-
-
-def _laws_in(prior: Any) -> list[Any]:
-    inner = parameters_of([*vars(prior).values()], Distribution)
-    return [prior, *(law for part in inner for law in _laws_in(part))]
 
 
 def _unconstrained_shape(site: Site) -> tuple[int, ...]:

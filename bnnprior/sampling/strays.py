@@ -6,18 +6,20 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.cautions import Cautions
-from bnnprior.graph.keys import draw_words, seed_words
+from bnnprior.graph.keys import draw_words, seed_words, site_key
 from bnnprior.graph.nodes import Node, evaluate, sources_behind
 from bnnprior.graph.trace import ModelGraph, Site
 from bnnprior.priors.limits import ends_of
-from bnnprior.priors.parameters import parameters_of, replace_parameters
+from bnnprior.priors.parameters import laws_in, parameters_of, replace_parameters
 from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import LOCATION_SCALE, unwrap
+from bnnprior.priors.support import LOCATION_SCALE, WRAPPERS, unwrap
 
 _VALUES, _MOST_DRAWS, _ROUNDING = 100_000, 1000, 1e-6
 # These draw by formulas that cannot stray, so they are spared a compilation.
 _SAFE = (
     *LOCATION_SCALE,
+    dist.CategoricalLogits,
+    dist.CategoricalProbs,
     dist.Delta,
     dist.Exponential,
     dist.Gamma,
@@ -42,28 +44,41 @@ def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
     with jax.enable_x64(True):
         drawn = jax.jit(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
     cautions = {}
-    for site, (values, outside) in zip(suspects, jax.device_get(drawn), strict=True):
-        if outside.any():
-            family = type(unwrap(site.distribution)).__name__
-            cautions[
-                f"{100 * outside.mean():.3g}% of the draws of {site.name!r} lie outside the "
-                f"support that its {family} declares, such as {values[outside][0]:.4g}, so they "
-                "are not of the prior that a fit uses. Give a mixture its support=, and truncate a "
-                "law nearer to its bulk."
-            ] = frozenset([site.name])
+    for site, parts in zip(suspects, jax.device_get(drawn), strict=True):
+        for law, (values, outside) in zip(_unsafe(site.distribution), parts, strict=True):
+            if outside.any():
+                cautions[
+                    f"{100 * outside.mean():.3g}% of the draws of {site.name!r} lie outside the "
+                    f"support that its {type(law).__name__} declares, such as "
+                    f"{values[outside][0]:.4g}, so they are not of the prior that a fit uses. Give "
+                    "a mixture its support=, and truncate a law nearer to its bulk."
+                ] = frozenset([site.name])
+                break
     return cautions
 
 
-def _strays(site: Site, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """A draw, and where it is no number or outside the limits."""
+def _unsafe(prior: dist.Distribution) -> list[dist.Distribution]:
+    """The prior, and its parts that may stray: a transform or a mixture would hide that."""
+    whole, *parts = laws_in(unwrap(prior))
+    return [whole, *(part for part in parts if family_of(part) not in (*_SAFE, *WRAPPERS, None))]
+
+
+def _strays(site: Site, key: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
+    """A draw of each unsafe law, and where it is no number or outside the limits."""
     parameters = [node for node in parameters_of(site.distribution, Node) if node.is_random]
     value, *drawn = evaluate([site.node, *parameters], key=key)
     known = dict(zip(parameters, drawn, strict=True))
     prior = replace_parameters(
         site.distribution, Node, lambda node: known[node] if node.is_random else node.constant
     )
-    low, high = map(jnp.asarray, ends_of(unwrap(prior).support))
-    if family_of(unwrap(prior)) is dist.MixtureSameFamily:  # it has limits for each component
+    whole, *parts = _unsafe(prior)
+    of_parts = (_outside(part, part.sample(site_key(key, 0))) for part in parts)
+    return [_outside(whole, value), *of_parts]
+
+
+def _outside(law: dist.Distribution, value: jax.Array) -> tuple[jax.Array, jax.Array]:
+    low, high = map(jnp.asarray, ends_of(law.support))
+    if family_of(law) is dist.MixtureSameFamily:  # it has limits for each component
         low, high = low.min(), high.max()
     inside = (value >= low - _ROUNDING * abs(low)) & (value <= high + _ROUNDING * abs(high))
     return jnp.broadcast_to(value, inside.shape), ~inside

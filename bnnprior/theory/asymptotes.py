@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial, reduce
 from typing import Any
@@ -50,8 +50,18 @@ class Asymptote:
 
     @property
     def limit(self) -> float:
-        """The highest value that it keeps coming near."""
-        return min(self.values.high, self.term.limits.high if self.term else math.inf)
+        """The highest value that it takes, or if intervals lose that, that it keeps coming near."""
+        high = self.values.high
+        return self.term.limits.high if self.term and math.isinf(high) else high
+
+    def reached_from(self, cell: Interval) -> Interval:
+        """What lies between the values on a cell and those in the end."""
+        if self.term is None:
+            return cell
+        low, high = np.clip(self.term.limits[:2], *self.values[:2])
+        if self.term.trend < 0:  # it never gets to 0, and may keep to one side
+            low = high = self.term.sign * math.ulp(0) or cell.low
+        return Interval(min(cell.low, low), max(cell.high, high))
 
     @property
     def growth(self) -> tuple[float, float] | None:
@@ -160,7 +170,7 @@ _SLOPES_AT_ZERO = dict.fromkeys("asinh atan expm1 log1p sin sinh tanh".split(), 
 _SLOPES_AT_ZERO["erf"] = 2 / math.sqrt(math.pi)
 # For an operand that tends to +∞ or to −∞.
 _FAR_OUT: dict[str, Callable[[Term], Term]] = {
-    **dict.fromkeys(_STEPS, lambda x: x),
+    **dict.fromkeys(_STEPS, replace),  # a copy, since a term less itself is exactly 0
     "asinh": lambda x: _times(x.sign, abs(x).log()),
     "cosh": lambda x: _times(0.5, abs(x).exp()),
     "erfc": lambda x: Term(0, 0) * (-x).exp() if x.sign > 0 else Term(2, 2),

@@ -5,6 +5,7 @@ poles, and b is that of its leading term.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,9 +45,14 @@ class Chain:
         chains = [part for part in operands if isinstance(part, Chain)]
         values = [part.values if isinstance(part, Chain) else part for part in operands]
         ends = [p.ends if isinstance(p, Chain) else [Asymptote.constant(p)] * 2 for p in operands]
+        result = intervals.evaluate(node.op, node.params, *values)
+        if node.op in intervals.PARTIAL:
+            result = result._replace(
+                fault=_with_far_faults(node, chains[0].root, result, values, ends)
+            )
         return cls(
             chains[0].root,
-            intervals.evaluate(node.op, node.params, *values),
+            result,
             tuple(Asymptote.after(node.op, node.params, *end) for end in zip(*ends, strict=True)),
             frozenset([node.op]).union(*(chain.ops for chain in chains)),
         )
@@ -95,6 +101,23 @@ class Chain:
     @property
     def _named(self) -> str:
         return "the function made of " + ", ".join(f"'{op}'" for op in sorted(self.ops))
+
+
+def _with_far_faults(
+    node: Node,
+    root: Law,
+    result: Interval,
+    values: list[Interval],
+    ends: Sequence[Sequence[Asymptote]],
+) -> np.ndarray:
+    """The last cells also stand for a pole on the way to infinity, as in 1 / (1000 − log u)."""
+    faults = np.full(len(_GRID) - 1, result.fault, "U16")
+    for side, half in (0, root.left), (-1, root.right):
+        if math.isinf(half.limit) and not faults[side]:
+            cells = (Interval(*(np.ravel(end)[side] for end in each[:2])) for each in values)
+            ways = (end[side].reached_from(cell) for end, cell in zip(ends, cells, strict=True))
+            faults[side] = str(intervals.evaluate(node.op, node.params, *ways).fault)
+    return faults
 
 
 def _points(law: Law) -> np.ndarray:

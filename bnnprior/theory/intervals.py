@@ -46,10 +46,14 @@ def _abs(x: Interval) -> Interval:
 
 
 def _add(x: Interval, y: Interval) -> Interval:
-    def slack(a: Any, b: Any) -> Any:
-        return np.nan_to_num(_ROUNDING * np.minimum(np.abs(a), np.abs(b)), posinf=0)
+    return Interval(-_sum_at_most(-x.low, -y.low), _sum_at_most(x.high, y.high))
 
-    return Interval(x.low + y.low - slack(x.low, y.low), x.high + y.high + slack(x.high, y.high))
+
+def _sum_at_most(a: Any, b: Any) -> Any:
+    """Allows for the rounding of the terms, and for one that is too small to move the other."""
+    total = a + b + np.nan_to_num(_ROUNDING * np.minimum(np.abs(a), np.abs(b)), posinf=0)
+    lost = ((total == a) & (b > 0)) | ((total == b) & (a > 0))
+    return np.where(lost, np.nextafter(total, np.inf), total)
 
 
 def _mul(x: Interval, y: Interval) -> Interval:
@@ -181,7 +185,26 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: x.low <= 0,
     "sqrt": lambda x: x.low < 0,
 }
+# These round to 1, or to a limit that they never reach, and so lose what a logarithm would show.
+_ROUNDED_WITHIN = {
+    **dict.fromkeys(["cos", "erf", "sin", "tanh"], (-1, 1)),
+    **dict.fromkeys(["exp", "exp2", "rsqrt", "sqrt"], (0, np.inf)),
+    **dict.fromkeys(["atan", "cbrt", "pow"], (-np.inf, np.inf)),
+    "cosh": (1, np.inf),
+    "erfc": (0, 2),
+    "expm1": (-1, np.inf),
+    "logistic": (0, 1),
+}
 OPERATIONS = frozenset([*_RULES, "integer_pow", "select_n"])
+PARTIAL = frozenset([*_OUTSIDE_DOMAIN, "integer_pow"])  # not defined everywhere
+
+
+def _outward(x: Interval, least: float, most: float) -> Interval:
+    low, high = (
+        np.where(np.abs(end) <= _SMALLEST, end, np.nextafter(end, towards))
+        for end, towards in [(x.low, -np.inf), (x.high, np.inf)]
+    )
+    return Interval(np.maximum(low, least), np.minimum(high, most))
 
 
 def evaluate(op: str, params: Mapping[str, Any], *operands: Interval) -> Interval:
@@ -192,6 +215,8 @@ def evaluate(op: str, params: Mapping[str, Any], *operands: Interval) -> Interva
         if op == "select_n":
             return _select(*operands)
         result = _RULES[op](*operands)
+        if op in _ROUNDED_WITHIN and not (op == "pow" and _is_whole(operands[1])):
+            result = _outward(result, *_ROUNDED_WITHIN[op])
         fault = np.where(_OUTSIDE_DOMAIN[op](*operands), op, "") if op in _OUTSIDE_DOMAIN else ""
     for operand in operands:
         fault = np.where(operand.fault == "", fault, operand.fault)

@@ -65,6 +65,9 @@ MIXED = {
         layer(x) + relu(weight("a") - 6) * np.arange(len(x))[:, None, None]
     ),
     "attention across rows": lambda x: attention(layer(x[:, 0])),
+    "a table of positions": lambda x: layer(x) + weight("p", 9)[: len(x), None, None],
+    "a reshaped table": lambda x: layer(x) + weight("p", 99)[: 4 * len(x)].reshape(-1, 4, 1),
+    "the table's last entry": lambda x: layer(x) + weight("p", 9)[len(x) - 1 : len(x)],
     "a sort": lambda x: jnp.sort(layer(x), 0),
     "a scrambling reshape": lambda x: layer(x).swapaxes(0, 1).reshape(len(x), -1),
     "a weight for each row": lambda x: x * weight("w", len(x), 1, 1),

@@ -6,6 +6,7 @@ import numpyro.distributions as dist
 import pytest
 from helpers import Z, draw, weight, z_score
 from numpyro import handlers
+from numpyro.contrib.control_flow import scan
 from numpyro.infer.util import log_density
 
 import bnnprior as bp
@@ -31,6 +32,8 @@ TERMS = {
     "a factor": lambda w: numpyro.factor("ridge", -(w @ w) / 2),
     "a latent observed": lambda w: numpyro.sample("ridge", dist.Normal(), obs=w),
     "a point's density": lambda w: numpyro.sample("ridge", dist.Delta(0.0, -(w @ w))),
+    "a scaled factor": lambda w: handlers.scale(lambda: numpyro.factor("ridge", -0.5), w @ w)(),
+    "a masked factor": lambda w: handlers.mask(lambda: numpyro.factor("ridge", -9.0), w @ w > 1)(),
     "a learned power": lambda w: handlers.scale(lambda: weight("ridge"), w @ w)(),
 }
 
@@ -82,10 +85,17 @@ def test_the_probe_runs_beside_an_improper_site():
     assert bp.probe_tail(model, site="g", progress=False).beta == pytest.approx(1, rel=0.02)
 
 
+def in_long_scan(prior):
+    total, _ = scan(lambda h, _: (h + weight("w", prior=prior), None), 0.0, None, length=200)
+    numpyro.deterministic("g", total)
+
+
 MASKED = {
     "flat": with_term(id, FLAT),
     "masked": with_term(id, dist.Normal().mask(False)),
     "partly masked": with_term(id, dist.Normal(np.zeros(3)).mask(np.arange(3) > 0)),
+    "inside a transform": with_term(id, dist.FoldedDistribution(dist.Normal().mask(False))),
+    "inside a long scan": lambda: in_long_scan(dist.Normal().mask(False)),
     "masked by a handler": handlers.mask(with_term(id), mask=False),
     "in dense": lambda: bp.dense("g", X, 2, prior=dist.Normal().mask(False)),
     "in a scaled dense": lambda: bp.dense("g", X, 2, prior=dist.Normal().mask(False), scaling="he"),
@@ -122,6 +132,14 @@ STRAYING = {
     "with a learned centre": lambda: dist.TruncatedNormal(3 + weight("m"), 0.05, low=-1, high=1),
     "a mixture": lambda: dist.MixtureGeneral(
         dist.Categorical(np.ones(2) / 2), [dist.Uniform(-1, 0), dist.Uniform(0, 1)]
+    ),
+    "inside a transform": lambda: dist.FoldedDistribution(
+        STRAYING["truncated far from its bulk"]()
+    ),
+    "inside a mixture": lambda: dist.MixtureGeneral(
+        dist.Categorical(np.ones(2) / 2),
+        [STRAYING["truncated far from its bulk"](), dist.Normal()],
+        support=dist.constraints.real,
     ),
     "a user's own": Wider,
 }

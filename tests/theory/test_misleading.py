@@ -63,6 +63,34 @@ def test_a_range_is_not_cut_short_by_float64(function):
     assert tail(lambda: relu(function(weight("g")).reshape(1)) * weight("v"))[0] == 2
 
 
+LOST = {
+    "a fractional part": (lambda g: (g - jnp.floor(g)) * g, 2),
+    "a rounding error": (lambda g: jnp.abs(g - jnp.round(g)) * jnp.exp(g), 0),
+    "above its floor": (lambda g: jnp.where(g > jnp.floor(g), g**2, g), 1),
+    "equal to its ceiling": (lambda g: jnp.where(g == jnp.ceil(g), g**2, g), 2),
+    "a small term beside 1": (lambda g: g**4 * jnp.log(1 + 1 / (1 + g**2)) + g, 1),
+    "a softplus far to the left": (lambda g: sp(-g) * jnp.exp(2 * g), 0),
+    "a sigmoid next to 1": (lambda g: jnp.log(jax.nn.sigmoid(jnp.abs(g))) * jnp.exp(g**2), 0),
+    "a root next to 1": (lambda g: g**4 * jnp.log(jnp.sqrt(1 + 1 / (1 + g**2))), 1),
+    "a cosine next to 1": (lambda g: g**6 * jnp.log(jnp.cos(1 / (2 + g**2))), 1),
+    "a tiny softplus": (lambda g: sp(jnp.tanh(g) - 50) * weight("v"), 2),
+    "a sigmoid that never is 1": (lambda g: jnp.floor(jax.nn.sigmoid(g)) * weight("v"), INF),
+    "a pole beyond the grid": (lambda g: g / (1000 - jnp.log1p(g**2)), 0),
+    "a pole of a faint power": (lambda g: 1 / (jnp.abs(g) ** 0.01 - 20), 0),
+    "a window beyond the grid": (lambda g: (abs(jnp.log1p(g**2) - 1e3) < 1) * weight("v"), 2),
+}
+
+
+@pytest.mark.parametrize(("function", "beta"), LOST.values(), ids=LOST)
+def test_what_float64_or_the_grid_loses_makes_no_false_claim(function, beta):
+    found, status = tail(lambda: function(weight("g")))
+    assert status == "unknown" or found == beta or (status == "bound" and found.expected < beta)
+
+
+def test_a_quotient_of_polynomials_has_no_far_pole():
+    assert tail(lambda: (g := weight("g")) ** 3 / (2 + g + g**2)) == (2, "exact")
+
+
 def test_a_limit_that_is_only_neared_is_a_pole():
     assert tail(lambda: 1 / ((1 + weight("g") ** 2) ** -0.01).reshape(1)) == (None, "unknown")
     assert tail(lambda: 1 / ((1 + weight("g") ** 2) ** -0.01).reshape(())) in [
@@ -127,6 +155,11 @@ PRIORS = {
     "a mixture of half-lines": (
         mixture(dist.TruncatedNormal(high=-1), dist.TruncatedNormal(high=1)),
         2,
+        "exact",
+    ),
+    "a share that underflows": (
+        dist.MixtureGeneral(dist.Categorical(logits=np.r_[0, -800.0]), [dist.Normal(), Renamed()]),
+        2 / 3,
         "exact",
     ),
     "a folded log-normal": (dist.FoldedDistribution(dist.LogNormal()), 0, "exact"),
@@ -194,6 +227,13 @@ def test_a_cond_is_a_choice_between_its_branches():
         (lambda w: numpyro.sample("y", dist.Bernoulli(logits=3.0), obs=w**4), "unknown"),
         (lambda w: numpyro.sample("y", dist.LogNormal(), obs=w**2), "unknown"),
         (lambda w: numpyro.sample("y", dist.Normal(), obs=w), "bound"),
+        (
+            lambda w: [
+                numpyro.sample("y", dist.Bernoulli(logits=w), obs=1),
+                numpyro.sample("z", dist.Delta(0.0, w**2 / 2)),
+            ],
+            "unknown",
+        ),
         (lambda w: numpyro.sample("y", dist.LogNormal(w), obs=1.0), "bound"),
         (lambda w: numpyro.sample("y", dist.LogNormal(0, w**2), obs=1.0), "unknown"),
         (lambda w: numpyro.sample("y", mixture(dist.Normal(w), dist.Laplace()), obs=1.0), "bound"),
