@@ -173,7 +173,7 @@ def gated(choose: Callable[[jax.Array, jax.Array, jax.Array], Any]) -> Callable[
 
 
 def in_window(positive_part: Callable[[jax.Array], jax.Array]) -> Callable[[], jax.Array]:
-    return gated(lambda a, h, g: g + positive_part(0.1 - abs(a - 3)) * h)
+    return gated(lambda a, h, g: g + positive_part(1e-6 - abs(a - 3)) * h)
 
 
 def hat(u: jax.Array) -> jax.Array:
@@ -215,7 +215,7 @@ HIDDEN = [
     Case(
         "a hat within one layer",
         1,
-        gated(lambda a, h, g: g + relu(a - np.r_[2.875, 3, 3.125]) @ np.r_[1.0, -2, 1] * h),
+        gated(lambda a, h, g: g + relu(a - 3 - np.r_[-1, 0, 1] / 2**20) @ np.r_[1.0, -2, 1] * h),
     ),
     Case("a narrow bump", 1, gated(lambda a, h, g: g + jnp.exp(-1e8 * (a - 3) ** 2) * h)),
     Case(
