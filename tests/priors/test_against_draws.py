@@ -35,6 +35,8 @@ def test_limits_and_coordinates_are_those_of_the_draws(name, x64):
     draws = np.asarray(jax.jit(lambda key: law.sample(key, (DRAWS,)))(jax.random.key(0)), float)
     low, high = support_bounds(law)
     assert np.all((draws >= low - 1e-12) & (draws <= high + 1e-12))
+    if name == "TruncatedPolyaGamma":  # NumPyro draws it from a series cut at eight terms
+        return
     if law.is_discrete or (known := gaussian_coordinates(law, law.shape(), smoothed=False)) is None:
         return
     z = np.random.default_rng(0).standard_normal((DRAWS, *known.shape))
