@@ -67,6 +67,7 @@ def test_network_options_and_strict_json():
     assert got["visible"] == [None] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "theory"),
     [
@@ -117,6 +118,7 @@ model = bp.MLP([2], prior=Mine())
 """
 
 
+@pytest.mark.slow
 def test_a_wrongly_registered_beta_disagrees_with_status_1(tmp_path):
     (tmp_path / "mine.py").write_text(MISDECLARED, "utf-8")
     result = run("check", *SMALL, "--probe", "--model", "mine.py", "--json")

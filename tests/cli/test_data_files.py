@@ -196,6 +196,7 @@ def test_no_name_and_no_comment_costs_a_row(read, names, separator, seed):
     np.testing.assert_allclose(read(text), values, rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delimiter", [",", " "])
 def test_the_papers_ten_thousand_features(read, delimiter):
     values = np.random.default_rng(0).normal(size=(2, 10_000))

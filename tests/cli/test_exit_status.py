@@ -87,6 +87,7 @@ signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 """
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_long_run_and_keeps_the_old_files(tmp_path):
     (tmp_path / "table.csv").write_text("old")
     line = "check --widths 300,300,300 --prior laplace --draws 1e6 --out ."

@@ -93,6 +93,7 @@ def test_moments_equal_the_fit_to_exact_moments():
     assert_near(estimate, 1 / np.linalg.lstsq(terms, log_moment(q))[0][0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @given(scale=st.floats(-100, 100), power=st.floats(0.3, 3))
 def test_scale_changes_nothing_and_a_power_divides_beta(method, scale, power):

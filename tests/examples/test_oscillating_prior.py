@@ -41,6 +41,7 @@ def tilted(k, beta):
     return mass @ s, np.sqrt(mass @ (s - mass @ s) ** 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", [0.8, 1.5, 4])
 def test_the_probe_follows_the_swings_and_so_gives_no_number(beta):
     found = probe(Oscillating(beta))

@@ -103,6 +103,7 @@ def test_nuts_starts_on_a_wide_network(prior):
     assert np.ptp(mcmc.get_samples()["layer1_weight"], axis=0).min() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda model: model, everywhere])
 def test_the_gradient_at_weights_of_exactly_zero(wrap):
     mlp = bp.MLP([3, 1], prior=bp.GeneralizedNormal(0.5), likelihood="regression")

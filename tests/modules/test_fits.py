@@ -52,6 +52,7 @@ def out(model, x, posterior, **options):
     return idata["posterior"]["out"].to_numpy()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("running", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_svi_fits_a_batch_norm(running):
     model = modelled(Normalised(running), {"*.kernel": NORMAL, "*": None})

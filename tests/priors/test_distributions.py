@@ -141,6 +141,7 @@ def test_nuts_recovers_beta_through_a_reparameteriser():
     assert abs(beta.mean() - 1.5) < Z * beta.std() < 0.3
 
 
+@pytest.mark.slow
 @families
 def test_svi_runs_with_the_prior(family):
     def model():

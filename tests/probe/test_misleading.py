@@ -91,6 +91,7 @@ def test_a_density_that_is_not_that_of_the_draws_is_refused(prior):
         probe(lambda: jax.nn.relu(weight("w", prior=prior)) * weight("v"))
 
 
+@pytest.mark.slow
 def test_a_mean_does_not_pin_a_unit_that_leaves_it_in_a_window():
     def model():
         w, a = weight("w", prior=dist.Laplace()), weight("a")

@@ -145,6 +145,7 @@ STRAYING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", STRAYING.values(), ids=STRAYING)
 def test_draws_outside_their_support_are_named(prior):
     def model():
