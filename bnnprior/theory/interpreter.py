@@ -23,7 +23,7 @@ _UNKNOWN = {
     "scan": "no rule for a 'scan' this long",
 }
 # Functions that JAX computes by polynomial fits.
-_SPELT_OUT = {"_ndtr": lambda x: erfc(-x * 0.5**0.5) / 2}
+_SPELT_OUT = {"ndtr": lambda x: erfc(-x * 0.5**0.5) / 2}
 
 
 class Interpreter:
@@ -101,7 +101,7 @@ class Interpreter:
 
     def _evaluate(self, node: Node) -> None:
         for name, operands in reversed(node.calls.items()):
-            if name in _SPELT_OUT:
+            if name in _SPELT_OUT and len(operands) == 1:
                 return self._copy(node, rewritten(_SPELT_OUT[name], *operands))
             if rule := RULES.get(f"{name}()"):
                 if name == "_bernoulli":
