@@ -24,9 +24,9 @@ from .plots.unit_balls import plot_unit_balls as plot_unit_balls
 from .plots.weibull import plot_weibull as plot_weibull
 from .plots.width_map import plot_width_map as plot_width_map
 from .priors.correlated_normal import CorrelatedNormal as CorrelatedNormal
-from .priors.double_gamma import DoubleGamma as DoubleGamma
-from .priors.double_weibull import DoubleWeibull as DoubleWeibull
-from .priors.generalized_normal import GeneralizedNormal as GeneralizedNormal
+from .priors.gamma_power import DoubleGamma as DoubleGamma
+from .priors.gamma_power import DoubleWeibull as DoubleWeibull
+from .priors.gamma_power import GeneralizedNormal as GeneralizedNormal
 from .priors.known_tails import tail_of as tail_of
 from .priors.tail import Tail as Tail
 from .probe.result import TailProbe as TailProbe

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 
 from bnnprior.cli.lists import whole_numbers
 from bnnprior.nn.mlp import MLP
-from bnnprior.priors.families import NamedPrior
+from bnnprior.priors.named import NamedPrior
 
 
 @dataclass(frozen=True)

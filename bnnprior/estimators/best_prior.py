@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, stats
 
-from bnnprior.priors.families import NamedPrior
+from bnnprior.priors.named import NamedPrior
 
 _BIN = 0.005  # in log|w|. Binning moves a log density by the square of this.
 # By family: SciPy's law, and the range of its shape.

@@ -13,9 +13,8 @@ import numpyro.distributions as dist
 from numpyro.infer.reparam import Reparam
 
 from bnnprior.fitting.stack import is_fixed_later, site_being_reparameterised
+from bnnprior.priors.anatomy import is_masked, replace_parameters, unwrap
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
-from bnnprior.priors.parameters import replace_parameters
-from bnnprior.priors.support import is_masked, unwrap
 
 SUFFIX = "_normal"
 IN_CONTROL_FLOW = (

@@ -14,20 +14,8 @@ from numpyro.primitives import Messenger
 from bnnprior.arguments import check_choice
 from bnnprior.fitting.reparam import IN_CONTROL_FLOW, SUFFIX, Normals
 from bnnprior.fitting.stack import outside, site_being_reparameterised
-from bnnprior.priors.double_gamma import DoubleGamma
-from bnnprior.priors.double_weibull import DoubleWeibull
-from bnnprior.priors.support import unwrap
-
-# Where a density is a power of the distance: its exponent at the centre, or in the tail.
-_AT_CENTRE: dict[type, Callable[[Any], Any]] = {
-    DoubleWeibull: lambda prior: prior.beta - 1,
-    **dict.fromkeys([DoubleGamma, dist.Gamma, dist.Weibull], lambda prior: prior.concentration - 1),
-}
-_IN_TAIL: dict[type, Callable[[Any], Any]] = {
-    dist.StudentT: lambda prior: -prior.df - 1,
-    dist.InverseGamma: lambda prior: -prior.concentration - 1,
-    **dict.fromkeys([dist.Cauchy, dist.HalfCauchy], lambda _: -2),
-}
+from bnnprior.priors.anatomy import unwrap
+from bnnprior.priors.family import Family
 
 
 def tempered(
@@ -78,9 +66,10 @@ class Tempered(Messenger):
                 copied["scale"] = msg["scale"]
 
     def _require_proper(self, site: str, prior: dist.Distribution) -> None:
-        for table, side in [(_AT_CENTRE, 1), (_IN_TAIL, -1)]:
+        family = Family.of(prior)
+        for power, side in [(family.at_centre, 1), (family.in_tail, -1)]:
             with jax.ensure_compile_time_eval():
-                exponent = table[type(prior)](prior) if type(prior) in table else np.nan
+                exponent = power(prior) if power else np.nan
             if isinstance(exponent, jax.core.Tracer):
                 continue
             limit = side * np.max(-side * np.asarray(exponent, float))

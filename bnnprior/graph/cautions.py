@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from bnnprior.graph.nodes import sources_behind
 from bnnprior.graph.trace import ModelGraph, Site
-from bnnprior.priors.subclasses import half_overridden
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.anatomy import half_overridden, unwrap
 
 Cautions = dict[str, frozenset[str]]  # each with the latent sites that it is about
 

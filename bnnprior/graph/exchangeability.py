@@ -12,8 +12,7 @@ import numpy as np
 from bnnprior.graph.axes import origins
 from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.trace import ModelGraph, Site
-from bnnprior.priors.parameters import parameters_of
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.anatomy import parameters_of, unwrap
 
 Carriers = frozenset[tuple[str, int]]
 Axes = dict[int, Carriers]

@@ -9,8 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.nodes import Node
-from bnnprior.priors.parameters import laws_in, parameters_of
-from bnnprior.priors.support import masks_of
+from bnnprior.priors.anatomy import laws_in, masks_of, parameters_of
 
 
 def is_improper(site: str, prior: dist.Distribution, observed: Container[str]) -> bool:

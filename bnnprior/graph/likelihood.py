@@ -7,24 +7,9 @@ import numpyro.distributions as dist
 
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import ModelGraph, fixed
-from bnnprior.priors.generalized_normal import GeneralizedNormal
-from bnnprior.priors.parameters import parameters_of
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
+from bnnprior.priors.family import Family
 
-# Moving one of these leaves its largest density as it is.
-_SHIFTED = (
-    dist.Normal,
-    dist.Laplace,
-    dist.Logistic,
-    dist.StudentT,
-    dist.Cauchy,
-    dist.Gumbel,
-    dist.MultivariateNormal,
-    dist.LowRankMultivariateNormal,
-    dist.MultivariateStudentT,
-    GeneralizedNormal,
-)
 NOTHING_OBSERVED = (
     "The model observes nothing with these arguments, so it has no posterior. Pass the training "
     "data, y included."
@@ -47,8 +32,8 @@ def why_unbounded(graph: ModelGraph, likelihood: Mapping[str, dist.Distribution]
 def _doubt(name: str, outer: dist.Distribution, moves: bool) -> str:
     """`moves` says that the observed value depends on a latent site."""
     law = unwrap(outer)
-    family = family_of(law)
-    if family in _SHIFTED:
+    family = class_of(law)
+    if Family.of(law).shifts:
         noise = [value for key, value in vars(law).items() if key != "loc"]
         return f"the noise of {name!r} is learned, so its density has no upper limit" * _varies(
             noise
@@ -65,7 +50,7 @@ def _doubt(name: str, outer: dist.Distribution, moves: bool) -> str:
 
 def _parts(law: Any, moves: bool) -> list[dist.Distribution]:
     """Laws such that this one's density is bounded if theirs are."""
-    family = family_of(law)
+    family = class_of(law)
     if family is dist.MixtureSameFamily:
         return [law.component_distribution]
     if family is dist.MixtureGeneral:

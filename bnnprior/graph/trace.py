@@ -21,9 +21,8 @@ from bnnprior.graph.keys import KEY_WORDS, site_key
 from bnnprior.graph.layers import PRODUCTS, find_layers
 from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
 from bnnprior.nn.layers import RESCALED
-from bnnprior.priors.parameters import parameters_of, replace_parameters
+from bnnprior.priors.anatomy import masks_of, parameters_of, replace_parameters, unwrap
 from bnnprior.priors.scaling import RANDOM_VARIANCE
-from bnnprior.priors.support import masks_of, unwrap
 
 
 def fixed(distribution: dist.Distribution) -> dist.Distribution:

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice, kernel_shape, whole_number
 from bnnprior.nn.layers import RESCALED, Scaling, as_input, recorded, weight_prior
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.anatomy import unwrap
 
 
 def conv(

@@ -10,8 +10,8 @@ import numpyro
 import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice, whole_number
+from bnnprior.priors.anatomy import masked_like, unwrap
 from bnnprior.priors.scaling import with_variance
-from bnnprior.priors.support import masked_like, unwrap
 
 Scaling = Literal["he", "lecun"] | None
 GAINS = {"he": 2.0, "lecun": 1.0}

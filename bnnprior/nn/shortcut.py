@@ -12,8 +12,7 @@ from jax.extend.core import get_opaque_trace_state
 from numpyro.primitives import Messenger
 
 from bnnprior.nn.layers import LAYER_INPUT, LayerInput
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import is_masked, unwrap
+from bnnprior.priors.anatomy import class_of, is_masked, unwrap
 
 
 class Shortcut(Messenger):
@@ -80,7 +79,7 @@ class GaussianShortcut(Shortcut):
 
 def _same_down_columns(prior: dist.Distribution) -> bool:
     """Whether the weights into each unit are i.i.d. Gaussians of mean 0."""
-    if family_of(prior) is not dist.Normal or isinstance(prior.loc, jax.core.Tracer):
+    if class_of(prior) is not dist.Normal or isinstance(prior.loc, jax.core.Tracer):
         return False
     return not np.any(prior.loc) and jnp.shape(prior.scale)[:-1] in [(), (1,)]
 

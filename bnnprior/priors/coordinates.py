@@ -11,62 +11,12 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import biject_to
 
-from bnnprior.priors.correlated_normal import CorrelatedNormal
-from bnnprior.priors.double_gamma import DoubleGamma
-from bnnprior.priors.double_weibull import DoubleWeibull
-from bnnprior.priors.generalized_normal import GeneralizedNormal
+from bnnprior.priors.anatomy import class_of, unwrap
+from bnnprior.priors.family import Family, Map
 from bnnprior.priors.limits import TRANSFORMED, leaves_its_support
 from bnnprior.priors.quantile_table import QuantileTable
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import unwrap
 
-Map = Callable[[Any, jax.Array], jax.Array]
 _THROUGH_TRANSFORMS = dist.TransformedDistribution.log_prob
-
-
-def _located(prior: Any, standard: jax.Array) -> jax.Array:
-    return prior.loc + prior.scale * standard
-
-
-def _scaled(prior: Any, standard: jax.Array) -> jax.Array:
-    return prior.scale * standard
-
-
-def _rated(prior: Any, standard: jax.Array) -> jax.Array:
-    return standard / prior.rate
-
-
-def _correlated(prior: Any, z: jax.Array) -> jax.Array:
-    return prior.loc + (prior.scale_tril @ z[..., None])[..., 0]
-
-
-# Families that are linear in their coordinates.
-_GAUSSIAN: dict[type, Map] = {
-    dist.Normal: _located,
-    CorrelatedNormal: CorrelatedNormal.from_normals,
-    dist.MultivariateNormal: _correlated,
-    dist.LowRankMultivariateNormal: _correlated,
-    dist.MatrixNormal: lambda prior, z: (
-        prior.loc + prior.scale_tril_row @ z @ jnp.swapaxes(prior.scale_tril_column, -1, -2)
-    ),
-    dist.GaussianRandomWalk: lambda prior, z: jnp.expand_dims(prior.scale, -1) * z.cumsum(-1),
-}
-# Families with a standard member: how it is placed, and the parameters that it keeps.
-_STANDARDISED: dict[type, tuple[Map, tuple[str, ...]]] = {
-    dist.Laplace: (_located, ()),
-    dist.Logistic: (_located, ()),
-    dist.Cauchy: (_located, ()),
-    dist.Gumbel: (_located, ()),
-    dist.StudentT: (_located, ("df",)),
-    GeneralizedNormal: (_located, ("beta",)),
-    DoubleWeibull: (_located, ("beta",)),
-    DoubleGamma: (_located, ("concentration",)),
-    dist.HalfNormal: (_scaled, ()),
-    dist.HalfCauchy: (_scaled, ()),
-    dist.Exponential: (_rated, ()),
-    dist.Gamma: (_rated, ("concentration",)),
-    dist.Uniform: (lambda prior, standard: prior.low + (prior.high - prior.low) * standard, ()),
-}
 
 
 @dataclass(frozen=True)
@@ -86,16 +36,16 @@ def gaussian_coordinates(
     makes it. `smoothed` is that of `QuantileTable`.
     """
     prior = unwrap(prior)
-    family = family_of(prior)
+    family = class_of(prior)
     if family is dist.Delta:
         return Coordinates((0,), lambda live, _: jnp.broadcast_to(unwrap(live).v, shape))
     if family in TRANSFORMED or getattr(family, "log_prob", None) is _THROUGH_TRANSFORMS:
         return _transformed(prior, shape, smoothed)
-    if family in _GAUSSIAN:
-        return Coordinates(shape, lambda live, z: _GAUSSIAN[family](unwrap(live), z))
-    if family in _STANDARDISED:
-        place, names = _STANDARDISED[family]
-        kept = [np.unique(getattr(prior, name)) for name in names]
+    known = Family.of(prior)
+    if linear := known.from_normals:
+        return Coordinates(shape, lambda live, z: linear(unwrap(live), z))
+    if place := known.place:
+        kept = [np.unique(getattr(prior, name)) for name in known.shapes]
         if any(len(values) > 1 for values in kept):
             return None
         quantile = _standard_quantile(family, *(float(values[0]) for values in kept))

@@ -1,4 +1,4 @@
-"""What the three priors share: |X − loc| / scale = G^(1/β), with G ~ Gamma(a) and a fair sign."""
+"""Three priors with |X − loc| / scale = G^(1/β), for G ~ Gamma(a) and a fair sign."""
 
 from typing import Any
 
@@ -154,3 +154,103 @@ class GammaPower(Distribution):
         a, power = self._a * 1.0, self._power
         entropy = jnp.log(2 * self.scale / power) + gammaln(a) + a + (1 / power - a) * digamma(a)
         return jnp.broadcast_to(entropy, self.batch_shape)
+
+
+class GeneralizedNormal(GammaPower):
+    """Density β exp(−|z|^β) / (2 scale Γ(1/β)) with z = (x − loc) / scale, as SciPy's `gennorm`.
+
+    Its tail parameter is β. β = 1 is the Laplace law and β = 2 a Gaussian of variance scale²/2.
+    """
+
+    arg_constraints = {
+        "beta": constraints.positive,
+        "loc": constraints.real,
+        "scale": constraints.positive,
+    }
+    reparametrized_params = ["beta", "loc", "scale"]
+    _exponent_at_zero = 0
+
+    def __init__(
+        self,
+        beta: ArrayLike,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        super().__init__(validate_args, beta=beta, loc=loc, scale=scale)
+
+    @property
+    def _a(self) -> Any:
+        return 1 / self.beta
+
+    @property
+    def _power(self) -> Any:
+        return self.beta
+
+
+class DoubleWeibull(GammaPower):
+    """P(|z| > t) = exp(−t^β) with z = (x − loc) / scale, as SciPy's `dweibull`.
+
+    Its Weibull plot is a straight line of slope β. At `loc` the density is infinite for β < 1 and
+    0 for β > 1.
+    """
+
+    arg_constraints = {
+        "beta": constraints.positive,
+        "loc": constraints.real,
+        "scale": constraints.positive,
+    }
+    reparametrized_params = ["beta", "loc", "scale"]
+    _a = 1.0
+
+    def __init__(
+        self,
+        beta: ArrayLike,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        super().__init__(validate_args, beta=beta, loc=loc, scale=scale)
+
+    @property
+    def _power(self) -> Any:
+        return self.beta
+
+    def _log_gamma_survival(self, log_g: jax.Array) -> jax.Array:
+        return -jnp.exp(log_g)
+
+    def _log_gamma_quantile(self, logit: jax.Array) -> jax.Array:
+        return jnp.log(jax.nn.softplus(logit))
+
+    _log_gamma_draw = _log_gamma_quantile
+
+
+class DoubleGamma(GammaPower):
+    """Density |z|^(a−1) exp(−|z|) / (2 scale Γ(a)), z = (x − loc) / scale, as SciPy's `dgamma`.
+
+    The concentration a shapes the body; the tail parameter β is 1 for every a.
+    """
+
+    arg_constraints = {
+        "concentration": constraints.positive,
+        "loc": constraints.real,
+        "scale": constraints.positive,
+    }
+    reparametrized_params = ["concentration", "loc", "scale"]
+    _power = 1.0
+
+    def __init__(
+        self,
+        concentration: ArrayLike,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        super().__init__(validate_args, concentration=concentration, loc=loc, scale=scale)
+
+    @property
+    def _a(self) -> Any:
+        return self.concentration

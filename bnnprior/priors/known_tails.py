@@ -11,14 +11,10 @@ import numpyro.distributions as dist
 from numpyro.distributions import transforms
 
 from bnnprior.arguments import Side
-from bnnprior.priors.correlated_normal import CorrelatedNormal
-from bnnprior.priors.double_gamma import DoubleGamma
-from bnnprior.priors.double_weibull import DoubleWeibull
-from bnnprior.priors.generalized_normal import GeneralizedNormal
+from bnnprior.priors.anatomy import WRAPPERS, class_of, overridden
+from bnnprior.priors.family import FAMILIES
 from bnnprior.priors.limits import Limits, limits_after, steps_of, support_bounds
-from bnnprior.priors.subclasses import family_of, overridden
-from bnnprior.priors.support import WRAPPERS
-from bnnprior.priors.tail import Tail
+from bnnprior.priors.tail import Tail, tail_from_parameter
 
 _BOUNDED = Tail(math.inf, reason="bounded")
 _MIRRORED: dict[Side, Side] = {"left": "right", "right": "left", "both": "both"}
@@ -63,38 +59,24 @@ def _is_bounded(distribution: dist.Distribution) -> bool:
     return all(np.isfinite(limit).all() for limit in support_bounds(distribution))
 
 
-def _register(rule: Tail | Callable[[Any], Tail], names: str) -> None:
-    # By name, because older NumPyro releases lack a few of these.
-    for name in names.split():
-        if hasattr(dist, name):
-            tail_of.register(getattr(dist, name), rule if callable(rule) else lambda _: rule)
+def _register(rule: Tail | Callable[[Any], Tail], *kinds: type | str) -> None:
+    # Some by name, because older NumPyro releases lack them.
+    for kind in kinds:
+        for each in [kind] if isinstance(kind, type) else map(vars(dist).get, kind.split()):
+            if each is not None:
+                tail_of.register(each, rule if callable(rule) else lambda _: rule)
 
 
-def _from_parameter(beta: Any, reason: str) -> Tail:
-    # Through its shortest decimal, a float32 0.8 stays 0.8.
-    lowest, highest = (float(str(limit(np.asarray(beta)))) for limit in (np.min, np.max))
-    if lowest == highest:
-        return Tail(lowest, reason=reason)
-    return Tail(lowest, "bound", f"{reason}, with β from {lowest:g} to {highest:g}")
-
-
-_register(
-    Tail(2, reason="Gaussian"),
-    "Normal HalfNormal MultivariateNormal LowRankMultivariateNormal MatrixNormal CAR "
-    "CirculantNormal GaussianRandomWalk GaussianStateSpace",
-)
+for _kind, _family in FAMILIES.items():
+    if _family.tail is not None:
+        _register(_family.tail, _kind)
+# Of these, the tail is all that is known.
+_register(Tail(2, reason="Gaussian"), "GaussianStateSpace")
 _register(
     Tail(1, reason="exponential tail"),
-    "Laplace AsymmetricLaplace AsymmetricLaplaceQuantile SoftLaplace Logistic Exponential Gamma "
-    "LeftTruncatedGamma",
+    "AsymmetricLaplace AsymmetricLaplaceQuantile LeftTruncatedGamma",
 )
-_register(
-    Tail(0, reason="power-law tail"),
-    "StudentT MultivariateStudentT Cauchy HalfCauchy Pareto InverseGamma Levy Dagum "
-    "LowerTruncatedPowerLaw",
-)
-_register(Tail(0, reason="log-normal tail"), "LogNormal")
-_register(Tail(1, reason="exponential right tail, lighter left tail", side="right"), "Gumbel")
+_register(Tail(0, reason="power-law tail"), "Pareto Levy Dagum LowerTruncatedPowerLaw")
 _register(Tail(math.inf, reason="doubly exponential tail"), "Gompertz")
 _register(Tail(1, reason="exponential tail on the diagonal", side="right"), "Wishart")
 _register(Tail(0, reason="power-law tail on the diagonal", side="right"), "InverseWishart")
@@ -106,7 +88,6 @@ _register(Tail(2, "bound", "Gaussian tails, or 0 above the diagonal"), "WishartC
 _register(Tail(0, "bound", "power-law tails, or 0 above the diagonal"), "InverseWishartCholesky")
 _register(Tail(math.inf, reason="a constant"), "Delta")
 _register(Tail.unknown("an improper prior has no tail"), "ImproperUniform")
-_register(lambda weibull: _from_parameter(weibull.concentration, "Weibull"), "Weibull")
 _register(lambda copula: tail_of(copula.marginal_dist), "GaussianCopula")
 _register(lambda mixture: tail_of(mixture.component_distribution), "MixtureSameFamily")
 # Censoring changes the likelihood, not the draws.
@@ -114,12 +95,7 @@ _register(
     lambda outer: tail_of(outer.base_dist),
     "LeftCensoredDistribution RightCensoredDistribution IntervalCensoredDistribution",
 )
-for _wrapper in WRAPPERS:
-    tail_of.register(_wrapper, lambda outer: tail_of(outer.base_dist))
-tail_of.register(GeneralizedNormal, lambda prior: _from_parameter(prior.beta, "generalized normal"))
-tail_of.register(DoubleWeibull, lambda prior: _from_parameter(prior.beta, "double Weibull"))
-tail_of.register(CorrelatedNormal, lambda _: Tail(2, reason="Gaussian"))
-tail_of.register(DoubleGamma, lambda _: Tail(1, reason="exponential tail"))
+_register(lambda outer: tail_of(outer.base_dist), *WRAPPERS)
 
 
 def _gated(outer: Any) -> Tail:
@@ -183,7 +159,7 @@ def _transformed(distribution: Any) -> Tail:
 
 
 def _after(transform: Any, tail: Tail, limits: Limits) -> Tail:
-    family = family_of(transform)
+    family = class_of(transform)
     if family is transforms.AffineTransform:
         signs = set(np.sign(np.asarray(transform.scale)).flat)
         if signs == {1} or (0 not in signs and tail.side == "both"):
@@ -199,7 +175,7 @@ def _after(transform: Any, tail: Tail, limits: Limits) -> Tail:
         return replace(tail, side="right")
     is_power = family is transforms.PowerTransform and np.all(limits[0] >= 0)
     if is_power and np.min(transform.exponent) > 0:
-        power = _from_parameter(1 / np.asarray(transform.exponent), "")
+        power = tail_from_parameter(1 / np.asarray(transform.exponent), "")
         status = tail.status if power.status == "exact" else "bound"
         return replace(tail, beta=tail.beta * power.beta, status=status)
     exact_right = tail.status == "exact" and tail.side != "left" and tail.beta < math.inf

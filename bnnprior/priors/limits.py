@@ -12,8 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints, transforms
 
-from bnnprior.priors.subclasses import built_in_parent, family_of, overridden
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.anatomy import built_in_parent, class_of, overridden, unwrap
 
 Limits = tuple[np.ndarray, np.ndarray]
 
@@ -35,7 +34,7 @@ _MOVING = (transforms.PermuteTransform, transforms.ReshapeTransform)
 def support_bounds(distribution: dist.Distribution) -> Limits:
     """Limits, possibly infinite and possibly one per element, that no draw passes."""
     law = unwrap(distribution)
-    family = family_of(law)
+    family = class_of(law)
     if family is dist.Delta:
         return _hull([law.v])
     if family is dist.MixtureGeneral:
@@ -83,7 +82,7 @@ def ends_of(support: Any) -> tuple[Any, Any]:
 def leaves_its_support(distribution: dist.Distribution) -> bool:
     """Whether its draws can lie outside the support that NUTS and SVI keep to."""
     law = unwrap(distribution)
-    if family_of(law) not in (dist.MixtureGeneral, dist.MixtureSameFamily):
+    if class_of(law) not in (dist.MixtureGeneral, dist.MixtureSameFamily):
         return False
     (low, high), (least, most) = support_bounds(law), declared_limits(law.support)
     return bool(np.min(low) < np.max(least) or np.max(high) > np.min(most))
@@ -94,9 +93,9 @@ def steps_of(law: Any) -> list[transforms.Transform]:
     pending, steps = list(law.transforms), []
     while pending:
         step = pending.pop(0)
-        if family_of(step) is transforms.ComposeTransform:
+        if class_of(step) is transforms.ComposeTransform:
             pending[:0] = step.parts
-        elif family_of(step) is transforms.IndependentTransform:
+        elif class_of(step) is transforms.IndependentTransform:
             pending.insert(0, step.base_transform)
         else:
             steps.append(step)
@@ -104,7 +103,7 @@ def steps_of(law: Any) -> list[transforms.Transform]:
 
 
 def limits_after(limits: Limits, step: Any) -> Limits:
-    (low, high), family = limits, family_of(step)
+    (low, high), family = limits, class_of(step)
     with np.errstate(all="ignore"):
         if family in _RISING:
             return _hull([_RISING[family](end) for end in limits])

@@ -9,8 +9,8 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import AffineTransform
 
-from bnnprior.priors.subclasses import family_of, inherits_wrongly
-from bnnprior.priors.support import LOCATION_SCALE, unwrap, with_parameters
+from bnnprior.priors.anatomy import inherits_wrongly, unwrap, with_parameters
+from bnnprior.priors.family import Family
 
 RANDOM_VARIANCE = (
     "Fan-in scaling needs a prior with fixed parameters: it would cancel a random or learned "
@@ -25,9 +25,9 @@ def with_variance(prior: dist.Distribution, variance: float) -> dist.Distributio
         factor = jnp.sqrt(variance / _finite_variance(prior))
         if isinstance(factor, jax.core.Tracer):
             factor = _constant(factor)
-        if family_of(prior) not in LOCATION_SCALE:
+        if not Family.of(prior).is_location_scale:
             return dist.TransformedDistribution(prior, AffineTransform(0.0, factor, _domain(prior)))
-        # It keeps its type, so that reparameterisers and the Gaussian shortcut still know it.
+        # It keeps its type, so that reparameterisers and the rewrites still know it.
         factor = factor[(..., *[0] * prior.event_dim)]
         centred = not isinstance(prior.loc, jax.core.Tracer) and not np.any(prior.loc)
         loc = prior.loc if centred else prior.loc * factor

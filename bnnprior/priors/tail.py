@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+import numpy as np
 
 from bnnprior.arguments import Side, check_choice, check_side
 
@@ -53,6 +55,14 @@ class Tail:
     @classmethod
     def unknown(cls, reason: str) -> "Tail":
         return cls(math.nan, "unknown", reason)
+
+
+def tail_from_parameter(beta: Any, reason: str) -> Tail:
+    # Through its shortest decimal, a float32 0.8 stays 0.8.
+    lowest, highest = (float(str(limit(np.asarray(beta)))) for limit in (np.min, np.max))
+    if lowest == highest:
+        return Tail(lowest, reason=reason)
+    return Tail(lowest, "bound", f"{reason}, with β from {lowest:g} to {highest:g}")
 
 
 def weibull_betas(tails: Mapping[str, Tail | float]) -> dict[str, float]:

@@ -12,8 +12,8 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import interpolate, special
 
+from bnnprior.priors.anatomy import half_overridden
 from bnnprior.priors.limits import support_bounds
-from bnnprior.priors.subclasses import half_overridden
 
 TOLERANCE = 1e-11  # in probability
 _NEGLIGIBLE = 1e-15

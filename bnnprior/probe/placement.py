@@ -20,11 +20,15 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate, sources_behind
 from bnnprior.graph.trace import ModelGraph, Site, trace_model
 from bnnprior.nn.shortcut import GaussianShortcut
+from bnnprior.priors.anatomy import (
+    half_overridden,
+    laws_in,
+    parameters_of,
+    replace_parameters,
+    unwrap,
+)
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
 from bnnprior.priors.limits import is_censored, leaves_its_support
-from bnnprior.priors.parameters import laws_in, parameters_of, replace_parameters
-from bnnprior.priors.subclasses import half_overridden
-from bnnprior.priors.support import unwrap
 
 _MOST_COORDINATES = 20_000_000
 

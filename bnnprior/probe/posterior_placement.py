@@ -12,9 +12,7 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
 from bnnprior.graph.nodes import KEY, Node, evaluate, sources_behind
 from bnnprior.graph.trace import trace_model
-from bnnprior.priors.parameters import parameters_of
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import is_masked, unwrap
+from bnnprior.priors.anatomy import class_of, is_masked, parameters_of, unwrap
 from bnnprior.probe.placement import CannotProbe, Placed, Placement, latent_sites
 
 
@@ -53,7 +51,7 @@ class PosteriorPlacement(Placement):
         self.means = {
             name: unwrap(law).loc
             for name, law in observed.items()
-            if family_of(unwrap(law)) is dist.Normal and not is_masked(law)
+            if class_of(unwrap(law)) is dist.Normal and not is_masked(law)
             if isinstance(unwrap(law).loc, Node) and name not in fitted.random_values
         }
         self.nodes, self._latent = [self.node, *parameters], latent

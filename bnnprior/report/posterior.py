@@ -19,7 +19,7 @@ from bnnprior.graph.trace import ModelGraph, trace_model
 from bnnprior.posterior.mismatch import extra_sites
 from bnnprior.posterior.replay import require_stored_units
 from bnnprior.posterior.trained import note_on_untrained
-from bnnprior.priors.parameters import parameters_of
+from bnnprior.priors.anatomy import parameters_of
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.placement import CannotProbe
 from bnnprior.probe.posterior import probe_posterior

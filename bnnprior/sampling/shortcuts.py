@@ -12,15 +12,11 @@ from numpyro.primitives import Messenger
 
 from bnnprior.nn.layers import LayerInput
 from bnnprior.nn.shortcut import Shortcut
+from bnnprior.priors import generator
+from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
 from bnnprior.priors.correlated_normal import CorrelatedNormal
-from bnnprior.priors.double_gamma import DoubleGamma
-from bnnprior.priors.double_weibull import DoubleWeibull
-from bnnprior.priors.generalized_normal import GeneralizedNormal
-from bnnprior.priors.parameters import parameters_of
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import unwrap
+from bnnprior.priors.gamma_power import DoubleGamma, DoubleWeibull, GeneralizedNormal
 from bnnprior.priors.weighted_sum import WeightedSum
-from bnnprior.sampling import generator
 
 _FEWEST_WEIGHTS, _FEWEST_TERMS = 256, 16  # fewer are drawn sooner than the table is made
 
@@ -77,7 +73,7 @@ class FastGenerator(Messenger):
             or msg["kwargs"]["rng_key"] is not None
         ):
             return
-        if family := _FAMILIES.get(family_of(unwrap(msg["fn"]))):
+        if family := _FAMILIES.get(class_of(unwrap(msg["fn"]))):
             msg["fn"] = _Drawn(msg["fn"], *family)
             self.sites.append(msg["name"])
 

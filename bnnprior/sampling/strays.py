@@ -9,24 +9,19 @@ from bnnprior.graph.cautions import Cautions
 from bnnprior.graph.keys import draw_words, seed_words, site_key
 from bnnprior.graph.nodes import Node, evaluate, sources_behind
 from bnnprior.graph.trace import ModelGraph, Site
+from bnnprior.priors.anatomy import (
+    WRAPPERS,
+    class_of,
+    laws_in,
+    parameters_of,
+    replace_parameters,
+    unwrap,
+)
+from bnnprior.priors.family import Family
 from bnnprior.priors.limits import ends_of
-from bnnprior.priors.parameters import laws_in, parameters_of, replace_parameters
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import LOCATION_SCALE, WRAPPERS, unwrap
 
 _VALUES, _MOST_DRAWS, _ROUNDING = 100_000, 1000, 1e-6
-# These draw by formulas that cannot stray, so they are spared a compilation.
-_SAFE = (
-    *LOCATION_SCALE,
-    dist.CategoricalLogits,
-    dist.CategoricalProbs,
-    dist.Delta,
-    dist.Exponential,
-    dist.Gamma,
-    dist.HalfCauchy,
-    dist.HalfNormal,
-    dist.Uniform,
-)
+_SAFE = (dist.CategoricalLogits, dist.CategoricalProbs, dist.Delta)
 
 
 def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
@@ -35,7 +30,7 @@ def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
     suspects = [
         site
         for name, site in graph.sites.items()
-        if name in behind and family_of(unwrap(site.distribution)) not in _SAFE
+        if name in behind and _may_stray(unwrap(site.distribution))
     ]
     if not suspects:
         return {}
@@ -57,10 +52,18 @@ def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
     return cautions
 
 
+def _may_stray(law: dist.Distribution) -> bool:
+    """The others draw by formulas that cannot, so they are spared a compilation."""
+    return not Family.of(law).place and class_of(law) not in _SAFE
+
+
 def _unsafe(prior: dist.Distribution) -> list[dist.Distribution]:
     """The prior, and its parts that may stray: a transform or a mixture would hide that."""
     whole, *parts = laws_in(unwrap(prior))
-    return [whole, *(part for part in parts if family_of(part) not in (*_SAFE, *WRAPPERS, None))]
+    return [
+        whole,
+        *(part for part in parts if _may_stray(part) and class_of(part) not in (*WRAPPERS, None)),
+    ]
 
 
 def _strays(site: Site, key: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
@@ -78,7 +81,7 @@ def _strays(site: Site, key: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
 
 def _outside(law: dist.Distribution, value: jax.Array) -> tuple[jax.Array, jax.Array]:
     low, high = map(jnp.asarray, ends_of(law.support))
-    if family_of(law) is dist.MixtureSameFamily:  # it has limits for each component
+    if class_of(law) is dist.MixtureSameFamily:  # it has limits for each component
         low, high = low.min(), high.max()
     inside = (value >= low - _ROUNDING * abs(low)) & (value <= high + _ROUNDING * abs(high))
     return jnp.broadcast_to(value, inside.shape), ~inside

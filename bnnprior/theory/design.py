@@ -11,7 +11,7 @@ from scipy import optimize, special
 from bnnprior.arguments import Index
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.nn.mlp import MLP
-from bnnprior.priors.families import NamedPrior
+from bnnprior.priors.named import NamedPrior
 from bnnprior.theory.exact.moments import unit_moments
 from bnnprior.theory.exact.scope import single_input
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 import bnnprior as bp
 from bnnprior.estimators.best_prior import best_prior
-from bnnprior.priors.families import FAMILIES, NamedPrior
+from bnnprior.priors.named import FAMILIES, NamedPrior
 
 LAWS = {
     "normal": stats.norm(0, 0.02),

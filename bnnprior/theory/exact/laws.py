@@ -11,9 +11,8 @@ from scipy.optimize import brentq
 from bnnprior.arguments import check_choice, whole_number
 from bnnprior.nn.layers import GAINS
 from bnnprior.nn.mlp import MLP
-from bnnprior.priors.generalized_normal import GeneralizedNormal
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import is_masked, unwrap
+from bnnprior.priors.anatomy import class_of, is_masked, unwrap
+from bnnprior.priors.gamma_power import GeneralizedNormal
 from bnnprior.theory.exact.mellin import Magnitude
 from bnnprior.theory.exact.scope import OutOfScope, arm_slopes, out_of_scope, single_input
 
@@ -53,8 +52,8 @@ def _standard_deviation(prior: dist.Distribution) -> float:
     if is_masked(prior):
         raise out_of_scope("An exact law needs a prior without a mask.")
     prior = unwrap(prior)
-    generalized = family_of(prior) is GeneralizedNormal and np.all(np.asarray(prior.beta) == 2)
-    if not (family_of(prior) is dist.Normal or generalized):
+    generalized = class_of(prior) is GeneralizedNormal and np.all(np.asarray(prior.beta) == 2)
+    if not (class_of(prior) is dist.Normal or generalized):
         raise out_of_scope(f"An exact law needs Gaussian weights, got {type(prior).__name__}.")
     scale = np.asarray(prior.scale, float)
     if np.any(prior.loc) or np.ptp(scale) > 0:

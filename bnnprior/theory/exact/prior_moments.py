@@ -7,10 +7,9 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.special import expit, log_expit, logsumexp
 
-from bnnprior.priors.gamma_power import GammaPower
+from bnnprior.priors.anatomy import half_overridden, is_masked, unwrap
+from bnnprior.priors.family import Family
 from bnnprior.priors.limits import support_bounds
-from bnnprior.priors.subclasses import family_of, half_overridden
-from bnnprior.priors.support import is_masked, unwrap
 from bnnprior.theory.exact.scope import out_of_scope
 
 _STEP = 0.01
@@ -27,12 +26,9 @@ def variance_and_kurtosis(prior: dist.Distribution) -> tuple[float, float]:
     if is_masked(masked) or half_overridden(prior):
         raise out_of_scope(f"Exact moments need a density that is that of this {name}'s draws.")
     with jax.enable_x64(True):
-        if family_of(prior) and isinstance(prior, GammaPower) and not np.any(prior.loc):
-            return prior.variance.item(), prior.kurtosis.item()
-        if family_of(prior) is dist.StudentT and not np.any(prior.loc):
-            df, scale = np.asarray(prior.df).item(), np.asarray(prior.scale).item()
-            variance = scale**2 * df / (df - 2) if df > 2 else math.inf
-            return variance, 3 + 6 / (df - 4) if df > 4 else math.inf
+        if (closed_form := Family.of(prior).moments) and not np.any(prior.loc):
+            variance, kurtosis = (np.asarray(value).item() for value in closed_form(prior))
+            return variance, kurtosis
         mass, second, fourth = _log_moments(prior)
     # A density with jumps or atoms would be integrated wrongly, and then misses its total.
     if abs(mass) > 1e-6:

@@ -12,45 +12,17 @@ from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffin
 
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import Site
-from bnnprior.priors.correlated_normal import CorrelatedNormal
+from bnnprior.priors.anatomy import class_of, parameters_of, unwrap, with_parameters
+from bnnprior.priors.family import Family
 from bnnprior.priors.known_tails import tail_of
 from bnnprior.priors.limits import TRANSFORMED, is_censored, support_bounds
-from bnnprior.priors.parameters import parameters_of
-from bnnprior.priors.subclasses import family_of
-from bnnprior.priors.support import LOCATION_SCALE, unwrap, with_parameters
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, derived, long_axes, rewritten
 from bnnprior.theory.elements import Elements
 from bnnprior.theory.law import Half, Law, Unknown
 
-_SCALE_ONLY = (dist.HalfNormal, dist.HalfCauchy)
-_LOCATION_ONLY = (
-    dist.MultivariateNormal,
-    dist.LowRankMultivariateNormal,
-    dist.MatrixNormal,
-    dist.MultivariateStudentT,
-)
-# These have a density on the whole space, with the same kind of tail in every direction.
-_ELLIPTICAL = (
-    *_LOCATION_ONLY,
-    CorrelatedNormal,
-    dist.CAR,
-    dist.CirculantNormal,
-    dist.GaussianRandomWalk,
-)
-# Whatever their other parameters are, these keep their tail.
-_ANY_SHAPE = (dist.StudentT, CorrelatedNormal)
 # Their values need not come near their limits.
 _SPARSE = (*TRANSFORMED, dist.LKJCholesky, dist.LKJ, dist.GaussianCopula)
-_NEAR_ZERO = (
-    *_SCALE_ONLY,
-    dist.Gamma,
-    dist.Exponential,
-    dist.Weibull,
-    dist.Beta,
-    dist.Uniform,
-    dist.LogNormal,
-)
 
 
 def expansion(site: Site) -> Node:
@@ -59,28 +31,28 @@ def expansion(site: Site) -> Node:
 
 
 def _expanded(site: Site, prior: Any) -> Node:
-    family = family_of(prior)
+    family, known = class_of(prior), Family.of(prior)
     if family is dist.Delta:
         return rewritten(lambda v: jnp.broadcast_to(v, site.node.shape), _node(prior.v))
     if family is dist.TransformedDistribution:
-        if {*map(family_of, prior.transforms)} <= {AffineTransform, LowerCholeskyAffine}:
+        if {*map(class_of, prior.transforms)} <= {AffineTransform, LowerCholeskyAffine}:
             return reduce(_transformed, prior.transforms, _expanded(site, unwrap(prior.base_dist)))
-    elif family in LOCATION_SCALE:
+    elif known.is_location_scale:
         draw = _draw(site, with_parameters(prior, loc=0.0, scale=1.0))
         return _located(draw, prior.loc, prior.scale, prior.event_dim)
-    elif family in _SCALE_ONLY:
+    elif family in (dist.HalfNormal, dist.HalfCauchy):
         return _located(_draw(site, family(1.0)), 0.0, prior.scale)
     elif family is dist.MultivariateNormal and _is_random(prior.scale_tril):
         draw = _draw(site, dist.Normal())
         mixed = rewritten(_mixed, prior.scale_tril, draw)
         return _located(mixed, prior.loc, 1.0)
-    elif family in _LOCATION_ONLY and _is_random(prior.loc):
+    elif known.shifts and _is_random(prior.loc):
         return _located(_draw(site, with_parameters(prior, loc=0.0)), prior.loc, 1.0)
     return _draw(site, prior)
 
 
 def _transformed(node: Node, step: Any) -> Node:
-    if family_of(step) is AffineTransform:
+    if class_of(step) is AffineTransform:
         return _located(node, step.loc, step.scale)
     mixed = rewritten(_mixed, _node(step.scale_tril), node)
     return _located(mixed, step.loc, 1.0)
@@ -117,7 +89,7 @@ def draw(node: Node, read: Reader) -> ArrayLaw:
     site, name = node.params["prior"], node.params["site"]
     prior = site.fixed_distribution()
     low, high = support_bounds(prior)
-    if node.inputs and family_of(prior) not in _ANY_SHAPE:
+    if node.inputs and not Family.of(prior).keeps_tail:
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             family = type(prior).__name__
             raise Unknown(f"no rule for '{family}' with these random parameters, at {name}")
@@ -149,11 +121,11 @@ def of_tail(tail: Tail, side: str) -> Half:
 
 
 def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
-    family = family_of(prior)
+    family, known = class_of(prior), Family.of(prior)
     # The others need not take every value on the line.
     whole = family and not vars(prior).keys() & {"_mixing_distribution", "base_dist"}
-    fills = bool(whole or family in _ELLIPTICAL) and not prior.is_discrete
-    fills &= tail.beta > 0 or family in (*LOCATION_SCALE, *_ELLIPTICAL)
+    fills = bool(whole or known.elliptical) and not prior.is_discrete
+    fills &= tail.beta > 0 or known.is_location_scale or known.elliptical
 
     def half(side: str, ends: np.ndarray) -> Half:
         if np.isinf(ends).all():
@@ -168,14 +140,14 @@ def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
         right,
         doubt=f"the tail of {name} is only a bound ({tail.reason})" * (tail.status == "bound"),
         fills_line=fills and min(left.at_least, right.at_least) > 0,
-        nears_zero=bool(family) and isinstance(prior, _NEAR_ZERO) and not np.any(low),
+        nears_zero=known.nears_zero and not np.any(low),
     )
 
 
 def _reaches(prior: Any, sign: int) -> bool:
     """Whether every element has that sign with a probability above 0."""
     prior, (low, high) = unwrap(prior), (sign * end for end in support_bounds(prior)[::sign])
-    family = family_of(prior)
+    family = class_of(prior)
     if np.all(low > 0) or not np.all(high > 0):
         return bool(np.all(low > 0))
     if family is dist.MixtureGeneral:
@@ -194,4 +166,4 @@ def _is_elliptical(prior: Any) -> bool:
     names: Sequence[str] = ["scale_tril", "scale_tril_row", "scale_tril_column"]
     factors = [vars(prior)[name] for name in names if name in vars(prior)]
     regular = all(np.all(np.diagonal(factor, axis1=-2, axis2=-1) > 0) for factor in factors)
-    return family_of(prior) in _ELLIPTICAL and regular
+    return Family.of(prior).elliptical and regular

@@ -1,11 +1,11 @@
-"""Float64 uniforms, normals and Laplace values, in arithmetic that a CPU can vectorise.
+"""Float64 draws of standard laws, in arithmetic that a CPU can vectorise.
 
 JAX's own spend their time in a block cipher and in the C library's logarithm. The bits here are
 SplitMix64's (Steele, Lea and Flood 2014): a key picks a place in its one cycle of 2⁶⁴ values.
 """
 
 import math
-from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +34,7 @@ def bits(key: jax.Array, shape: Shape, lane: int = 0) -> jax.Array:
     return _mixed(place - steps if lane else place + _GOLDEN + steps)
 
 
-def _fraction(words: jax.Array) -> jax.Array:
+def fraction(words: jax.Array) -> jax.Array:
     """The middle of one of 2⁵² equal parts of (0, 1)."""
     from_one_to_two = words >> np.uint64(12) | np.uint64(_ONE)
     return lax.bitcast_convert_type(from_one_to_two, jnp.float64) - (1 - 2.0**-53)
@@ -58,20 +58,23 @@ def log(x: jax.Array) -> jax.Array:
     return whole + _series(_ATANH, (mantissa - 1) / (mantissa + 1))
 
 
-@partial(jax.jit, static_argnums=1)
 def uniform(key: jax.Array, shape: Shape) -> jax.Array:
     """On (−1, 1), and never 0."""
-    return 2 * _fraction(bits(key, shape)) - 1
+    return 2 * fraction(bits(key, shape)) - 1
 
 
-@partial(jax.jit, static_argnums=1)
 def laplace(key: jax.Array, shape: Shape) -> jax.Array:
     words = bits(key, shape)
-    return jnp.where(words & np.uint64(1), 1.0, -1.0) * log(_fraction(words))
+    return jnp.where(words & np.uint64(1), 1.0, -1.0) * log(fraction(words))
 
 
-@partial(jax.jit, static_argnums=1)
 def normal(key: jax.Array, shape: Shape) -> jax.Array:
     """Box and Muller's: a radius, times the sine of an angle between −π/2 and π/2."""
-    radius = jnp.sqrt(-2 * log(_fraction(bits(key, shape, lane=1))))
+    radius = jnp.sqrt(-2 * log(fraction(bits(key, shape, lane=1))))
     return radius * _series(_SINE[::-1], uniform(key, shape))
+
+
+def student_t(key: jax.Array, shape: Shape, df: Any) -> jax.Array:
+    """Bailey's (1994): as `normal`, with the radius of a bivariate t."""
+    exponent = -2 / df * log(fraction(bits(key, shape, lane=1)))
+    return jnp.sqrt(df * jnp.expm1(exponent)) * _series(_SINE[::-1], uniform(key, shape))

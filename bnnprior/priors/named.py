@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice
-from bnnprior.priors.double_gamma import DoubleGamma
-from bnnprior.priors.double_weibull import DoubleWeibull
-from bnnprior.priors.generalized_normal import GeneralizedNormal
+from bnnprior.priors.gamma_power import DoubleGamma, DoubleWeibull, GeneralizedNormal
 
 # By name: the class, and what its first parameter means if that is a shape.
 FAMILIES: dict[str, tuple[Callable[..., dist.Distribution], str | None]] = {
