@@ -27,17 +27,20 @@ AXES = {
 GRID = [dict(zip(AXES, case, strict=True)) for case in itertools.product(*AXES.values())]
 
 
-def run(number: int) -> dict[str, object]:
+def network(number: int) -> tuple[bp.MLP, np.ndarray, float]:
+    """With its input and its true β."""
     case, rng = GRID[number], np.random.default_rng(number)
     depth = case["layer"]
     betas = rng.choice(BETAS, depth) if case["weights"] == "mixed" else [case["weights"]] * depth
     priors = [FAMILIES[case["family"]](float(beta)) for beta in betas]
     mlp = bp.MLP([case["width"]] * depth, prior=priors, activation=case["activation"])
     truth = betas[-1] if case["activation"] == "tanh" else 1 / sum(1 / beta for beta in betas)
-    start = time.perf_counter()
-    probe = bp.probe_tail(
-        mlp, rng.normal(size=10), site=f"layer{depth}", seed=number, progress=False
-    )
+    return mlp, rng.normal(size=10), truth
+
+
+def run(number: int) -> dict[str, object]:
+    case, (mlp, x, truth), start = GRID[number], network(number), time.perf_counter()
+    probe = bp.probe_tail(mlp, x, site=f"layer{case['layer']}", seed=number, progress=False)
     error = abs(probe.beta - truth)
     return case | {
         "resolved": probe.resolved,

@@ -20,16 +20,17 @@ CASES = {  # the network, its input, and the value passed with probability P
     "a Student-t(3) weight": (bp.MLP([1], prior=dist.StudentT(3)), [1.0], stats.t(3).isf(P)),
 }
 
-print_header(["Unit", "Median error", "Worst error", "Worst, in reported errors", "Seconds"])
-for name, (mlp, x, t) in CASES.items():
-    start, site = time.perf_counter(), f"layer{len(mlp.widths)}"
-    curves = [
-        bp.probe_survival(mlp, x, site=site, down_to=P / 1000, seed=seed, progress=False)
-        for seed in range(int(sys.argv[1]) if sys.argv[1:] else 10)
-    ]
-    errors = np.abs([curve.logsf(t) - np.log(P) for curve in curves])
-    decades, ratios = errors / np.log(10), errors / [curve.se(t) for curve in curves]
-    seconds = (time.perf_counter() - start) / len(curves)
-    print_row(
-        [name, *np.round([np.median(decades), decades.max(), ratios.max()], 2), round(seconds)]
-    )
+if __name__ == "__main__":
+    print_header(["Unit", "Median error", "Worst error", "Worst, in reported errors", "Seconds"])
+    for name, (mlp, x, t) in CASES.items():
+        start, site = time.perf_counter(), f"layer{len(mlp.widths)}"
+        curves = [
+            bp.probe_survival(mlp, x, site=site, down_to=P / 1000, seed=seed, progress=False)
+            for seed in range(int(sys.argv[1]) if sys.argv[1:] else 10)
+        ]
+        errors = np.abs([curve.logsf(t) - np.log(P) for curve in curves])
+        decades, ratios = errors / np.log(10), errors / [curve.se(t) for curve in curves]
+        seconds = (time.perf_counter() - start) / len(curves)
+        print_row(
+            [name, *np.round([np.median(decades), decades.max(), ratios.max()], 2), round(seconds)]
+        )

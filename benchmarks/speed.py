@@ -1,4 +1,4 @@
-"""Our time against jitted `Predictive` on the plain model. About ten minutes on two cores.
+"""Our time against jitted `Predictive` on the plain model. About fifteen minutes on two cores.
 
 Our time includes tracing and compilation, each case in a new process. The baseline's does not, and
 it runs in float32 at the faster of its two settings. Neither includes imports.
@@ -7,6 +7,7 @@ Give parts of the cases' names to run only those.
 
 import multiprocessing
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -17,42 +18,28 @@ import arviz  # noqa: F401
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 from laws import print_header, print_row
 from numpyro.infer import Predictive
+from spellings import spellings
 
 import bnnprior as bp
 
 BASELINE_DRAWS = 4000
 
 
-def by_hand(x: jax.Array) -> None:
-    for depth in range(1, 5):
-        weight = numpyro.sample(f"w{depth}", dist.Normal().expand([x.shape[-1], 4]).to_event())
-        x = jax.nn.relu(numpyro.deterministic(f"layer{depth}", x @ weight))
-
-
-def paper(prior: Callable[[], dist.Distribution]) -> dict[str, Any]:
-    return {"model": lambda: bp.MLP([4] * 4, prior=prior()), "features": 10_000}
-
-
-def wide(prior: Callable[[], dist.Distribution]) -> dict[str, Any]:
-    return {"model": lambda: bp.MLP([100] * 4, prior=prior()), "features": 100, "units": 8}
-
-
-CASES = {
-    "the paper's network, Gaussian": paper(dist.Normal),
-    "the paper's network, Laplace": paper(dist.Laplace),
-    **{
-        f"the paper's network, generalized normal {beta}": paper(
-            partial(bp.GeneralizedNormal, beta)
-        )
-        for beta in (0.5, 1.5, 4)
-    },
-    "width 100, Gaussian": wide(dist.Normal),
-    "width 100, Laplace, 10⁵ draws": wide(dist.Laplace) | {"draws": 10**5},
-    "by hand, 10⁵ draws": {"model": lambda: by_hand, "features": 10_000, "draws": 10**5},
+PAPER = {"features": 10_000, "widths": [4] * 4}
+WIDE = {"features": 100, "widths": [100] * 4, "units": 8}
+CLASSIFIER = WIDE | {"widths": [100, 100, 100, 10], "bias": dist.Normal}
+WAYS = ["`MLP`", "`dense`", "by hand", "Flax", "Equinox"]
+CASES: dict[str, dict[str, Any]] = {
+    **{f"the paper's network, Gaussian, {way}": PAPER | {"way": way} for way in WAYS},
+    "the paper's network, Laplace, by hand": PAPER | {"prior": dist.Laplace},
+    "the paper's network, generalized normal 0.5, by hand": PAPER
+    | {"prior": partial(bp.GeneralizedNormal, 0.5)},
+    **{f"classifier, Gaussian, {way}": CLASSIFIER | {"way": way} for way in WAYS},
+    "width 100, Laplace, by hand": WIDE | {"prior": dist.Laplace},
+    "width 100, Student-t 5, by hand": WIDE | {"prior": partial(dist.StudentT, 5.0)},
 }
 
 
@@ -67,13 +54,13 @@ def once_compiled(function: Callable[..., Any], *args: Any) -> float:
     return min([seconds(lambda: compiled(jax.random.key(0), *args)) for _ in range(3)][1:])
 
 
-def baseline_seconds(model: Any, x: np.ndarray, draws: int) -> float:
-    sites = [f"layer{i}" for i in range(1, 5)]
+def baseline_seconds(model: Any, x: np.ndarray, draws: int, timed: int = BASELINE_DRAWS) -> float:
+    sites = list(bp.predict_tails(model, x))
     settings = (
-        Predictive(model, num_samples=BASELINE_DRAWS, parallel=parallel, return_sites=sites)
+        Predictive(model, num_samples=timed, parallel=parallel, return_sites=sites)
         for parallel in (False, True)
     )
-    return min(once_compiled(each, jnp.asarray(x)) for each in settings) * draws / BASELINE_DRAWS
+    return min(once_compiled(each, jnp.asarray(x)) for each in settings) * draws / timed
 
 
 def peak_gigabytes() -> float:
@@ -82,45 +69,27 @@ def peak_gigabytes() -> float:
 
 
 def run_case(name: str) -> list[str]:
-    case = {"draws": 10**6} | CASES[name]
+    case = {"way": "by hand", "prior": dist.Normal, "bias": lambda: None} | CASES[name]
     jax.devices()  # starts the backend, which both sides need
-    model, x = case.pop("model")(), np.random.default_rng(0).standard_normal(case.pop("features"))
-    draw = partial(bp.sample_units, model, x, progress=False, **case)
+    features, prior = case["features"], case["prior"]()
+    model = spellings(features, case["widths"], prior, case["bias"]())[case["way"]]
+    x = np.random.default_rng(0).standard_normal(features)
+    draw = partial(bp.sample_units, model, x, draws=10**6, units=case.get("units"), progress=False)
     first, peak = seconds(draw), peak_gigabytes()
-    second = min(seconds(partial(draw, seed=seed)) for seed in (1, 2))
-    baseline = baseline_seconds(model, x, case["draws"])
-    normals = 2**22 / once_compiled(lambda key: jax.random.normal(key, (2**22,)))
-    return [
-        name,
-        f"{baseline:.3g} s",
-        *(
-            f"{ours:.2g} s, **{baseline / ours:,.{baseline / ours < 10:d}f}**"
-            for ours in (first, second)
-        ),
-        f"{random_values(model, x, case.get('units')) * case['draws'] / second / normals:.0%}",
-        f"{peak:.2f} GB",
-    ]
-
-
-def random_values(model: Any, x: np.ndarray, units: int | None) -> int:
-    """How many one draw takes, after the shortcuts."""
-    from bnnprior.graph.inputs import ModelCall
-    from bnnprior.sampling.sampler import Sampler
-
-    sites = Sampler(ModelCall.of(model, [x], None), units=units).graph.sites.values()
-    return sum(site.node.size for site in sites if site.distribution is not None)
+    second = min(seconds(partial(draw, seed=seed)) for seed in (1, 2)[: 1 + (first < 10)])
+    is_slow = isinstance(prior, dist.StudentT)
+    baseline = baseline_seconds(model, x, 10**6, BASELINE_DRAWS // (20 if is_slow else 1))
+    ratios = (f"{ours:.3g} s, **{baseline / ours:,.0f}**" for ours in (first, second))
+    return [name, f"{baseline:,.0f} s", *ratios, f"{peak:.2f} GB"]
 
 
 def run_check() -> list[str]:
-    model, x = bp.MLP([4] * 4), np.random.default_rng(0).standard_normal(10_000)
-    ours = seconds(lambda: str(bp.check(model, x, progress=False)))
-    baseline = baseline_seconds(model, x, 10**6)
-    return [
-        "`check`, with the probe",
-        f"{ours:.3g} s",
-        f"its draws, {baseline:.3g} s",
-        f"{baseline / ours:.0f}",
-    ]
+    command = [sys.executable, "-m", "bnnprior", "check"]
+    ours = seconds(lambda: subprocess.run(command, check=True, capture_output=True).returncode)
+    x = np.random.default_rng(0).standard_normal(10_000)
+    baseline = baseline_seconds(bp.MLP([4] * 4), x, 10**6)
+    name = "the command `bnnprior check`, from start to exit"
+    return [name, f"{ours:.3g} s", f"its draws alone, {baseline:,.0f} s", f"{baseline / ours:.0f}"]
 
 
 def run_generalized_normal(beta: float) -> list[str]:
@@ -148,9 +117,7 @@ def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
 
 
 if __name__ == "__main__":
-    print_header(
-        ["Work", "Baseline", "First call", "Second call", "Share of the raw rate", "Memory"]
-    )
+    print_header(["Work", "Baseline", "First call", "Second call", "Memory"])
     for name in CASES:
         if any(part in name for part in sys.argv[1:] or [""]):
             print_row(in_new_process(run_case, name))

@@ -29,10 +29,10 @@ from .priors.gamma_power import DoubleWeibull as DoubleWeibull
 from .priors.gamma_power import GeneralizedNormal as GeneralizedNormal
 from .priors.known_tails import tail_of as tail_of
 from .priors.tail import Tail as Tail
-from .probe.result import TailProbe as TailProbe
+from .probe.api import probe_survival as probe_survival
+from .probe.api import probe_tail as probe_tail
 from .probe.survival import SurvivalProbe as SurvivalProbe
-from .probe.survival import probe_survival as probe_survival
-from .probe.tail import probe_tail as probe_tail
+from .probe.tail import TailProbe as TailProbe
 from .report.checking import check as check
 from .report.report import Report as Report
 from .report.weights import estimate_weights as estimate_weights

@@ -8,11 +8,19 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 _ROWS, _WHOLE = PartitionSpec("rows"), PartitionSpec()
-# By default XLA uses half of the widest vectors, and drops barriers before it fuses.
+# By default XLA uses half of the widest vectors, and drops barriers before it fuses. Its fusions
+# for YNNPACK can give wrong values, as for a product with a broadcast constant.
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cse_barrier_expander",
+    "xla_cpu_experimental_ynn_fusion_type": "",
 }
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a user's model."""
+    on_cpu = usable_devices()[0].platform == "cpu"
+    return jax.jit(function, compiler_options=_CPU_OPTIONS if on_cpu else None, **options)
 
 
 def usable_devices() -> tuple[Any, ...]:
@@ -36,17 +44,12 @@ class Spread:
         def on_rows(shared: Any, rows: Sequence[Any]) -> Any:
             return jax.vmap(function, (None, *[0] * len(rows)))(shared, *rows)
 
-        options = _CPU_OPTIONS if devices[0].platform == "cpu" else None
         if self.count == 1:
-            self._run = jax.jit(on_rows, compiler_options=options)
+            self._run = jit(on_rows)
             return
         specs: Any = {"in_specs": (_WHOLE, _ROWS), "out_specs": _ROWS, "check_vma": False}
         results = NamedSharding(self._mesh, _WHOLE if self._mesh.is_multi_process else _ROWS)
-        self._run = jax.jit(
-            jax.shard_map(on_rows, mesh=self._mesh, **specs),
-            out_shardings=results,
-            compiler_options=options,
-        )
+        self._run = jit(jax.shard_map(on_rows, mesh=self._mesh, **specs), out_shardings=results)
 
     def share(self, values: Any) -> Any:
         """Copy to every device, once, what many calls will use."""

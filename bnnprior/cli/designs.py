@@ -7,9 +7,8 @@ from bnnprior.cli.data_files import Selection
 from bnnprior.cli.lists import whole_numbers
 from bnnprior.cli.model_inputs import DataOptions
 from bnnprior.cli.output import strict_rows
-from bnnprior.graph.inputs import ModelCall
 from bnnprior.nn.mlp import MLP
-from bnnprior.theory.design import designed_priors
+from bnnprior.theory.design import designed_priors, one_input
 from bnnprior.theory.exact.moments import unit_moments
 from bnnprior.theory.predict import predict_tails
 
@@ -27,7 +26,7 @@ def describe(
     (x,), note = DataOptions(data, selection).inputs(MLP(sizes), {})
     priors = designed_priors(sizes, x, beta, kurtosis, None)
     network = MLP(sizes, prior=[prior.distribution for prior in priors])
-    first = ModelCall.of(network, [x], None).at_input(None).input
+    first = one_input(network, x, None)
     table = unit_moments(network, first)
     table.insert(0, "theory", [tail.beta for tail in predict_tails(network, first).values()])
     where = "the first input read" if data else "the default input of bnnprior check"

@@ -16,8 +16,7 @@ import pandas as pd
 import typer
 
 from bnnprior.cli.status import BAD_INPUT, DISAGREES
-from bnnprior.report import folder
-from bnnprior.report.report import Report
+from bnnprior.report.report import Report, file_names, left_over, prepare
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,14 @@ class Destination:
         """Raises now, before any work, what saving would raise after it."""
         if out is None:
             return None
-        names = folder.file_names(draws=draws, posterior=posterior)
+        names = file_names(draws=draws, posterior=posterior)
         given = tuple(filter(None, inputs))
-        return cls(folder.prepare(out, names, given), names, given)
+        return cls(prepare(out, names, given), names, given)
 
     def save(self, report: Report) -> None:
         replace(report, sources=self.inputs).save(self.path)
         message = f"\nSaved the results in {self.path}. Start with report.html."
-        if older := folder.left_over(self.path, self.names):
+        if older := left_over(self.path, self.names):
             message += f" These were there before, and are no part of them: {', '.join(older)}."
         typer.echo(message, err=True)
 

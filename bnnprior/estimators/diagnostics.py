@@ -17,10 +17,10 @@ _SLOPE_FACTOR = 2  # the noisiest local slope is good to 13%, so this is five st
 _LAST_RANKS, _FEWEST_EXPECTED = np.array([1, 10]), np.array([1e-5, 0.1])
 
 
-def not_weibull(rungs: Sequence[Rung]) -> str | None:
+def not_weibull(levels: Sequence[Rung]) -> str | None:
     """Why no β describes this tail, from the generalized gamma ladder; None if one may."""
-    chosen = choose(rungs)
-    if not chosen.beta > 0 and rungs[0].effective_exceedances < 10 * MIN_EXCEEDANCES:
+    chosen = choose(levels)
+    if not chosen.beta > 0 and levels[0].effective_exceedances < 10 * MIN_EXCEEDANCES:
         return "These draws cannot tell a Weibull tail from a power law. Draw more."
     if not chosen.beta > 0:
         return (
@@ -29,16 +29,16 @@ def not_weibull(rungs: Sequence[Rung]) -> str | None:
         )
     runs_away = any(
         10 < lower.beta < higher.beta and lower.differs_from(higher, errors=4, share=0.5)
-        for lower, higher in combinations(rungs, 2)
+        for lower, higher in combinations(levels, 2)
     )
     if chosen.beta > _LARGEST_BETA or runs_away or (chosen.fit and chosen.fit.ends_abruptly):
         return "The tail does not look Weibull: it ends as if the values were bounded."
     return None
 
 
-def contradiction(sample: TailSample, fitted: Rung, rungs: Sequence[Rung]) -> str | None:
+def contradiction(sample: TailSample, fitted: Rung, levels: Sequence[Rung]) -> str | None:
     """Why the local slopes rule out this generalized gamma fit; None if they do not."""
-    if _misses_slopes(sample, fitted) or _leaps_from_slopes(sample, fitted, rungs):
+    if _misses_slopes(sample, fitted) or _leaps_from_slopes(sample, fitted, levels):
         return (
             "The tail does not look Weibull: its local slopes contradict the fit, as when there "
             "are outliers or several scales. Only the visible slope describes it."
@@ -46,17 +46,17 @@ def contradiction(sample: TailSample, fitted: Rung, rungs: Sequence[Rung]) -> st
     return None
 
 
-def shape_doubts(rungs: Sequence[Rung]) -> list[str]:
+def shape_doubts(levels: Sequence[Rung]) -> list[str]:
     """Doubts about the Weibull shape, from the generalized gamma ladder."""
-    chosen = choose(rungs)
+    chosen = choose(levels)
     doubts = []
     if _may_be_log_normal(chosen):
         doubts.append(
             "The tail may not be Weibull: these draws cannot tell it from a log-normal or a "
             "power law. Draw more."
         )
-    if drifted := _drifted(rungs):
-        trend = "heavier" if drifted[0].beta < rungs[0].beta else "lighter"
+    if drifted := _drifted(levels):
+        trend = "heavier" if drifted[0].beta < levels[0].beta else "lighter"
         doubts.append(
             f"The tail does not look Weibull yet: it gets {trend} as the threshold rises, so "
             "the limiting β may lie outside the interval."
@@ -103,30 +103,30 @@ def _misses_slopes(sample: TailSample, fitted: Rung) -> bool:
     )
 
 
-def _leaps_from_slopes(sample: TailSample, fitted: Rung, rungs: Sequence[Rung]) -> bool:
+def _leaps_from_slopes(sample: TailSample, fitted: Rung, levels: Sequence[Rung]) -> bool:
     """Whether β lies far from every local slope, with nothing to vouch for the leap.
 
     A family that holds at every threshold does: a gamma law of shape 100 has slopes above 4.
     """
     ranks = curves.decades(sample)
     slopes = curves.local_slopes(sample, ranks)[ranks[1:] < fitted.exceedances]
-    if not slopes.size or (np.isfinite(rungs[0].beta) and not _drifted(rungs)):
+    if not slopes.size or (np.isfinite(levels[0].beta) and not _drifted(levels)):
         return False
     # Deep units are nearly log-normal, and their slopes do fall a long way.
     too_low = fitted.beta < slopes.min() / _SLOPE_FACTOR and _may_be_log_normal(fitted)
     return bool(too_low or fitted.beta > _SLOPE_FACTOR * slopes.max())
 
 
-def _may_be_log_normal(rung: Rung) -> bool:
-    gain = rung.fit.gain_over_log_normal if rung.fit else np.inf
-    return gain * rung.effective_exceedances < _LOG_NORMAL_EVIDENCE
+def _may_be_log_normal(level: Rung) -> bool:
+    gain = level.fit.gain_over_log_normal if level.fit else np.inf
+    return gain * level.effective_exceedances < _LOG_NORMAL_EVIDENCE
 
 
-def _drifted(rungs: Sequence[Rung]) -> list[Rung]:
-    """The rungs whose β is not the lowest one's."""
-    chosen = choose(rungs)
+def _drifted(levels: Sequence[Rung]) -> list[Rung]:
+    """The levels whose β is not the lowest one's."""
+    chosen = choose(levels)
     return [
-        rung
-        for rung in rungs
-        if rungs[0].differs_from(rung, errors=3.5 if rung is chosen else 4.5, share=0.1)
+        level
+        for level in levels
+        if levels[0].differs_from(level, errors=3.5 if level is chosen else 4.5, share=0.1)
     ]

@@ -166,9 +166,9 @@ class Estimator:
                 f"{sample.positive:,} values. Ask for fewer."
             )
         shape_rungs = ladder(sample, DEFAULT_METHOD)
-        rungs = shape_rungs if self.method == DEFAULT_METHOD else ladder(sample, self.method)
+        levels = shape_rungs if self.method == DEFAULT_METHOD else ladder(sample, self.method)
         if self.exceedances is None:
-            chosen = choose(rungs)
+            chosen = choose(levels)
         else:
             chosen = estimate_at(sample, self.method, self.exceedances)
         shape = chosen if self.method == DEFAULT_METHOD else choose(shape_rungs)
@@ -183,7 +183,7 @@ class Estimator:
             exceedances=chosen.exceedances,
             effective_exceedances=chosen.effective_exceedances,
             warnings=(*diagnostics.sample_doubts(sample, chosen), *doubts, *result.warnings),
-            path=pd.DataFrame([vars(rung) for rung in rungs], columns=_PATH_COLUMNS),
+            path=pd.DataFrame([vars(level) for level in levels], columns=_PATH_COLUMNS),
         )
         # The classical methods give a number for any tail; a user who names one gets it.
         if not chosen.beta > 0 or (refusal and self.method == DEFAULT_METHOD):

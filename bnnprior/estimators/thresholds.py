@@ -1,4 +1,4 @@
-"""Each method's estimates over a ladder of thresholds, and the choice of one rung."""
+"""Each method's estimates over a ladder of thresholds, and the choice of one level."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ def estimate_at(sample: TailSample, method: str, exceedances: float) -> Rung:
     count = int(sample.ranks[bins - 1])
     effective = count / sample.design_effect(bins)
     fit = None
-    with np.errstate(all="ignore"):  # a rung that fails is NaN, and is passed over
+    with np.errstate(all="ignore"):  # a level that fails is NaN, and is passed over
         if method in _THETA_METHODS:
             thetas = _THETA_METHODS[method](sample, bins)
             betas = 1 / thetas if thetas[0] > 0 else np.full_like(thetas, np.nan)
@@ -71,16 +71,16 @@ def ladder(sample: TailSample, method: str) -> list[Rung]:
     return [estimate_at(sample, method, count) for count in counts[counts >= MIN_EXCEEDANCES]]
 
 
-def choose(rungs: Sequence[Rung]) -> Rung:
+def choose(levels: Sequence[Rung]) -> Rung:
     """The lowest threshold whose estimate the next two do not contradict (Lepski's principle).
 
-    Looking further up would let one noisy rung overrule all the precise ones below it.
+    Looking further up would let one noisy level overrule all the precise ones below it.
     """
-    usable = [rung for rung in rungs if np.isfinite(rung.beta)] or [rungs[0]]
+    usable = [level for level in levels if np.isfinite(level.beta)] or [levels[0]]
     return next(
-        rung
-        for i, rung in enumerate(usable)
-        if not any(rung.differs_from(up, errors=3.5, share=0.03) for up in usable[i + 1 : i + 3])
+        level
+        for i, level in enumerate(usable)
+        if not any(level.differs_from(up, errors=3.5, share=0.03) for up in usable[i + 1 : i + 3])
     )
 
 

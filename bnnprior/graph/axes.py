@@ -1,5 +1,7 @@
 """The axes along which an operation treats each position alone, and all of them alike."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bnnprior.graph.nodes import ELEMENTWISE, Node
@@ -13,6 +15,25 @@ _ALONG = {
 _REDUCTIONS = ("argmax", "argmin", "reduce_and", "reduce_or", "reduce_max", "reduce_min")
 
 
+class Roles(NamedTuple):
+    """The axes of one operand of a `dot_general`. The result has batch, left's own, right's own."""
+
+    batch: tuple[int, ...]
+    own: tuple[int, ...]
+    summed: tuple[int, ...]
+
+
+def roles_in(product: Node) -> list[Roles]:
+    return [
+        Roles((*batch,), (*(a for a in range(rank) if a not in (*summed, *batch)),), (*summed,))
+        for rank, summed, batch in zip(
+            (len(operand.shape) for operand in product.inputs),
+            *product.params["dimension_numbers"],
+            strict=True,
+        )
+    ]
+
+
 def origins(node: Node) -> dict[int, list[int | None]]:
     """For each such output axis, the axis of each input that it comes from, if any."""
     if not node.inputs:
@@ -21,12 +42,12 @@ def origins(node: Node) -> dict[int, list[int | None]]:
     if node.op in ELEMENTWISE:
         return {axis: [axis] * len(node.inputs) for axis in range(rank)}
     if node.op == "dot_general":
-        contracted, batch = node.params["dimension_numbers"]
-        left, right = (
-            [a for a in range(len(operand.shape)) if a not in (*contracted[i], *batch[i])]
-            for i, operand in enumerate(node.inputs)
-        )
-        pairs = [*zip(*batch, strict=True), *((a, None) for a in left), *((None, a) for a in right)]
+        left, right = roles_in(node)
+        pairs = [
+            *zip(left.batch, right.batch, strict=True),
+            *((axis, None) for axis in left.own),
+            *((None, axis) for axis in right.own),
+        ]
         return dict(enumerate(map(list, pairs)))
     if node.op == "conv_general_dilated":
         if node.params["feature_group_count"] * node.params["batch_group_count"] > 1:

@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Iterable, Mapping
 
+from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import sources_behind
-from bnnprior.graph.trace import ModelGraph, Site
 from bnnprior.priors.anatomy import half_overridden, unwrap
 
 Cautions = dict[str, frozenset[str]]  # each with the latent sites that it is about
 
 
-def cautions_of(graph: ModelGraph) -> Cautions:
+def cautions_of(graph: Graph) -> Cautions:
     cautions = {
         f"The factor {name!r} depends on the weights and is left out: the results describe the "
         "prior without it. That is right for a likelihood. If it is a part of the prior, write it "

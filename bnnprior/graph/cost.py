@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import psutil
 
+from bnnprior.graph.axes import roles_in
+from bnnprior.graph.flatten import Flattened
 from bnnprior.graph.nodes import Node, ancestors
 
 BYTES_PER_VALUE = 8
@@ -13,7 +15,6 @@ BYTES_PER_VALUE = 8
 _WORK = {"random_bits": 1.0, "random_gamma": 150.0}
 _WORK |= dict.fromkeys("cos erf erfc exp expm1 log log1p logistic pow sin tanh".split(), 0.5)
 _WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD, _WORK_OF_CONVOLUTION = 0.02, 0.01, 0.05
-_GENERATORS, _WORK_OF_GENERATOR = {"normal", "laplace", "uniform"}, 0.2  # the sampler's own
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8
 
@@ -25,16 +26,8 @@ class Cost:
 
     @classmethod
     def of(cls, outputs: Iterable[Node]) -> "Cost":
-        outputs = list(outputs)
-        drawn = {
-            node
-            for node in ancestors(outputs, through_samples=True)
-            if _GENERATORS & node.calls.keys()
-        }
-        steps = ancestors(outputs, through_samples=True, stop=drawn)
-        nodes = [node for node in steps if node.is_random]
-        largest = max(map(_scratch, nodes), default=1)
-        work = sum(map(_work, nodes)) + _WORK_OF_GENERATOR * sum(node.size for node in drawn)
+        nodes = [node for node in ancestors(outputs, through_samples=True) if node.is_random]
+        largest, work = max(map(_scratch, nodes), default=1), sum(map(_work, nodes))
         return cls(max(work, 1), _LIVE_ARRAYS * BYTES_PER_VALUE * max(largest, 1))
 
 
@@ -48,15 +41,21 @@ def _scratch(node: Node) -> int:
 
 def _work(node: Node) -> float:
     if node.op == "dot_general":
-        contracted = node.params["dimension_numbers"][0][0]
-        terms = math.prod(node.inputs[0].shape[axis] for axis in contracted)
+        terms = math.prod(node.inputs[0].shape[axis] for axis in roles_in(node)[0].summed)
         return node.size * terms * _WORK_OF_MULTIPLY_ADD
     if node.op == "conv_general_dilated":
         kernel, output_axis = node.inputs[1], node.params["dimension_numbers"][1][0]
         return node.size * kernel.size / kernel.shape[output_axis] * _WORK_OF_CONVOLUTION
-    if node.op == "scan":  # a guess that does not look into the body
-        carried = max(operand.size for operand in node.inputs if operand.is_random)
-        return node.size + node.params["length"] * carried * _WORK_OF_OTHERS
+    if node.op == "scan":
+        body = node.params["jaxpr"]
+        arguments = [
+            Node("key", each.aval.shape, sources=node.sources, dtype=each.aval.dtype)
+            for each in getattr(body, "jaxpr", body).invars
+        ]
+        step = Flattened(body, arguments, {}).nodes[len(arguments) :]
+        return node.params["length"] * sum(map(_work, step))
+    if node.primitive is None:
+        return node.params.get("work", 0)
     return node.size * _WORK.get(node.op, _WORK_OF_OTHERS)
 
 

@@ -10,15 +10,15 @@ import jax
 import numpy as np
 
 from bnnprior.graph.axes import origins
+from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, ancestors
-from bnnprior.graph.trace import ModelGraph, Site
 from bnnprior.priors.anatomy import parameters_of, unwrap
 
 Carriers = frozenset[tuple[str, int]]
 Axes = dict[int, Carriers]
 
 
-def exchangeable_sites(graph: ModelGraph, sites: Iterable[Site]) -> set[str]:
+def exchangeable_sites(graph: Graph, sites: Iterable[Site]) -> set[str]:
     """The names of those sites whose last axis is exchangeable."""
     sites = list(sites)
     known: dict[Node, Axes] = {}

@@ -1,7 +1,7 @@
 """A jaxpr as nodes: calls inlined, scans unrolled, and equal computations made one."""
 
 import hashlib
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from jax.extend.core import Literal
 from bnnprior.graph.nodes import KEY, Node, is_key, sources_behind
 
 _CALLS = set("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat2".split())
-MOST_UNROLLED = 50_000  # operations
+MOST_UNROLLED, _LONG = 50_000, 200  # operations; a long scan is compiled as a loop
 
 
 class Flattened:
@@ -79,13 +79,16 @@ class Flattened:
         if primitive.name == "cond" and KEY not in sources:
             return self._selected(params["branches"], inputs[0], inputs[1:])
         if primitive.name == "scan" and sources and self._can_unroll(params):
-            return self._unrolled(params, inputs)
+            before = len(self.nodes)
+            results = self._unrolled(params, inputs)
+            if len(new := set(self.nodes[before:])) > _LONG:
+                for result, loop in zip(results, _nodes_of(equation, inputs), strict=True):
+                    if result in new and result.sources == loop.sources:
+                        result.loop = loop
+            return results
         signature = primitive, inputs, *params.items()
         if signature not in self._known:
-            self._known[signature] = [
-                Node(primitive.name, shape, inputs, sources, params, primitive, i, dtype)
-                for i, (shape, dtype) in enumerate(_type_of(var.aval) for var in equation.outvars)
-            ]
+            self._known[signature] = _nodes_of(equation, inputs)
             self.nodes += self._known[signature]
         return self._known[signature]
 
@@ -121,6 +124,25 @@ class Flattened:
             self._inline(_stacking(len(parts), parts[0].shape, parts[0].dtype), parts)[0]
             for parts in zip(*outputs[::direction], strict=True)
         ]
+
+
+def _nodes_of(equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
+    primitive, sources = equation.primitive, sources_behind(inputs)
+    return [
+        Node(primitive.name, shape, inputs, sources, equation.params, primitive, i, dtype)
+        for i, (shape, dtype) in enumerate(_type_of(var.aval) for var in equation.outvars)
+    ]
+
+
+def expressions(function: Callable[..., Any], *operands: Node) -> list[Node]:
+    """The nodes of a JAX function's results, so that rules and rewrites can be written in JAX."""
+    types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in operands]
+    with jax.enable_x64(True):
+        return Flattened(jax.make_jaxpr(function)(*types), operands, {}).outputs
+
+
+def expression(function: Callable[..., Any], *operands: Node) -> Node:
+    return expressions(function, *operands)[0]
 
 
 def sample_node(site: str, drawn: Node) -> Node:

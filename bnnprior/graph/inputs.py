@@ -1,6 +1,5 @@
 """A model's arguments, checked and made ready for float64 tracing."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -11,14 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from bnnprior.arguments import Index, element_of
 from bnnprior.fitting.reparam import as_written
 from bnnprior.fitting.tempering import Tempered
 from bnnprior.graph.handlers import handled_by
-from bnnprior.graph.promotion import promoted
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.graph.unfit_arguments import blaming, never_an_array, require_unmasked
-from bnnprior.nn.mlp import MLP, is_plain_mlp
+from bnnprior.nn.mlp import MLP
 
 _INPUT = "the input"
 
@@ -77,16 +74,6 @@ class ModelCall:
             return repr(self.model)
         return getattr(self.model, "__name__", type(self.model).__name__)
 
-    def at_input(self, index: Index) -> "ModelCall":
-        """The call at the one input that `index` points to, if the others cannot matter."""
-        x = self.input
-        # A callable activation might normalise over the batch.
-        separate = is_plain_mlp(self.model) and isinstance(self.model.activation, str)
-        if not separate or x is None or math.prod(x.shape[:-1]) == 1:
-            return self
-        row = element_of("x", x.shape[:-1], index)
-        return ModelCall.of(self.model, [x[tuple(slice(i, i + 1) for i in row)]], None)
-
     def under(
         self, handlers: Callable[[], AbstractContextManager[Any]], name: str | None = None
     ) -> "ModelCall":
@@ -99,9 +86,18 @@ class ModelCall:
         model.__name__ = name or self.name
         return replace(self, model=model)
 
+    def with_numpy_floats(self) -> "ModelCall":
+        """JAX takes these in the precision of the moment, where its own arrays stay float64."""
+
+        def plain(leaf: Any) -> Any:
+            return np.array(leaf) if getattr(leaf, "dtype", None) == np.float64 else leaf
+
+        args, kwargs = jax.tree.map(plain, (self.args, self.kwargs))
+        return replace(self, args=args, kwargs=kwargs)
+
     def __call__(self) -> Any:
         arguments = _roles(self.args, self.kwargs)
-        with handled_by(blaming(arguments, _INPUT), UnrolledScans(), as_written(), promoted()):
+        with handled_by(blaming(arguments, _INPUT), UnrolledScans(), as_written()):
             return self.model(*self.args, **self.kwargs)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpyro.distributions as dist
 
+from bnnprior.graph.model import Graph, fixed
 from bnnprior.graph.nodes import Node
-from bnnprior.graph.trace import ModelGraph, fixed
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
 from bnnprior.priors.family import Family
 
@@ -16,7 +16,7 @@ NOTHING_OBSERVED = (
 )
 
 
-def why_unbounded(graph: ModelGraph, likelihood: Mapping[str, dist.Distribution]) -> str:
+def why_unbounded(graph: Graph, likelihood: Mapping[str, dist.Distribution]) -> str:
     """Why the likelihood is not proved to be bounded in the weights; empty if it is."""
     for name, site in graph.sites.items():
         if site.improper and name not in likelihood:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,11 +16,12 @@ KEY = "<key>"
 ELEMENTWISE = frozenset(
     "abs acos add add_any and asin asinh atan cbrt ceil clamp convert_element_type copy cos "
     "cosh div eq erf erfc exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p log2 "
-    "logistic lt max min mul ne neg not or pow rem round rsqrt select_n sign sin sinh sqrt "
+    "logistic lt max min mul name ne neg not or pow rem round rsqrt select_n sign sin sinh sqrt "
     "square stop_gradient sub tan tanh".split()
 )
 # These give their one operand another shape, and keep every element.
 RESHAPING = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose"])
+_WITHOUT_GRADIENT = ("while", "pure_callback", "io_callback")
 _serial_numbers = itertools.count()
 
 
@@ -28,8 +29,11 @@ _serial_numbers = itertools.count()
 class Node:
     """One array in a model. `op` is a JAX primitive's name, `"sample"`, `"key"` or `"literal"`.
 
+    A rewrite may also make a node of its own, which has a `function` among its `params`.
+
     Attributes:
         calls: The name and operands of each jitted function that returned this array.
+        loop: The same array as the result of a long scan, of which this is the unrolled form.
     """
 
     op: str
@@ -41,6 +45,7 @@ class Node:
     output: int = 0
     dtype: Any = None
     calls: dict[str, tuple["Node", ...]] = field(default_factory=dict, repr=False)
+    loop: "Node | None" = field(default=None, repr=False)
     order: int = field(default_factory=_serial_numbers.__next__)
 
     @property
@@ -57,7 +62,7 @@ class Node:
         if self.op == "convert_element_type":
             from_whole = not jnp.issubdtype(self.inputs[0].dtype, jnp.floating)
             return jnp.issubdtype(self.dtype, jnp.floating) or (from_whole and self.dtype != bool)
-        return self.op in ("copy", "stop_gradient")
+        return self.op in ("copy", "name", "stop_gradient")
 
     @property
     def constant(self) -> np.ndarray:
@@ -95,10 +100,57 @@ class Node:
         return whole[tuple(map(slice, starts, stops, self.params["strides"] or [1] * whole.ndim))]
 
     def apply(self, operands: Sequence[Any]) -> Any:
+        return self.results(operands)[self.output]
+
+    def results(self, operands: Sequence[Any]) -> Sequence[Any]:
+        """All that its operation returns."""
         if self.op == "literal":
-            return self.params["value"]
+            return [self.params["value"]]
+        if self.primitive is None:
+            return [self.params["function"](*operands)]
+        if self.op in _WITHOUT_GRADIENT:  # the model may have had a rule of its own around it
+            operands = jax.lax.stop_gradient(operands)
         result = self.primitive.bind(*operands, **self.params)
-        return result[self.output] if self.primitive.multiple_results else result
+        return result if self.primitive.multiple_results else [result]
+
+    def on(
+        self, inputs: Iterable["Node"], shape: tuple[int, ...] | None = None, /, **params: Any
+    ) -> "Node":
+        """The same operation on other operands."""
+        inputs = tuple(inputs)
+        sources = sources_behind(inputs)
+        if self.op == "sample":
+            sources = sources - {KEY} | {self.params["site"]}
+        return Node(
+            self.op,
+            self.shape if shape is None else shape,
+            inputs,
+            sources,
+            {**self.params, **params} if params else self.params,
+            self.primitive,
+            self.output,
+            self.dtype,
+        )
+
+
+def key_node() -> Node:
+    """The words that all of one draw's keys are made from."""
+    return Node("key", (), sources=frozenset([KEY]))
+
+
+def as_node(value: Any) -> Node:
+    if isinstance(value, Node):
+        return value
+    value = np.asarray(value)
+    return Node("literal", value.shape, params={"value": value}, dtype=value.dtype)
+
+
+def opaque(
+    op: str, function: Callable[..., Any], shape: tuple[int, ...], *inputs: Node, work: float
+) -> Node:
+    """A float64 function as one node, which no analysis looks into. `work` is in normal draws."""
+    params = {"function": function, "work": work}
+    return Node(op, shape, inputs, sources_behind(inputs), params, dtype=np.dtype(float))
 
 
 def is_key(dtype: Any) -> bool:
@@ -127,16 +179,28 @@ def sources_behind(nodes: Iterable[Node]) -> frozenset[str]:
     return frozenset[str]().union(*(node.sources for node in nodes))
 
 
+def applying_once() -> Callable[[Node, Sequence[Any]], Any]:
+    """`Node.apply` for one evaluation, in which an operation with several results runs once."""
+    done: dict[Any, Sequence[Any]] = {}
+
+    def apply(node: Node, operands: Sequence[Any]) -> Any:
+        if (operation := (node.primitive, node.inputs, id(node.params))) not in done:
+            done[operation] = node.results(operands)
+        return done[operation][node.output]
+
+    return apply
+
+
 def evaluate(
     nodes: Sequence[Node], samples: Mapping[str, Any] | None = None, key: Any = None
 ) -> list[Any]:
     """The nodes' values, given those of the latent sites or else the graph's key."""
-    values: dict[Node, Any] = {}
+    values, apply = dict[Node, Any](), applying_once()
     for node in ancestors(nodes, through_samples=samples is None):
         if node.op == "key":
             values[node] = key
         elif node.op != "sample":
-            values[node] = node.apply([values[operand] for operand in node.inputs])
+            values[node] = apply(node, [values[operand] for operand in node.inputs])
         else:
             values[node] = samples[node.params["site"]] if samples else values[node.inputs[0]]
     return [values[node] for node in nodes]

@@ -1,5 +1,6 @@
 """`apply_module`."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -44,15 +45,18 @@ def apply_module(
         for path, chosen in priors_for(name, shapes, prior).items()
     }
 
-    def run(weights: Mapping[str, Any]) -> Any:
+    def run(weights: Mapping[str, Any], *args: Any) -> Any:
         leaves = [weights[path] if path in weights else fixed[path] for path in shapes]
         parameters = jax.tree.unflatten(jax.tree.structure(net.parameters), leaves)
-        call = partial(net.call, parameters)
-        return (jax.vmap(call, axis_name="batch") if vmap else call)(*args)
+        return net.call(parameters, *args)
 
-    for layer, units in _hidden_units(handlers.block(run), weights).items():
+    def layers(*args: Any) -> Any:  # inside the map, so that each has its batch axis first
+        return OrderedDict(_hidden_units(handlers.block(lambda w: run(w, *args)), weights))
+
+    mapped: Any = partial(jax.vmap, axis_name="batch") if vmap else lambda function: function
+    for layer, units in mapped(layers)(*args).items():
         numpyro.deterministic(f"{name}/{layer}", units)
-    return run(weights)
+    return mapped(partial(run, weights))(*args)
 
 
 def _by_name(parameters: Any) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The dense layer, and what other layers share with it."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
@@ -15,16 +14,7 @@ from bnnprior.priors.scaling import with_variance
 
 Scaling = Literal["he", "lecun"] | None
 GAINS = {"he": 2.0, "lecun": 1.0}
-# Keys in a weight site's `infer` dict, through which effect handlers learn about the layer.
-LAYER_INPUT, RESCALED = "bnnprior_input", "bnnprior_rescaled"
-
-
-@dataclass
-class LayerInput:
-    """What a weight site will be multiplied by. A handler may exchange the two together."""
-
-    value: jax.Array
-    given: Any  # as the model passed it, which is no tracer if it is the data
+RESCALED = "bnnprior_rescaled"  # in a weight site's `infer`: its prior must then be a fixed one
 
 
 def dense(
@@ -48,7 +38,7 @@ def dense(
             and 1/fan_in, and the weight site holds the scaled weight.
     """
     width = whole_number(f"The width of {name!r}", width)
-    given, h = h, as_input(h)
+    h = as_input(h)
     if h.ndim == 0 or h.size == 0:
         raise ValueError(
             f"The input of {name!r} must have shape (features,) or (inputs, features), "
@@ -56,15 +46,8 @@ def dense(
         )
     shape = (h.shape[-1], width)
     prior = weight_prior(name, prior, shape, shape[0], scaling)
-    layer_input = LayerInput(h, given)
-    infer = {LAYER_INPUT: layer_input, RESCALED: scaling is not None}
-    weight = numpyro.sample(f"{name}_weight", prior, infer=infer)
-    del infer[LAYER_INPUT]  # traces keep this dict, and must not keep a tracer
-    # `handlers.do` lets the site be exchanged, then returns a full-sized weight of its own.
-    units = (h if jnp.shape(weight)[-2:] == shape else layer_input.value) @ weight
-    if unwanted := width - units.shape[-1]:  # a handler has left out units that nothing reads
-        units = jnp.pad(units, [(0, 0)] * (units.ndim - 1) + [(0, unwanted)])
-    return recorded(name, units, bias)
+    weight = numpyro.sample(f"{name}_weight", prior, infer={RESCALED: scaling is not None})
+    return recorded(name, h @ weight, bias)
 
 
 def as_input(h: Any) -> jax.Array:

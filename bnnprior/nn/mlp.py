@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any
 
 import jax
 import numpyro
@@ -108,11 +108,6 @@ class MLP:
             learned = isinstance(self.noise, dist.Distribution)
             parts.append(f"noise={_call_of(self.noise) if learned else self.noise}")
         return f"MLP({', '.join(parts)})"
-
-
-def is_plain_mlp(model: Any) -> TypeGuard[MLP]:
-    """A subclass with a `__call__` of its own computes something else than its fields say."""
-    return isinstance(model, MLP) and type(model).__call__ is MLP.__call__
 
 
 def _per_layer(name: str, value: Any, layers: int) -> tuple[Any, ...]:

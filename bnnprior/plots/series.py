@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.priors.tail import Tail
-from bnnprior.probe.result import TailProbe
+from bnnprior.probe.tail import TailProbe
 
 FIGURE_SIZE = (6.0, 4.2)
 GREY = "0.35"

@@ -16,7 +16,7 @@ def plot_threshold(result: Result, *, ax: Axes | None = None) -> Axes:
     lines, heights = [], [1.0]
     for site in sites:
         estimate, path = site.estimate, site.estimate.path.dropna()
-        # Rungs whose band is far wider than the estimate would only hide the other sites.
+        # Levels whose band is far wider than the estimate would only hide the other sites.
         width = path["high"] - path["low"]
         path = path[width <= max(1.5 * path["beta"].abs().iloc[0], 3 * width.min())]
         values = estimate.draws * estimate.units

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.infer.autoguide import AutoGuideList, AutoLaplaceApproximation
@@ -19,6 +18,7 @@ from numpyro.primitives import Messenger
 
 from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.guide_values import give
@@ -29,6 +29,7 @@ from bnnprior.posterior.trained import Trained
 
 class Guided(NamedTuple):
     call: ModelCall  # with its latent sites drawn by the guide
+    graph: Graph
     extra: list[str]  # the guide's sites that the model has no use for
     untrained: list[str]  # the parameters behind the units that keep their initial values
 
@@ -40,11 +41,15 @@ def is_guide(posterior: Any) -> bool:
 
 
 def guided(
-    call: ModelCall, posterior: Any, sites: list[str] | None, fit: ModelCall | None = None
+    call: ModelCall,
+    posterior: Any,
+    sites: list[str] | None,
+    fit: ModelCall | None,
+    declared: Graph | None,
 ) -> Guided:
-    """The guide gets the fit's arguments."""
+    """The guide gets the fit's arguments. `declared` is the call's own graph, if it is known."""
     guide, params = posterior[0], _parameters(posterior[1])
-    declared = trace_model(call)
+    declared = declared or trace_model(call)
     run_guide = replace(fit or call, model=guide)
     parts = list(guide) if isinstance(guide, AutoGuideList) else [guide]
     laplace = [part for part in parts if isinstance(part, AutoLaplaceApproximation)]
@@ -54,9 +59,9 @@ def guided(
                 "A Laplace approximation needs the training data for its Hessian. Pass the guide "
                 "that SVI ran, or give check the fit_args."
             )
-        args, kwargs = jax.tree.map(_as_given, (run_guide.args, run_guide.kwargs))
+        plain = run_guide.with_numpy_floats()
         with handled_by(handlers.seed(rng_seed=0)):
-            guide(*args, **kwargs)
+            guide(*plain.args, **plain.kwargs)
     spread = _WithLaws({f"_{part.prefix}_latent": _gaussian(part, params) for part in laplace})
     trained = Trained(params)
     drawn: dict[str, None] = {}
@@ -76,19 +81,15 @@ def guided(
 
     name = f"{call.name} under {getattr(guide, '__name__', type(guide).__name__)}"
     result = call.under(from_guide, name)
-    units = [site.node for site in trace_model(result).select(sites)]
+    graph = trace_model(result)
+    units = [site.node for site in graph.select(sites)]
     reached = drawn | given
     for node in ancestors(units, through_samples=True):
         if node.op == "sample" and node.params["site"] not in reached:
             raise missing_site(node.params["site"], drawn)
     require_reached(units, through_samples=True)
     untrained = trained.untrained(units, through_samples=True)
-    return Guided(result, extra_sites(drawn, declared, given), untrained)
-
-
-def _as_given(value: Any) -> Any:
-    """A new NumPy array, which JAX takes in the caller's precision and not in float64."""
-    return np.array(value) if getattr(value, "dtype", None) == np.float64 else value
+    return Guided(result, graph, extra_sites(drawn, declared, given), untrained)
 
 
 def _parameters(fit: Any) -> dict[str, Any]:

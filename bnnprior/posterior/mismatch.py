@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+from bnnprior.graph.model import Graph
 from bnnprior.graph.scans import without_steps
-from bnnprior.graph.trace import ModelGraph
 
 
 def missing_site(site: str, present: Collection[str]) -> ValueError:
@@ -14,7 +14,7 @@ def missing_site(site: str, present: Collection[str]) -> ValueError:
     )
 
 
-def extra_sites(present: Collection[str], model: ModelGraph, used: Collection[str]) -> list[str]:
+def extra_sites(present: Collection[str], model: Graph, used: Collection[str]) -> list[str]:
     """The posterior's sites that the model lacks. Raises if one is a bias of its layers.
 
     The others may be harmless, as the noise of a likelihood that is no longer there.

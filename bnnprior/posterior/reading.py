@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.scans import STEPS, without_steps
-from bnnprior.graph.trace import ModelGraph
 from bnnprior.posterior.reach import REQUEST, Message, reaching
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import Trained, drawn_at_random
@@ -24,14 +24,20 @@ class Reading:
         self.stored, self.trained = stored, Trained({**stored.constants, **stored.arrays})
         self.self_seeded: list[str] = []
         self._reversed: set[str] = set()
+        self._has_stand_ins = False
         self._is_fitted_model = stored.model is call.model
+
+    @property
+    def keeps_the_prior(self) -> bool:
+        """Whether the graphs so far have the model's own latent sites, with their own priors."""
+        return not (self.self_seeded or self._has_stand_ins)
 
     def of(self, call: ModelCall) -> ModelCall:
         """Its graph must get its latent sites from the draws: some have a stand-in for a prior."""
         return call.under(self._handlers)
 
     def untrained(
-        self, graph: ModelGraph, nodes: Sequence[Node], *, through_samples: bool = False
+        self, graph: Graph, nodes: Sequence[Node], *, through_samples: bool = False
     ) -> list[str]:
         """The parameters behind these nodes that may have had another value in the fit."""
         names = self.trained.untrained(nodes, through_samples=through_samples)
@@ -39,7 +45,7 @@ class Reading:
             return sorted(drawn_at_random(graph).intersection(names), key=names.index)
         return names
 
-    def note_on_order(self, graph: ModelGraph, latent: Collection[str]) -> str:
+    def note_on_order(self, graph: Graph, latent: Collection[str]) -> str:
         """MCMC records a reverse scan in the order of `xs` only if it has run the model again."""
         name = next((without_steps(name) for name in latent if name in self._reversed), None)
         recorded = [name for name, site in graph.sites.items() if site.distribution is None]
@@ -66,6 +72,7 @@ class Reading:
             return
         if msg.get("reverse") or any(step.reverse for step in msg.get(STEPS, ())):
             self._reversed.add(msg["name"])
+        self._has_stand_ins |= msg["type"] == REQUEST
         if msg["type"] == REQUEST and msg["name"] in self.stored:
             stand_in = dist.Delta(jnp.zeros(msg["like"].shape, msg["like"].dtype))
             msg.update(type="sample", fn=stand_in, is_observed=False, scale=None, infer={})

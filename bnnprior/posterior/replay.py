@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
+from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import ancestors, evaluate
-from bnnprior.graph.trace import ModelGraph
 from bnnprior.posterior.stored import StoredDraws
 
 _TOLERANCE = 0.05  # of the largest unit: room for half precision, and for data saved rounded
 
 
-def require_stored_units(stored: StoredDraws, fitted: ModelGraph, sites: Iterable[str]) -> None:
+def require_stored_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> None:
     """Recompute one draw at the fit's inputs. Sites that cannot be compared pass."""
     for name in sites:
         site = fitted.sites.get(name)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 
+from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors
-from bnnprior.graph.trace import ModelGraph
 from bnnprior.posterior.marks import INITIAL, mark_of, marked, marks_behind
 
 
@@ -83,7 +83,7 @@ def _one_value(name: str, shape: tuple[int, ...], array: np.ndarray) -> np.ndarr
     )
 
 
-def drawn_at_random(graph: ModelGraph) -> set[str]:
+def drawn_at_random(graph: Graph) -> set[str]:
     """The sites whose initial value comes from a random key, and so may not be the fit's."""
     return {
         site

@@ -116,10 +116,10 @@ def replace_parameters(value: Any, kind: Any, change: Callable[[Any], Any]) -> A
         return change(value)
     if type(value) in (list, tuple):
         return type(value)(replace_parameters(item, kind, change) for item in value)
+    if type(value) is dict:
+        return {key: replace_parameters(item, kind, change) for key, item in value.items()}
     if isinstance(value, _HOLDS_PARAMETERS) and vars(value):
         changed = object.__new__(type(value))
-        vars(changed).update(
-            {k: replace_parameters(v, kind, change) for k, v in vars(value).items()}
-        )
+        vars(changed).update(replace_parameters(vars(value), kind, change))
         return changed
     return value

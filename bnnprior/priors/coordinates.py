@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import biject_to
 
 from bnnprior.priors.anatomy import class_of, unwrap
-from bnnprior.priors.family import Family, Map
+from bnnprior.priors.family import Family, Map, standard_member
 from bnnprior.priors.limits import TRANSFORMED, leaves_its_support
 from bnnprior.priors.quantile_table import QuantileTable
 
@@ -45,10 +45,8 @@ def gaussian_coordinates(
     if linear := known.from_normals:
         return Coordinates(shape, lambda live, z: linear(unwrap(live), z))
     if place := known.place:
-        kept = [np.unique(getattr(prior, name)) for name in known.shapes]
-        if any(len(values) > 1 for values in kept):
-            return None
-        quantile = _standard_quantile(family, *(float(values[0]) for values in kept))
+        standard = standard_member(prior)
+        quantile = None if standard is None else _standard_quantile(standard)
         return quantile and Coordinates(
             shape, lambda live, z: place(unwrap(live), quantile(z, smoothed))
         )
@@ -74,11 +72,6 @@ def _transformed(prior: Any, shape: tuple[int, ...], smoothed: bool) -> Coordina
     return Coordinates(base.shape, value)
 
 
-@lru_cache(maxsize=32)
-def _standard_quantile(family: Any, *parameters: float) -> Callable[..., jax.Array] | None:
-    return None if np.isnan(parameters).any() else _quantile(family(*parameters))
-
-
 def _quantile(prior: dist.Distribution) -> Callable[..., jax.Array] | None:
     """The table is of the unconstrained value, which keeps its precision next to a limit."""
     constrain = biject_to(prior.support)
@@ -90,3 +83,6 @@ def _quantile(prior: dist.Distribution) -> Callable[..., jax.Array] | None:
 
     table = QuantileTable.of(jax.jit(log_density))
     return table and (lambda z, smoothed: constrain(table(z, smoothed)))
+
+
+_standard_quantile = lru_cache(maxsize=32)(_quantile)

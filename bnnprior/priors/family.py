@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -59,6 +59,28 @@ class Family:
     @property
     def is_location_scale(self) -> bool:
         return self.place is _located
+
+
+def standard_member(prior: Any) -> dist.Distribution | None:
+    """Of a family that has a `place`; None unless each shape is one number, and not NaN."""
+    shapes = [np.unique(getattr(prior, name)) for name in Family.of(prior).shapes]
+    if any(len(values) > 1 or np.isnan(values).any() for values in shapes):
+        return None
+    return _member(class_of(prior), *(float(values[0]) for values in shapes))
+
+
+@lru_cache(maxsize=64)  # one object for each law, so that its tables can be kept
+def _member(kind: Any, *shapes: float) -> dist.Distribution:
+    with jax.ensure_compile_time_eval():
+        return kind(*shapes, 0.0, 1.0) if FAMILIES[kind].is_location_scale else kind(*shapes)
+
+
+def gaussian_deviation(law: dist.Distribution) -> float | None:
+    """The standard deviation of a scalar law, if that is a Gaussian of mean 0."""
+    generalized = class_of(law) is GeneralizedNormal and np.all(np.asarray(law.beta) == 2)
+    if not (class_of(law) is dist.Normal or generalized) or np.any(law.loc):
+        return None
+    return np.asarray(law.scale).item() / (math.sqrt(2) if generalized else 1)
 
 
 def _located(prior: Any, standard: jax.Array) -> jax.Array:

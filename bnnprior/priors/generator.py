@@ -5,18 +5,22 @@ SplitMix64's (Steele, Lea and Flood 2014): a key picks a place in its one cycle 
 """
 
 import math
+from functools import reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.polynomial import Chebyshev, Polynomial
 
 Shape = tuple[int, ...]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _ROOT_HALF = np.array([1, 0.5**0.5]).view(np.int64)
 _ATANH = [2 / power for power in range(21, 0, -2)]
+_ROOT_HALF_32 = np.float32(0.5**0.5).view(np.int32)
+_LOG1P = Chebyshev.interpolate(lambda m: np.log1p(m) / m, 8, [0.5**0.5 - 1, 2**0.5 - 1])
 _SINE = [(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
 
 
@@ -27,11 +31,12 @@ def _mixed(state: jax.Array) -> jax.Array:
 
 
 def bits(key: jax.Array, shape: Shape, lane: int = 0) -> jax.Array:
-    """Lane 0 has the values after the key's place, and lane 1 those before it."""
+    """Lane 0 has the values after the key's place, 1 those before it, 2 half a cycle away."""
     high, low = jax.random.key_data(key).astype(jnp.uint64)
     place = _mixed((high << np.uint64(32) | low) * _GOLDEN)
     steps = jnp.arange(math.prod(shape), dtype=jnp.uint64).reshape(shape) * _GOLDEN
-    return _mixed(place - steps if lane else place + _GOLDEN + steps)
+    start = place + np.uint64(2**63) if lane == 2 else place
+    return _mixed(start - steps if lane == 1 else start + _GOLDEN + steps)
 
 
 def fraction(words: jax.Array) -> jax.Array:
@@ -78,3 +83,26 @@ def student_t(key: jax.Array, shape: Shape, df: Any) -> jax.Array:
     """Bailey's (1994): as `normal`, with the radius of a bivariate t."""
     exponent = -2 / df * log(fraction(bits(key, shape, lane=1)))
     return jnp.sqrt(df * jnp.expm1(exponent)) * _series(_SINE[::-1], uniform(key, shape))
+
+
+def exponential_sums(key: jax.Array, factors: jax.Array, count: int) -> jax.Array:
+    """That many values of Σ factorᵢ Eᵢ, for factors from 0 to 1 and standard exponentials.
+
+    They are variances, so float32 does, at a third of the time. Each word gives two terms.
+    """
+    pairs = jnp.pad(factors, (0, len(factors) % 2)).astype(jnp.float32).reshape(2, -1, 1)
+    words = bits(key, (pairs.shape[1], count), lane=2)
+    low, high = (_exponential(half.astype(jnp.uint32)) for half in (words, words >> np.uint64(32)))
+    return (pairs[0] * low + pairs[1] * high).sum(0).astype(float)
+
+
+def _exponential(words: jax.Array) -> jax.Array:
+    """As `log`, of an odd number below 2³¹."""
+    odd = ((words >> 1).astype(jnp.int32) | 1).astype(jnp.float32)
+    pattern = lax.bitcast_convert_type(odd, jnp.int32)
+    exponent = (pattern - _ROOT_HALF_32) >> 23
+    m = lax.bitcast_convert_type(pattern - (exponent << 23), jnp.float32) - 1
+    powers = _LOG1P.convert(kind=Polynomial).coef[::-1].tolist()
+    return (31 - exponent).astype(jnp.float32) * math.log(2) - m * reduce(
+        lambda t, c: t * m + c, powers
+    )

@@ -25,7 +25,7 @@ class Chains:
         self.clear_ascent = 30 + 8 * np.sqrt(unit.size)
 
     def sweep(self, k: float) -> None:
-        self._glide(k)
+        self._hmc(k)
         for move in (self._stretch_site, self._stretch_large, self._stretch_one, self._swap):
             z = self.points.z.copy()
             block = self.unit.blocks[self.rng.integers(len(self.unit.blocks))]
@@ -56,16 +56,17 @@ class Chains:
     def near_overflow(self, factor: float) -> bool:
         """Whether some chain would overflow, were it that much further out."""
         z = self.points.z
-        further = self.unit.at(np.where(np.abs(z) > _ORDINARY, factor * z, z))
+        large = np.abs(z) > _ORDINARY
+        further = self.unit.at(np.where(large | ~large.any(1, keepdims=True), factor * z, z))
         return bool(np.isnan(further.height).any() or not np.isfinite(further.energy).all())
 
-    def _glide(self, k: float) -> None:
+    def _hmc(self, k: float) -> None:
         momentum = self.rng.standard_normal(self.points.z.shape)
         step = self.step * self.rng.uniform(0.4, 1, self.count)
         # A step that has collapsed at a kink recovers only if a long one is tried now and then.
         bold = self.rng.random(self.count) < (0 if self.exact else 0.4)
         step = np.where(bold, _LONGEST_STEP * np.exp(-self.rng.uniform(0, 3, self.count)), step)
-        proposal, kinetic = self.unit.glide(k, self.points.z, momentum, step)
+        proposal, kinetic = self.unit.hmc(k, self.points.z, momentum, step)
         gain = self._gain(proposal, k)
         with np.errstate(invalid="ignore"):
             log_ratio = np.nan_to_num(gain - kinetic, nan=-np.inf)

@@ -22,18 +22,22 @@ _FLAT_IN_PARTS = set("ceil erf erfc exp exp2 expm1 floor logistic round sign tan
 _RAISING = set("abs cummax max reduce_max reduce_window_max sort sqrt".split())
 _LOWERING = set("cummin min reduce_min reduce_window_min".split())
 _LOOKUPS = {"gather", "dynamic_slice", "select_n"}
-_LINEAR = {*PRODUCTS, *RESHAPING, *"convert_element_type copy sample slice".split()}
+_LINEAR = {*PRODUCTS, *RESHAPING, *"convert_element_type copy name sample slice".split()}
 _RAYS = 24
 
 
 def has_windows(steps: Sequence[Node]) -> bool:
     """False for plain layers, each with one threshold, whose two sides any ray may take."""
     gates = [node for node in steps if _is_gate(node)]
+    after_gate = set(gates)
+    for node in steps:
+        if not after_gate.isdisjoint(node.inputs):
+            after_gate.add(node)
 
     def is_plain(node: Node) -> bool:
         random = [operand for operand in node.inputs if operand.is_random]
         if node.op in PRODUCTS and len(random) == 1:  # fixed weights can add thresholds to a window
-            return not any(gate.sources <= random[0].sources for gate in gates)
+            return random[0] not in after_gate
         if node.op in ("add", "mul", *PRODUCTS):
             return len(random) < 2 or random[0].sources.isdisjoint(random[1].sources)
         if node.op == "div":

@@ -1,4 +1,4 @@
-"""Raising the tilt k rung by rung, and recording the mean of log|g| on each."""
+"""Raising the tilt k level by level, and recording the mean of log|g| on each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from bnnprior.probe.rays import Growth, Rays, growth_along, random_rays, scout
 from bnnprior.probe.unit import Points, Unit
 
 CHAINS = 8
-RUNGS = 10 ** np.arange(0, 10.5, 0.5)  # beyond 1e10, rounding in k·log|g| sways the chains
+LEVELS = 10 ** np.arange(0, 10.5, 0.5)  # beyond 1e10, rounding in k·log|g| sways the chains
 _SWEEPS = 8
 _SCOUTING_WORK, _FEWEST_ROUNDS, _MOST_ROUNDS = 2e6, 24, 512
 _LARGE = 30.0
@@ -37,7 +37,7 @@ class Ascent:
     """The chains at the top of the ladder, and what they saw on the way."""
 
     chains: Chains
-    heights: np.ndarray  # (rung, chain); no rows if the ladder was not needed or could not start
+    heights: np.ndarray  # (level, chain); no rows if the ladder was not needed or could not start
     growth: Growth
     pole_order: float
     hidden_by_overflow: bool
@@ -49,7 +49,7 @@ class Ascent:
 
     @property
     def k(self) -> np.ndarray:
-        return RUNGS[: len(self.heights)]
+        return LEVELS[: len(self.heights)]
 
 
 def climb(unit: Unit, rng: np.random.Generator, effort: float, tick: Tick) -> Ascent:
@@ -59,13 +59,13 @@ def climb(unit: Unit, rng: np.random.Generator, effort: float, tick: Tick) -> As
     chains = Chains(unit, _live_start(unit, rng, rounds, scouts), rng, exact=False)
     lengths = np.sum(np.where(scouts.moving, scouts.start, 0) ** 2, axis=1).clip(1)
     heights = []
-    for rung, k in enumerate([] if growth.explodes else RUNGS):
+    for level, k in enumerate([] if growth.explodes else LEVELS):
         if chains.near_overflow(2.5):  # a chain held back by overflow would look bounded
             break
-        if rung:
-            chains.follow(RUNGS[rung - 1], k)
+        if level:
+            chains.follow(LEVELS[level - 1], k)
         # At equilibrium the squared length of the large coordinates is 2θk.
-        chains.offer(np.roll(scouts.at(np.sqrt(1 + 2 * growth.theta * k / lengths)), rung, 0), k)
+        chains.offer(np.roll(scouts.at(np.sqrt(1 + 2 * growth.theta * k / lengths)), level, 0), k)
         heights.append(_settle(chains, k, round(effort * _SWEEPS)))
         tick()
     if heights:
@@ -93,16 +93,16 @@ def _overflow_hides(capped: Capped, scouts: Rays, growth: Growth, rng: np.random
 
 
 def descend(ascent: Ascent, lowest: float, tick: Tick) -> tuple[Points, np.ndarray]:
-    """Return along the rungs above `lowest`: the chains' last points, and their heights.
+    """Return along the levels above `lowest`: the chains' last points, and their heights.
 
     Chains lag behind the tilt, so the way up and the way down err on opposite sides.
     """
     chains, ks = ascent.chains, ascent.k
     heights = np.full(ascent.heights.shape, np.nan)
-    for rung in np.flatnonzero(ks >= lowest)[::-1]:
-        if rung + 1 < len(ks):
-            chains.follow(ks[rung + 1], ks[rung])
-        heights[rung] = _settle(chains, ks[rung], _SWEEPS // 2)
+    for level in np.flatnonzero(ks >= lowest)[::-1]:
+        if level + 1 < len(ks):
+            chains.follow(ks[level + 1], ks[level])
+        heights[level] = _settle(chains, ks[level], _SWEEPS // 2)
         tick()
     return chains.points, heights
 

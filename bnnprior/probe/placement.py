@@ -9,17 +9,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro import handlers
 from numpyro.distributions import biject_to
-from numpyro.primitives import Messenger
 
-from bnnprior.graph.cautions import about, cautions_of
-from bnnprior.graph.handlers import handled_by
-from bnnprior.graph.improper import stand_in
-from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate, sources_behind
-from bnnprior.graph.trace import ModelGraph, Site, trace_model
-from bnnprior.nn.shortcut import GaussianShortcut
+from bnnprior.graph.keys import site_key
+from bnnprior.graph.model import Graph, Site, Target
+from bnnprior.graph.nodes import KEY, Node, ancestors, applying_once, sources_behind
+from bnnprior.graph.rewrites import in_law
+from bnnprior.graph.rewrites.loops import unrolled
 from bnnprior.priors.anatomy import (
     half_overridden,
     laws_in,
@@ -31,6 +27,7 @@ from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
 from bnnprior.priors.limits import is_censored, leaves_its_support
 
 _MOST_COORDINATES = 20_000_000
+Apply = Callable[[Node, Sequence[Any]], Any]
 
 
 class CannotProbe(ValueError):
@@ -38,7 +35,7 @@ class CannotProbe(ValueError):
 
 
 class Placement:
-    """Only the latent sites that `site` depends on get coordinates.
+    """Only what the target depends on, after the rewrites, gets coordinates.
 
     Attributes:
         blocks: Each such site's share of the coordinates.
@@ -46,13 +43,14 @@ class Placement:
             coordinates has its unconstrained value instead.
     """
 
-    def __init__(self, call: ModelCall, site: str) -> None:
-        self.call, self.site = call, site
-        self.graph = trace_model(call, GaussianShortcut(keep=[site]))
-        self.graph.require_proper(chosen := self.graph.select([site]))
-        self.node, self.cautions = chosen[0].node, about(chosen, cautions_of(self.graph))
+    def __init__(self, target: Target) -> None:
+        target.graph.require_proper([target.site])
+        self.site, self.as_written = target.site.name, target.alone
+        latent_sites(self.as_written, self.site, target.site.node.sources)
+        self.graph = in_law(self.as_written, {self.site: target.window})
+        self.node = self.graph.outputs[self.site]
         self.nodes = [self.node]  # all that one evaluation computes
-        self._lay_out(latent_sites(self.graph, site, self.node.sources))
+        self._lay_out(self.graph.latent)
 
     def _lay_out(self, latent: Mapping[str, Site]) -> None:
         site = self.site
@@ -74,91 +72,94 @@ class Placement:
         if not self.size:
             raise CannotProbe(f"Site {site!r} is a constant, so it has no tail. Choose another.")
 
-    def run(self, z: jax.Array) -> tuple[dict[str, Any], jax.Array]:
-        """Every site's value at these coordinates, and their energy: the prior's −log density."""
-        placed = Placed(self._coordinates, self._parts(z), draws=False)
-        values = {
-            name: msg["value"] for name, msg in self._trace(placed, jax.random.key(0)).items()
-        }
-        if self.site not in values:
-            (values[self.site],) = evaluate([self.node], values)
-        return values, placed.energy
+    def run(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The unit at these coordinates, and their energy: the prior's −log density."""
+        values = self.values(self.graph, z)
+        return values[self.node], values.energy
+
+    @cached_property
+    def opened(self) -> Graph:
+        """The same with every operation in sight, also those of a loop."""
+        return unrolled(self.graph)
 
     @cached_property
     def steps(self) -> list[Node]:
-        """All that leads from the coordinates to the site, through the priors' parameters too."""
-        return _steps(self.graph, self.site)
+        """All that leads from the coordinates to the unit, through the priors' parameters too."""
+        return _steps(self.opened)
 
     @cached_property
     def steps_as_written(self) -> list[Node]:
-        """The same without the Gaussian shortcut, which has no pole or gate of its own."""
-        return _steps(trace_model(self.call), self.site)
+        """The same before the rewrites, which have no pole or gate of their own."""
+        return _steps(self.as_written)
 
-    def replay(
-        self, z: jax.Array, apply: Callable[[Node, Sequence[Any]], Any]
-    ) -> tuple[jax.Array, jax.Array]:
-        """The site's value and the energy, with each operation done by `apply`."""
-        placed, values = Placed(self._coordinates, self._parts(z), draws=False), dict[Node, Any]()
-        for node in self.steps:
-            if node.op == "sample":
-                site = self.graph.sites[node.params["site"]]
-                prior = replace_parameters(site.distribution, Node, values.__getitem__)
-                values[node] = placed.value(site.name, prior)
-            else:
-                values[node] = apply(node, [values[operand] for operand in node.inputs])
-        return values[self.node], placed.energy
+    def replay(self, z: jax.Array, apply: Apply) -> tuple[jax.Array, jax.Array]:
+        """As `run`, with each of the `steps` done by `apply`."""
+        values = self.values(self.opened, z, apply)
+        return values[self.opened.outputs[self.site]], values.energy
 
     def with_drawn_values(self, z: jax.Array, words: jax.Array) -> jax.Array:
         """Standard normals made into a draw from the prior, where they are not one already."""
-        placed = Placed(self._coordinates, self._parts(z), draws=True)
-        self._trace(placed, jax.random.wrap_key_data(words, impl="threefry2x32"))
-        return jnp.concatenate([part.ravel() for part in placed.parts.values()])
+        values = self.values(self.graph, z, words=words)
+        return jnp.concatenate([part.ravel() for part in values.parts.values()])
+
+    def values(
+        self, graph: Graph, z: jax.Array, apply: Apply | None = None, words: Any = None
+    ) -> "Values":
+        layout = zip(self._shapes.items(), self._slices, strict=True)
+        parts = {name: z[block].reshape(shape) for (name, shape), block in layout}
+        values = Values(graph, self._coordinates, parts, apply or applying_once(), words)
+        for name in parts:  # in model order; a site counts in the energy even if nothing reads it
+            values[graph.sites[name].node]
+        return values
 
     def coordinates_behind(self, node: Node) -> np.ndarray:
         sizes = [block.stop - block.start for block in self._slices]
         return np.repeat([name in node.sources for name in self._shapes], sizes)
 
-    def _parts(self, z: jax.Array) -> dict[str, jax.Array]:
-        layout = zip(self._shapes.items(), self._slices, strict=True)
-        return {name: z[block].reshape(shape) for (name, shape), block in layout}
 
-    def _trace(self, placed: "Placed", key: jax.Array) -> dict[str, Any]:
-        shortcut = GaussianShortcut(keep=[self.site])
-        with handled_by(tracer := handlers.trace(), placed, handlers.seed(rng_seed=key), shortcut):
-            self.call()
-        return tracer.trace
+def _steps(graph: Graph) -> list[Node]:
+    parameters = (node for site in graph.sites.values() for node in site.parameters)
+    return ancestors([*graph.outputs.values(), *parameters])
 
 
-def _steps(graph: ModelGraph, site: str) -> list[Node]:
-    node = graph.select([site])[0].node
-    latent = [graph.sites[name] for name in sorted(node.sources)]
-    parameters = parameters_of([each.distribution for each in latent], Node)
-    return ancestors([node, *parameters])
+class Values(dict[Node, Any]):
+    """Any node's value, computed on demand with each site set from its coordinates, its `parts`.
 
-
-class Placed(Messenger):
-    """Sets each site from its coordinates, and adds up their energy."""
+    With the `words` of a key, the parts that are not Gaussian are drawn from the prior first.
+    """
 
     def __init__(
-        self, coordinates: Mapping[str, Coordinates | None], parts: dict[str, Any], draws: bool
+        self,
+        graph: Graph,
+        coordinates: Mapping[str, Coordinates | None],
+        parts: dict[str, Any],
+        apply: Apply,
+        words: Any,
     ) -> None:
-        super().__init__()
-        self.coordinates, self.parts, self.draws = coordinates, parts, draws
-        self.energy = jnp.zeros(())
+        self.graph, self.coordinates, self.parts = graph, coordinates, parts
+        self.apply, self.words, self.energy = apply, words, jnp.zeros(())
 
-    def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] == "sample" and msg["name"] in self.parts:
-            msg["value"] = self.value(msg["name"], msg["fn"], **msg["kwargs"])
-        stand_in(msg)
+    def __missing__(self, wanted: Node) -> Any:
+        for node in ancestors([wanted], stop=self):
+            if node.op == "sample" and node not in self:
+                self[node] = self._of_site(self.graph.sites[node.params["site"]])
+            elif node not in self:
+                self[node] = self.apply(node, [self[operand] for operand in node.inputs])
+        return self[wanted]
 
-    def value(self, name: str, prior: Any, **how_to_draw: Any) -> jax.Array:
-        z, known = self.parts[name], self.coordinates[name]
-        if known:
+    def filled(self, law: Any) -> Any:
+        return replace_parameters(law, Node, self.__getitem__)
+
+    def _of_site(self, site: Site) -> jax.Array:
+        prior, z = self.filled(site.distribution), self.parts[site.name]
+        if known := self.coordinates[site.name]:
             self.energy += jnp.sum(z**2) / 2
             return known.value(prior, z)
-        constrain = biject_to(prior.support)
-        if self.draws:
-            z = self.parts[name] = constrain.inv(prior(**how_to_draw))
+        constrain, shape = biject_to(prior.support), site.node.shape
+        if self.words is not None:
+            key = site_key(self.words, [*self.parts].index(site.name))
+            drawn = prior.sample(key, shape[: len(shape) - len(prior.shape())])
+            z = self.parts[site.name] = constrain.inv(drawn)
         value = constrain(z)
         self.energy -= unwrap(prior).log_prob(value).sum()
         self.energy -= constrain.log_abs_det_jacobian(z, value).sum()
@@ -191,7 +192,7 @@ def _unconstrained_shape(site: Site) -> tuple[int, ...]:
     return biject_to(site.fixed_distribution().support).inverse_shape(site.node.shape)
 
 
-def latent_sites(graph: ModelGraph, site: str, sources: frozenset[str]) -> dict[str, Site]:
+def latent_sites(graph: Graph, site: str, sources: frozenset[str]) -> dict[str, Site]:
     """Those among the sources, in model order."""
     latent = {name: source for name, source in graph.sites.items() if name in sources}
     parameters = parameters_of([source.distribution for source in latent.values()], Node)

@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.graph.nodes import Node, evaluate
+from bnnprior.devices import jit
+from bnnprior.graph.nodes import Node
 from bnnprior.probe.chains import Chains
 from bnnprior.probe.gates import Opened
 from bnnprior.probe.rays import Surface
@@ -67,12 +68,11 @@ def _orders(
 def zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> dict[Node, np.ndarray]:
     """For each divisor, the points that Newton's method reaches from prior draws."""
     placement = unit.placement
-    if not _divisors(placement.steps_as_written):
+    if not (divisors := _divisors(placement.steps_as_written) and _divisors(placement.steps)):
         return {}
-    divisors = _divisors(placement.steps)
 
     def distances(z: jax.Array) -> list[jax.Array]:
-        sizes = [jnp.abs(value) for value in evaluate(divisors, placement.run(z)[0])]
+        sizes = [jnp.abs(value) for value in placement.values(placement.opened, z).filled(divisors)]
         return [jnp.stack([measure(size) for size in sizes]) for measure in (jnp.min, jnp.sum)]
 
     run, constants = closure_free(distances, unit.size)
@@ -90,7 +90,7 @@ def zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> dict[
         return jax.lax.fori_loop(0, _NEWTON_STEPS, newton, z)
 
     # Half the searches zero every element of the divisor, and half only its smallest.
-    compiled, of_all = jax.jit(jax.vmap(search, (None, None, 0, 0))), np.arange(count) % 2 == 0
+    compiled, of_all = jit(jax.vmap(search, (None, None, 0, 0))), np.arange(count) % 2 == 0
     with jax.enable_x64(True):
         return {
             divisor: np.asarray(compiled(constants, i, of_all, unit.draw(rng, count)))

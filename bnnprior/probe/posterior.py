@@ -13,15 +13,88 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 
-from bnnprior.arguments import Index, Side, element_of
-from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.nodes import RESHAPING, Node, ancestors, evaluate
+from bnnprior.devices import jit
+from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
+from bnnprior.graph.model import Graph, Target
+from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors, evaluate, sources_behind
+from bnnprior.graph.rewrites import exactly
+from bnnprior.graph.rewrites.loops import rolled
+from bnnprior.priors.anatomy import class_of, is_masked, parameters_of, replace_parameters, unwrap
 from bnnprior.priors.tail import reciprocal
-from bnnprior.probe.posterior_placement import PosteriorPlacement
+from bnnprior.probe.placement import CannotProbe, Placement, Values, latent_sites
 from bnnprior.probe.rays import Rays, growth_along
-from bnnprior.probe.result import TailProbe
+from bnnprior.probe.tail import TailProbe
 from bnnprior.probe.unit import Unit, closure_free
+
+
+class PosteriorPlacement(Placement):
+    """Coordinates for every latent site of a fit, with the likelihood in their energy.
+
+    Attributes:
+        means: The nodes, as written, of the means around which the noise is Gaussian.
+    """
+
+    def __init__(self, target: Target, fitted: Graph) -> None:
+        self.site, self.as_written, observed = target.site.name, target.alone, fitted.observed
+        if not observed:
+            raise CannotProbe(NOTHING_OBSERVED)
+        if doubt := why_unbounded(fitted, observed):
+            raise CannotProbe(
+                f"The probe needs a bounded likelihood, but {doubt}. Fix the noise, or leave that "
+                "term out."
+            )
+        for name, law in observed.items():
+            if type(unwrap(law)).__name__.endswith("Probs"):
+                raise CannotProbe(
+                    f"The probabilities of {name!r} round to 0 or 1 far out. Give it logits."
+                )
+        terms = {n: [law, fitted.values[n], fitted.scales[n]] for n, law in observed.items()}
+        sources = sources_behind([target.site.node, *parameters_of(terms, Node)])
+        latent = latent_sites(fitted, self.site, sources)
+        for name in sorted(target.site.node.sources - {KEY}):
+            if name not in latent or latent[name].node.shape != target.graph.sites[name].node.shape:
+                raise CannotProbe(
+                    f"Site {name!r} is missing from the fit or has another shape there. Check that "
+                    "both inputs have the same features."
+                )
+        self.means = [
+            unwrap(law).loc
+            for name, law in observed.items()
+            if class_of(unwrap(law)) is dist.Normal and not is_masked(law)
+            if isinstance(unwrap(law).loc, Node) and name not in fitted.random_values
+        ]
+        for name, site in latent.items():
+            if fitted.scales[name] is not None:
+                terms[name] = [site.distribution, site.node, fitted.scales[name]]
+        needed = [*parameters_of(terms, Node), *(site.node for site in latent.values())]
+        self.graph = rolled(fitted.only({str(i): node for i, node in enumerate(needed)}))
+        now = dict(zip(needed, self.graph.outputs.values(), strict=True))
+        self._terms = replace_parameters(terms, Node, now.__getitem__)
+        self._means = [now[mean] for mean in self.means]
+        self.node = exactly(self.as_written, {self.site: target.window}).outputs[self.site]
+        self.nodes = [self.node, *now.values()]
+        self._lay_out(self.graph.latent)
+
+    def run(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values = self.values(self.graph, z)
+        energy = values.energy
+        for name, (law, value, scale) in values.filled(self._terms).items():
+            # A prior is counted once already.
+            power = (1 if scale is None else scale) - (name in values.parts)
+            energy -= jnp.sum(power * law.log_prob(value))
+        return self._unit(values), energy
+
+    def unit_and_means(self, z: jax.Array) -> jax.Array:
+        values = self.values(self.graph, z)
+        parts = self._unit(values), *values.filled(self._means)
+        return jnp.concatenate([jnp.ravel(part) for part in parts])[None]
+
+    def _unit(self, values: Values) -> jax.Array:
+        samples = {name: values[site.node] for name, site in self.graph.latent.items()}
+        return evaluate([self.node], samples)[0]
+
 
 _GAUSSIAN, _AGREEMENT = 0.5, 0.02  # θ, and a share of it
 _RADII = np.tile([[3, 30, 1e4], [12, 1e3, 1e8]], 8)  # each ray is scored between one pair
@@ -29,22 +102,20 @@ _WORK, _FEWEST_ROUNDS, _MOST_ROUNDS = 2e6, 8, 400
 _MOST_MEANS, _BATCH = 400, 32
 _POLYNOMIAL = RESHAPING | set(
     "add concatenate conv_general_dilated convert_element_type copy div dot_general gather "
-    "integer_pow mul neg reduce_sum sample slice sub".split()
+    "integer_pow mul name neg reduce_sum sample slice sub".split()
 )
 
 
 def probe_posterior(
-    call: ModelCall,
-    fit: ModelCall,
-    site: str,
-    index: Index,
-    side: Side,
+    target: Target,
+    fitted: Graph,
     rng: np.random.Generator,
     effort: float,
     probe_prior: Callable[[], TailProbe],
 ) -> TailProbe:
-    placement = PosteriorPlacement(call, site, fit)
-    unit = Unit(placement, element_of(site, placement.node.shape, index), side)
+    """`fitted` is the graph of the target's model with the training data."""
+    placement = PosteriorPlacement(target, fitted)
+    unit = Unit(placement, target.side)
     growth = growth_along(unit, _steepest_rays(unit, rng, effort), most_at_start=unit.size)
     least = math.inf if growth.explodes else growth.theta
     most = _GAUSSIAN if _is_pinned(unit, placement, rng) else math.inf
@@ -100,20 +171,12 @@ def _steepest_rays(unit: Unit, rng: np.random.Generator, effort: float) -> Rays:
 
 def _is_pinned(unit: Unit, placement: PosteriorPlacement, rng: np.random.Generator) -> bool:
     """Whether the unit is the mean of a Gaussian observation, or a fixed combination of such."""
-    if not placement.means:
-        return False
-    means = list(placement.means.values())
+    means, written = placement.means, placement.as_written.outputs[placement.site]
     # A branch of its own could set it apart from the means just where no point falls.
-    if _nonlinear([placement.node]) - _nonlinear(means):
+    if not means or _nonlinear([written]) - _nonlinear(means):
         return False
-
-    def unit_and_means(z: jax.Array) -> jax.Array:
-        values = placement.run(z)[0]
-        parts = [values[placement.site][unit.element], *evaluate(means, values)]
-        return jnp.concatenate([jnp.ravel(part) for part in parts])[None]
-
-    run, constants = closure_free(unit_and_means, unit.size)
-    compiled = jax.jit(jax.vmap(run, (None, 0)))
+    run, constants = closure_free(placement.unit_and_means, unit.size)
+    compiled = jit(jax.vmap(run, (None, 0)))
 
     def sample(batches: int, columns: slice) -> np.ndarray:
         points = (unit.draw(rng, _BATCH) * rng.uniform(0.5, 2, (_BATCH, 1)) for _ in range(batches))
@@ -126,7 +189,7 @@ def _is_pinned(unit: Unit, placement: PosteriorPlacement, rng: np.random.Generat
     if equal.any() and np.count_nonzero(rows[:, 0]) >= _BATCH // 4:
         return True
     # Only for polynomials does a relation at random points hold everywhere.
-    if _nonlinear([placement.node, *means]):
+    if _nonlinear([written, *means]):
         return False
     rows = sample(2 + 2 * min(rows.shape[1], _MOST_MEANS) // _BATCH, slice(_MOST_MEANS + 1))
     rows = np.c_[rows, np.ones(len(rows))]

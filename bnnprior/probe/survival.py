@@ -1,27 +1,23 @@
-"""`probe_survival`: tail probabilities far beyond any sample."""
+"""Tail probabilities far beyond any sample."""
 
 import math
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnnprior.arguments import Index, Side
-from bnnprior.graph.cautions import warn
-from bnnprior.graph.inputs import ModelCall
+from bnnprior.curve import TailCurve
 from bnnprior.probe.ladder import HIDDEN_BY_GATE, Ascent, NoStart, Tick, climb, descend
-from bnnprior.probe.populations import Population
-from bnnprior.probe.reweighting import Rungs
-from bnnprior.probe.running import check_effort, generator, progress_bar
+from bnnprior.probe.smc import Levels, Population
 from bnnprior.probe.unit import Unit
 
 _COLUMNS = ["value", "log_probability", "se"]
-_LEVELS_PER_RUNG = 5
+_POINTS_PER_LEVEL = 5
 # The curve ends where its error in log P passes this much plus this share of −log P.
 _ERROR_ALLOWED, _SHARE_ALLOWED = 1.0, 0.02
+_ONSETS_AGREE = 2  # within this factor in log P
+_SHALLOWEST_ANCHOR = 10.0
 _VALUES_FOR_ATOMS = 10**6
 _ATOMS = (
     "A prior takes one value with a probability above 0, as a spike does, and the probe's "
@@ -67,6 +63,11 @@ class SurvivalProbe:
             wanted = np.log(-np.log(p))
         return np.exp(_between(wanted, np.log(depth), np.log(self.curve["value"].to_numpy())))
 
+    def tail_curve(self) -> TailCurve | None:
+        """The same points as the plots take them."""
+        value, log_probability, _ = self.curve.to_numpy().T
+        return TailCurve("probe", np.log(value), -log_probability) if len(value) else None
+
     def _at(self, t: Any, column: np.ndarray) -> Any:
         values = self.curve["value"].to_numpy()
         t = np.asarray(t, float)
@@ -84,57 +85,28 @@ def _between(x: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> Any:
     return np.interp(x, known_x, known_y, left=np.nan, right=np.nan)
 
 
-def probe_survival(
-    model: Callable[..., Any],
-    *args: Any,
-    site: str,
-    down_to: float = 1e-100,
-    side: Side = "right",
-    seed: Any = 0,
-    index: Index = None,
-    effort: float = 1,
-    progress: bool = True,
-    model_kwargs: Mapping[str, Any] | None = None,
-) -> SurvivalProbe:
-    """Measure a unit's survival function under the prior, down to the probability `down_to`.
-
-    The other arguments are those of `probe_tail`. The error falls with the root of `effort`.
-    """
-    if not (isinstance(down_to, Real) and 0 < float(down_to) < 1):
-        raise ValueError(f"down_to must be a probability from 1e-323 to below 1, got {down_to!r}.")
-    rng, effort = generator(seed), check_effort(effort)
-    unit = Unit.of(ModelCall.of(model, args, model_kwargs), site, index, side)
-    warn(unit.placement.cautions)
-    with progress_bar(site, None, progress) as bar:
-        try:
-            ascent = climb(unit, rng, 1, bar.update)
-        except NoStart as error:
-            return _without_curve(str(error))
-        return survival_below(ascent, down_to, effort, bar.update)[0]
-
-
 def survival_below(
     ascent: Ascent, down_to: float, effort: float, tick: Tick
 ) -> tuple[SurvivalProbe, np.ndarray]:
     """The curve, and the ascent's heights as its chains find them on their way back down."""
     unit, rng = ascent.chains.unit, ascent.chains.rng
     if ascent.hidden_by_gate:
-        return _without_curve(HIDDEN_BY_GATE), ascent.heights
+        return without_curve(HIDDEN_BY_GATE), ascent.heights
     if _has_atoms(unit, rng):
-        return _without_curve(_ATOMS), ascent.heights
+        return without_curve(_ATOMS), ascent.heights
     try:
         if ascent.without_moments:
-            unit = unit.damped(_typical_height(unit, rng))
+            unit = Unit(unit.placement, unit.side, _typical_height(unit, rng))
             ascent = climb(unit, rng, 1, tick)
         if ascent.without_moments or not len(ascent.k):
-            return _without_curve("The unit overflows too soon. Use plain draws."), ascent.heights
+            return without_curve("The unit overflows too soon. Use plain draws."), ascent.heights
         population = Population(unit, rng, effort, tick)
         up = population.ascend(-math.log(down_to))
         lowest = ascent.k[ascent.k <= max(up.k[-1], 1)][-1]
         seeds, returned = descend(ascent, lowest, tick)
         down = population.descend(up.k, seeds, lowest)
     except NoStart as error:
-        return _without_curve(str(error)), ascent.heights
+        return without_curve(str(error)), ascent.heights
     return _reconciled(up, down, unit.knee, down_to), returned
 
 
@@ -152,22 +124,22 @@ def _typical_height(unit: Unit, rng: np.random.Generator) -> float:
     return float(np.median(live)) if len(live) else 0.0
 
 
-def _reconciled(up: Rungs, down: Rungs, knee: float | None, down_to: float) -> SurvivalProbe:
+def _reconciled(up: Levels, down: Levels, knee: float | None, down_to: float) -> SurvivalProbe:
     """The mean of both directions. Particles lag behind the tilt, so their gap shows the bias."""
     prior = up.heights[0][np.isfinite(up.heights[0])]
     medians = np.maximum.accumulate([np.median(heights) for heights in up.heights[1:]])
-    rungs = np.arange(len(medians))
-    fine = np.interp(np.arange(0, rungs[-1], 1 / _LEVELS_PER_RUNG), rungs, medians)
-    levels = np.union1d([prior.min() - 1, *np.quantile(prior, np.linspace(0.002, 0.98, 50))], fine)
-    (rising, rising_se), (falling, falling_se) = up.log_survival(levels), down.log_survival(levels)
+    levels = np.arange(len(medians))
+    fine = np.interp(np.arange(0, levels[-1], 1 / _POINTS_PER_LEVEL), levels, medians)
+    marks = np.union1d([prior.min() - 1, *np.quantile(prior, np.linspace(0.002, 0.98, 50))], fine)
+    (rising, rising_se), (falling, falling_se) = up.log_survival(marks), down.log_survival(marks)
     with np.errstate(invalid="ignore"):
         log_probability = (rising + falling) / 2
         se = np.sqrt(rising_se**2 + falling_se**2 + (rising - falling) ** 2) / 2
         trusted = np.logical_and.accumulate(se < _ERROR_ALLOWED - _SHARE_ALLOWED * log_probability)
     if knee is not None:
-        levels = knee + np.exp(levels) + np.log(-np.expm1(-np.exp(levels)))
-    curve = pd.DataFrame(np.c_[np.exp(levels), log_probability, se][trusted], columns=_COLUMNS)
-    # The ladder goes somewhat beyond its target, where the last rungs are short of neighbours.
+        marks = knee + np.exp(marks) + np.log(-np.expm1(-np.exp(marks)))
+    curve = pd.DataFrame(np.c_[np.exp(marks), log_probability, se][trusted], columns=_COLUMNS)
+    # The ladder goes somewhat beyond its target, where the last levels are short of neighbours.
     past = np.flatnonzero(curve["log_probability"] <= math.log(down_to))
     if len(past):
         reason = f"The runs up and down the ladder agree down to probability {down_to:g}."
@@ -183,10 +155,39 @@ def _reconciled(up: Rungs, down: Rungs, knee: float | None, down_to: float) -> S
     return SurvivalProbe(
         resolved=False,
         reason=reason,
-        curve=curve.iloc[: -2 * _LEVELS_PER_RUNG if trusted.all() else None],
+        curve=curve.iloc[: -2 * _POINTS_PER_LEVEL if trusted.all() else None],
     )
 
 
-def _without_curve(reason: str) -> SurvivalProbe:
+def without_curve(reason: str) -> SurvivalProbe:
     empty = pd.DataFrame(np.empty((0, 3)), columns=_COLUMNS)
     return SurvivalProbe(resolved=False, reason=reason, curve=empty)
+
+
+def log10_onset(
+    survival: SurvivalProbe, beta: float, ascent: Ascent, returned: np.ndarray
+) -> float:
+    """Where the asymptote begins, if the chains' ways up and down agree on that; else NaN."""
+    near = survival.tail_curve()
+    if near is None or not 0 < beta < math.inf:
+        return math.nan
+    up, down = (_extended(near, ascent.k, h).log10_onset(beta) for h in (ascent.heights, returned))
+    return -math.sqrt(up * down) if 1 / _ONSETS_AGREE < up / down < _ONSETS_AGREE else math.nan
+
+
+def _extended(near: TailCurve, k: np.ndarray, heights: np.ndarray) -> TailCurve:
+    """The curve continued along the tail's ladder, on which −log P rises by k for each log t."""
+    height = np.median(heights, axis=1)
+    log_k = np.log(k)[np.isfinite(height)]
+    height = np.maximum.accumulate(height[np.isfinite(height)])
+    # It must start where the chains were seen, and deep enough for the saddle point to hold.
+    if not height[0] <= near.log_value[-1] or near.depth[-1] < _SHALLOWEST_ANCHOR:
+        return TailCurve("probe", np.empty(0), np.empty(0))
+    fine = np.linspace(np.interp(near.log_value[-1], height, log_k), log_k[-1], 1000)
+    log_value = np.interp(fine, log_k, height)
+    rises = np.exp((fine[1:] + fine[:-1]) / 2) * np.diff(log_value) + np.diff(fine) / 2
+    return TailCurve(
+        "probe",
+        np.append(near.log_value, log_value[1:]),
+        np.append(near.depth, near.depth[-1] + np.cumsum(rises)),
+    )

@@ -1,22 +1,52 @@
-"""`probe_tail`: θ = 1/β is the slope of E log|g| against log k, under the prior tilted by |g|^k."""
+"""θ = 1/β is the slope of E log|g| against log k, under the prior tilted by |g|^k."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnnprior.arguments import Group, Index, Side, check_group, check_side
-from bnnprior.graph.cautions import warn
-from bnnprior.graph.inputs import ModelCall
-from bnnprior.probe.ladder import HIDDEN_BY_GATE, RUNGS, Ascent, NoStart, climb
-from bnnprior.probe.posterior import probe_posterior
-from bnnprior.probe.result import TailProbe
-from bnnprior.probe.running import check_effort, generator, progress_bar
-from bnnprior.probe.unit import Unit
+from bnnprior.probe.ladder import HIDDEN_BY_GATE, Ascent
 
-_WINDOW = 4  # the slope is read over this many steps between rungs: two decades of k
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TailProbe:
+    """β as measured far beyond any sample.
+
+    Attributes:
+        beta: `inf` for a bounded unit, 0 for one heavier than every Weibull tail, and NaN if not
+            `resolved`.
+        se: Its error: the scatter of independent chains, and the bias that may remain.
+        reason: What the number rests on, or why there is none and what to try.
+        k_range: The powers between which the slope was read; NaN if it was not.
+        path: E log|unit| under the tilt, with a row for each power k and a column for each chain.
+    """
+
+    beta: float
+    se: float
+    resolved: bool
+    reason: str
+    k_range: tuple[float, float] = (math.nan, math.nan)
+    path: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+
+    @classmethod
+    def unresolved(cls, reason: str, **fields: Any) -> "TailProbe":
+        return cls(beta=math.nan, se=math.nan, resolved=False, reason=reason, **fields)
+
+    @property
+    def theta(self) -> float:
+        return 1 / self.beta if self.beta else math.inf
+
+    @property
+    def bound(self) -> float:
+        """The unit's largest value, if it is bounded and all chains found the same; else NaN."""
+        if self.beta != math.inf or self.path.empty or np.ptp(self.path.iloc[-1]) > 1e-4:
+            return math.nan
+        return math.exp(self.path.iloc[-1].max())
+
+
+_WINDOW = 4  # the slope is read over this many steps between levels: two decades of k
 _AGREEMENT, _QUORUM = 0.02, 5
 _LARGEST_ERROR = 0.02
 _FLAT, _FLAT_RAY = 1e-4, 0.01
@@ -37,56 +67,6 @@ _NOT_LEVEL = (
 )
 
 
-def probe_tail(
-    model: Callable[..., Any],
-    *args: Any,
-    site: str,
-    seed: Any = 0,
-    index: Index = None,
-    side: Side = "both",
-    group: Group = "prior",
-    fit_args: Sequence[Any] | None = None,
-    fit_kwargs: Mapping[str, Any] | None = None,
-    effort: float = 1,
-    progress: bool = True,
-    model_kwargs: Mapping[str, Any] | None = None,
-) -> TailProbe:
-    """Measure a unit's β under the prior, or under the posterior given the training data.
-
-    Args:
-        model: Any NumPyro model; `*args` and `model_kwargs` go to it.
-        site: A deterministic or latent site that depends on continuous latent sites only.
-        seed: An int or a JAX key.
-        index: The element of the site, the first by default.
-        side: `"both"` (magnitudes), `"left"` or `"right"`.
-        group: Under `"prior"`, observed sites and factors have no effect, and a warning names
-            each factor on the weights. `"posterior"` keeps them.
-        fit_args: With `fit_kwargs`, the training data, if the unit is wanted at other inputs.
-        effort: Work this many times longer, for a probe that comes back unresolved.
-        progress: Show a progress bar on stderr.
-    """
-    rng, effort = generator(seed), check_effort(effort)
-    check_group(group)
-    check_side(side)
-    call = ModelCall.of(model, args, model_kwargs)
-    fit = call.fitted_on(fit_args, fit_kwargs)
-
-    def under_prior() -> TailProbe:
-        unit = Unit.of(call, site, index, side)
-        warn(unit.placement.cautions if group == "prior" else [], stacklevel=3)
-        with progress_bar(site, len(RUNGS), progress) as bar:
-            try:
-                return read_tail(climb(unit, rng, effort, bar.update))
-            except NoStart as error:
-                return TailProbe.unresolved(str(error))
-
-    if group == "posterior":
-        return probe_posterior(call, fit or call, site, index, side, rng, effort, under_prior)
-    if fit is not None:
-        raise ValueError('fit_args and fit_kwargs are for a posterior. Add group="posterior".')
-    return under_prior()
-
-
 def read_tail(ascent: Ascent) -> TailProbe:
     path = pd.DataFrame(ascent.heights, pd.Index(ascent.k, name="k")).rename_axis(columns="chain")
     if ascent.hidden_by_overflow:
@@ -97,6 +77,12 @@ def read_tail(ascent: Ascent) -> TailProbe:
     if ascent.pole_order > 0:
         reason = "The unit has a pole, such as a division by 0, so its higher moments are infinite."
         return TailProbe(beta=0.0, se=0.0, resolved=True, reason=reason, path=path)
+    if len(path) < _WINDOW + 3:
+        return TailProbe.unresolved(
+            "The unit overflows or is NaN before its tail can be read. Probe an earlier site, or "
+            "look for an exp or a root that could be written more stably.",
+            path=path,
+        )
     if math.isnan(ascent.pole_order):
         return TailProbe.unresolved(
             "The unit has a spike too sharp for float64, such as a logarithm at 0. "
@@ -105,12 +91,6 @@ def read_tail(ascent: Ascent) -> TailProbe:
         )
     if ascent.hidden_by_gate:
         return TailProbe.unresolved(HIDDEN_BY_GATE, path=path)
-    if len(path) < _WINDOW + 3:
-        return TailProbe.unresolved(
-            "The unit overflows or is NaN before its tail can be read. Probe an earlier site, or "
-            "look for an exp or a root that could be written more stably.",
-            path=path,
-        )
     k_range = float(ascent.k[-_WINDOW - 1]), float(ascent.k[-1])
     theta, se, objection = _slope(ascent)
     if objection:

@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.arguments import Index, Side, check_side, element_of
-from bnnprior.devices import Spread, usable_devices
-from bnnprior.graph.convolutions import without_convolutions
+from bnnprior.arguments import Side
+from bnnprior.devices import Spread, jit, usable_devices
 from bnnprior.graph.cost import Cost
-from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.model import Target
+from bnnprior.graph.rewrites.convolutions import without_convolutions
 from bnnprior.probe.placement import Placement
 
-_LEAPFROG_STEPS = 5
+LEAPFROG_STEPS = 5
 _SHARED_FROM = 1e4  # less work is done sooner than the devices can exchange it
 
 
@@ -46,31 +46,19 @@ class Unit:
         work: The rough cost of one evaluation, in normal draws.
     """
 
-    def __init__(
-        self, placement: Placement, element: tuple[int, ...], side: Side, knee: float | None = None
-    ) -> None:
-        self.placement, self.element, self.side, self.knee = placement, element, side, knee
+    def __init__(self, placement: Placement, side: Side, knee: float | None = None) -> None:
+        self.placement, self.side, self.knee = placement, side, knee
         self.size, self.blocks = placement.size, placement.blocks
         self.work = max(Cost.of(placement.nodes).work, self.size)
         self._run, constants = closure_free(self._height_and_energy, self.size)
         devices = self._devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
-        self._evaluate, self._glide = Spread(self._run, devices), Spread(self._trajectory, devices)
+        self._evaluate, self._hmc = Spread(self._run, devices), Spread(self._trajectory, devices)
         self._constants = self._evaluate.share(constants)
-        self._redraw = jax.jit(jax.vmap(placement.with_drawn_values))
+        self._redraw = jit(jax.vmap(placement.with_drawn_values))
 
     @classmethod
-    def of(cls, call: ModelCall, site: str, index: Index, side: Side) -> "Unit":
-        check_side(side)
-        alone = call.at_input(index) if not str(site).endswith(("_weight", "_bias")) else call
-        placement = Placement(alone, site)
-        shape = placement.node.shape
-        if alone is call:
-            return cls(placement, element_of(site, shape, index), side)
-        unit = element_of(site, (*np.shape(np.asarray(call.input))[:-1], shape[-1]), index)[-1]
-        return cls(placement, (*[0] * (len(shape) - 1), unit), side)
-
-    def damped(self, knee: float) -> "Unit":
-        return Unit(self.placement, self.element, self.side, knee)
+    def of(cls, target: Target) -> "Unit":
+        return cls(Placement(target), target.side)
 
     def at(self, z: np.ndarray) -> Points:
         return Points(z, *map(np.array, self._evaluate(self._constants, z)))
@@ -83,15 +71,15 @@ class Unit:
         with jax.enable_x64(True):
             return np.array(self._redraw(z, rng.integers(2**32, size=(count, 2), dtype=np.uint32)))
 
-    def glide(
+    def hmc(
         self, k: float, z: np.ndarray, momentum: np.ndarray, step: np.ndarray
     ) -> tuple[Points, np.ndarray]:
         """Hamiltonian trajectories under the tilt: their ends, and the kinetic energy gained."""
-        *end, gained = self._glide(self._constants, np.full(len(z), k, float), z, momentum, step)
+        *end, gained = self._hmc(self._constants, np.full(len(z), k, float), z, momentum, step)
         return Points(*end), gained
 
-    def height(self, site: jax.Array) -> jax.Array:
-        g = jnp.asarray(site, float)[self.element]
+    def height(self, value: jax.Array) -> jax.Array:
+        g = jnp.asarray(value, float).reshape(())
         beyond = {"both": jnp.abs(g), "right": g, "left": -g}[self.side]
         height = jnp.log(jnp.maximum(beyond, 0))
         if self.knee is not None:
@@ -108,8 +96,8 @@ class Unit:
         return lambda z: [*map(np.array, spread(shared, z))]
 
     def _height_and_energy(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
-        values, energy = self.placement.run(z)
-        return self.height(values[self.placement.site]), energy
+        value, energy = self.placement.run(z)
+        return self.height(value), energy
 
     def _trajectory(
         self, constants: list[Any], k: jax.Array, z: jax.Array, momentum: jax.Array, step: jax.Array
@@ -125,9 +113,9 @@ class Unit:
             z = state[0] + jnp.where(i == 0, 0, drift) * state[1]
             force, values = jax.grad(log_density, has_aux=True)(z)
             force = jnp.where(jnp.isfinite(force), force, -z)  # any force is valid where g = 0
-            return z, state[1] + jnp.where(i % _LEAPFROG_STEPS == 0, 1, 2) * kick * force, *values
+            return z, state[1] + jnp.where(i % LEAPFROG_STEPS == 0, 1, 2) * kick * force, *values
 
-        z, last, *values = jax.lax.fori_loop(0, _LEAPFROG_STEPS + 1, leap, (z, momentum, k, k))
+        z, last, *values = jax.lax.fori_loop(0, LEAPFROG_STEPS + 1, leap, (z, momentum, k, k))
         return z, *values, jnp.sum(last**2 - momentum**2) / 2
 
 

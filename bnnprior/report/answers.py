@@ -1,15 +1,14 @@
 """The numbers that a modeller acts on, each from the best source that can give it, or NaN."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from bnnprior.arguments import Side
-from bnnprior.probe.survey import Survey
 from bnnprior.probe.survival import SurvivalProbe
-from bnnprior.report.exact import SidedLaw
+from bnnprior.probe.tail import TailProbe
+from bnnprior.report.results import Answers
+from bnnprior.theory.exact.laws import ExactLaw
 
 _DEVIATIONS, _RARE = 10, 1e-6
 _ENOUGH = 100  # exceedances, for the draws to give a probability or a quantile
@@ -17,28 +16,35 @@ _HANDOVER = 1000  # the moments take this many largest values from the probe's c
 _FEW, _SHARE_OF_FEW = 10, 0.1  # a moment is not known if so few values make so much of it
 _LARGEST_MOMENT_ERROR = 0.5
 _UNSEEN = 1.5  # a moment this much larger by the curve rests on values that the draws missed
+_FEWEST_BEYOND, _SLACK = 30, 0.2  # draws, and in log P
 OUTWARD = {"both": np.abs, "right": np.positive, "left": np.negative}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Answers:
-    kurtosis: float = math.nan
-    p_beyond_10_sd: float = math.nan
-    one_in_a_million: float = math.nan
-    p_zero: float = math.nan
+def exact_answers(law: ExactLaw, side: Side) -> Answers:
+    tails = 2 if side == "both" else 1
+    far, rare = law.sf(_DEVIATIONS * law.std()), law.isf(_RARE / tails)
+    return Answers(law.kurtosis(), tails * far, rare, law.atom)
 
 
-def exact_answers(law: SidedLaw) -> Answers:
-    return Answers(
-        kurtosis=law.law.kurtosis(),
-        p_beyond_10_sd=math.exp(law.logsf(_DEVIATIONS * law.law.std())),
-        one_in_a_million=law.isf(_RARE),
-        p_zero=law.law.atom,
-    )
+def is_contradicted(survival: SurvivalProbe, outward: np.ndarray) -> bool:
+    """By these independent draws."""
+    if len(outward) <= _FEWEST_BEYOND:
+        return False
+    counts = np.geomspace(_FEWEST_BEYOND, max(len(outward) / 10, _FEWEST_BEYOND), 5).astype(int)
+    levels = np.sort(outward)[-counts - 1]
+    beyond = np.maximum(np.sum(outward[:, None] > levels, axis=0), 1)
+    gaps = np.abs(survival.logsf(levels) - np.log(beyond / len(outward)))
+    allowed = _SLACK + 5 * np.hypot(survival.se(levels), beyond**-0.5)
+    return bool(np.any((gaps > allowed) & (2 * beyond > counts)))
 
 
 def measured_answers(
-    values: np.ndarray, side: Side, survey: Survey, moments: pd.Series | None, powerlike: bool
+    values: np.ndarray,
+    side: Side,
+    probe: TailProbe,
+    survival: SurvivalProbe | None,
+    moments: tuple[float, float] | None,
+    powerlike: bool,
 ) -> Answers:
     """From draws `(draw, unit)` where they reach, and from the probe beyond.
 
@@ -54,36 +60,40 @@ def measured_answers(
     scale = np.abs(values).max()  # powers of heavy-tailed values overflow
     beyond = OUTWARD[side]
     if moments is not None:
-        mean, deviation, kurtosis = 0.0, math.sqrt(moments["variance"]), moments["kurtosis"]
+        mean, deviation, kurtosis = 0.0, math.sqrt(moments[0]), moments[1]
     else:
-        mean, curve = values.mean(), survey.survival if side == "both" else None
+        mean, curve = values.mean(), survival if side == "both" else None
         second, fourth = (_central(values, scale, order, curve, powerlike) for order in (2, 4))
         deviation, kurtosis = scale * math.sqrt(second), fourth / second / second
     outward, far = beyond(values), float(beyond(mean)) + _DEVIATIONS * deviation
     return Answers(
         kurtosis=kurtosis,
-        p_beyond_10_sd=_chance(outward, far, survey) if math.isfinite(far) else math.nan,
-        one_in_a_million=_rare_value(outward, survey),
+        p_beyond_10_sd=_chance(outward, far, probe.bound, survival)
+        if math.isfinite(far)
+        else math.nan,
+        one_in_a_million=_rare_value(outward, probe.bound, survival),
         p_zero=p_zero,
     )
 
 
-def _chance(outward: np.ndarray, level: float, survey: Survey) -> float:
+def _chance(
+    outward: np.ndarray, level: float, bound: float, survival: SurvivalProbe | None
+) -> float:
     passed = outward > level
     if passed.any(axis=1).sum() >= _ENOUGH:
         return float(passed.mean())
-    if level > 1.001 * survey.bound:
+    if level > 1.001 * bound:
         return 0.0
-    return math.nan if survey.survival is None else float(survey.survival.sf(level))
+    return math.nan if survival is None else float(survival.sf(level))
 
 
-def _rare_value(outward: np.ndarray, survey: Survey) -> float:
+def _rare_value(outward: np.ndarray, bound: float, survival: SurvivalProbe | None) -> float:
     drawn = float(np.quantile(outward, 1 - max(_RARE, min(_ENOUGH / len(outward), 1))))
     if len(outward) * _RARE >= _ENOUGH:
         return drawn
-    if drawn > 0.999 * survey.bound:  # a saturated unit
-        return survey.bound
-    return math.nan if survey.survival is None else float(survey.survival.isf(_RARE))
+    if drawn > 0.999 * bound:  # a saturated unit
+        return bound
+    return math.nan if survival is None else float(survival.isf(_RARE))
 
 
 def _central(

@@ -11,18 +11,17 @@ from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.graph.cautions import about, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
+from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container
 from bnnprior.posterior.mismatch import columns_have_moved
 from bnnprior.priors.tail import Tail
-from bnnprior.report.exact import exact_laws, exact_moments
-from bnnprior.report.findings import Findings
-from bnnprior.report.plan import make_plan
-from bnnprior.report.posterior import PosteriorCheck, Prior
-from bnnprior.report.probing import MOST_SITES, not_probed, probe_sites, spread_over
+from bnnprior.report.plan import Plan, make_plan
+from bnnprior.report.posterior import PosteriorCheck
+from bnnprior.report.prior import MOST_SITES, prior_result, spread_over
 from bnnprior.report.report import Report
 from bnnprior.sampling.units import draw_labelled
+from bnnprior.theory.exact.chain import chains_of
 from bnnprior.theory.law import IDENTICALLY_ZERO
-from bnnprior.theory.predict import tails_in
 
 _TOO_MANY = f"Only {MOST_SITES} sites are probed by default. Name the ones you want in sites."
 
@@ -63,54 +62,47 @@ def check(
     if draws is not None:
         require_draws(draws := whole_number("draws", draws))
     call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
-    plan = make_plan(call, names, draws, index)
-    settings = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe, "sites": names}
-    elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
-    elided |= {"fit_args": fit_args, "fit_kwargs": fit_kwargs or None}
-    recipe = _recipe(call, settings | {"index": index, "side": side, "method": method}, elided)
     fit = call.fitted_on(fit_args, fit_kwargs)
     if fit and posterior is None:
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
     _require_same_columns(args, fit_args or ())
-    after = None if posterior is None else PosteriorCheck(plan, posterior, fit)
-    call, index = plan.sampler.call, plan.element
-    alone, element = call.at_input(index), 0 if index is None else index
-    sampler = plan.sampler
-    tails = tails_in(sampler.as_written, sampler.sites_as_written, element, side)
+    after = None if posterior is None else PosteriorCheck(call, posterior, fit)
+    plan = make_plan(call, after.trace if after else trace_model, names, draws, index)
+    settings = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe, "sites": names}
+    elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
+    elided |= {"fit_args": fit_args, "fit_kwargs": fit_kwargs or None}
+    recipe = _recipe(call, settings | {"index": index, "side": side, "method": method}, elided)
+    if after:
+        after.prepare(plan)
+    sampler, options = plan.batch.sampler, dict[str, Any](seed=seed, progress=progress)
+    targets, tails = plan.targets(sampler.graph, side), plan.tails(sampler.graph, side)
     warn(cautions := about(sampler.sites, sampler.cautions))
-    _require_live_input(alone, tails)
-    groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, seed=seed, progress=progress)
-    prior = groups["prior"]
-    estimates = estimate_sites(prior, estimator, index=plan.index)
-    for site in sampler.sites:
-        doubts = *about([site], sampler.cautions), *estimates[site.name].warnings
-        estimates[site.name] = replace(estimates[site.name], warnings=doubts)
-    laws, moments = exact_laws(alone, tails, side), exact_moments(alone)
-    surveys = dict.fromkeys(tails, not_probed(_TOO_MANY if probe else "The probe was not run."))
+    _require_live_input(plan, tails)
+    groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, rows=plan.row, **options)
+    estimates = estimate_sites(groups["prior"], estimator, index=plan.index)
+    chains, results = chains_of([*targets.values()]), {}
     chosen = (names or spread_over(list(tails))) if probe else []
-    surveys |= probe_sites(call, chosen, laws, index=index, side=side, seed=seed, progress=progress)
-    findings = {
-        site: Findings.of(
-            tail,
-            surveys[site],
-            site_values(prior, site, plan.index, None),
-            side,
-            laws.get(site),
-            moments.loc[site] if site in moments.index else None,
+    for name, target in targets.items():
+        doubts = *about([target.site], sampler.cautions), *estimates[name].warnings
+        results[name] = prior_result(
+            target,
+            tails[name],
+            chains[name],
+            site_values(groups["prior"], name, plan.index, None),
+            replace(estimates[name], warnings=doubts),
+            unprobed="" if name in chosen else _TOO_MANY if probe else "The probe was not run.",
+            **options,
         )
-        for site, tail in tails.items()
-    }
     compared, notes = None, (*plan.notes, *cautions)
-    if after is not None:
-        before = Prior(prior, tails, {site: each.tail for site, each in surveys.items()}, chosen)
-        compared, more = after.run(before, estimator, seed, progress)
+    if after:
+        compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = more | groups, (*notes, *filter(None, [after.sampler.note]))
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",
         idata=container(groups),
         tails=tails,
-        estimates=estimates,
-        findings=findings,
+        estimates={name: result.estimate for name, result in results.items()},
+        findings=results,
         notes=notes,
         posterior=compared,
         recipe=recipe,
@@ -120,7 +112,7 @@ def check(
 def _recipe(call: ModelCall, settings: Mapping[str, Any], elided: Mapping[str, Any]) -> str:
     lines, arguments = [f"# model: {call.name}"], ["model"]
     if call.input is not None:
-        lines.append(f"# x: shape {call.input.shape}, saved in draws.nc as far as it was used")
+        lines.append(f"# x: shape {call.input.shape}, saved in draws.nc as far as it was drawn")
     arguments += ["x", *["..."] * (len(call.args) - 1)] if call.args else []
     arguments += [f"{name}={value!r}" for name, value in settings.items() if value is not None]
     arguments += [f"{name}=..." for name, value in elided.items() if value is not None]
@@ -137,9 +129,12 @@ def _require_same_columns(args: Sequence[Any], fit_args: Sequence[Any]) -> None:
             )
 
 
-def _require_live_input(call: ModelCall, tails: Mapping[str, Tail]) -> None:
-    all_zero = all(tail == IDENTICALLY_ZERO for tail in tails.values())
-    if all_zero and call.input is not None and not call.input.any():
+def _require_live_input(plan: Plan, tails: Mapping[str, Tail]) -> None:
+    x = plan.batch.sampler.call.input
+    if x is None or any(tail != IDENTICALLY_ZERO for tail in tails.values()):
+        return
+    element = max(plan.batch.elements.values(), key=len)
+    if not (x[element[: min(x.ndim, len(element)) - 1]] if plan.batch.has_rows else x).any():
         raise ValueError(
             "The described input, by default the first, is all zeros, so every unit is 0 and has "
             "no tail. Choose another with index or --index, or give the layers a bias."

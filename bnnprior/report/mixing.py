@@ -8,6 +8,7 @@ import numpy as np
 from bnnprior.estimators.thresholds import MIN_EXCEEDANCES
 from bnnprior.inference_data import effective_draws, rank_rhat
 
+VISIBLE_PROBABILITY = 0.01  # a thousand effective draws reach no further
 TAIL_SHARE = 0.1  # the tail is this share of the draws, those furthest from the median
 _LARGEST_RHAT, _SHORTEST_CHAIN = 1.05, 8
 

@@ -1,73 +1,183 @@
-"""How many draws `check` takes and which values it keeps, so that it needs no tuning."""
+"""Which rows `check` runs, how often, and what it keeps, so that it needs no tuning."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
-from bnnprior.arguments import Index, element_of
+import numpy as np
+
+from bnnprior.arguments import Index, Side, element_of
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.report.rows import Batch, largest_batch, single_input
-from bnnprior.sampling.sampler import Sampler, Window
+from bnnprior.graph.model import Graph, Target, Window
+from bnnprior.graph.rewrites.cut import cut
+from bnnprior.priors.tail import Tail
+from bnnprior.sampling.sampler import Sampler
+from bnnprior.theory.predict import tails_in
 
 _DRAW_COUNTS = [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
 _WORK_BUDGET = 2e9  # normal draws: about half a minute on two cores
+_MOST_WORK, _WORK_AIMED_AT = 2e6, 2e5  # of one draw, with all rows and with fewer
 _VALUE_BUDGET = 2**25  # 270 MB
 _MOST_UNITS = 8
+# More rows may be too many even to trace. The trial's number is a prime, to be told from a width.
+_MANY_ROWS, _TRIAL_ROWS, _FEWER_ROWS = 2000, 251, [4, 16, 64, 256]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A traced call, and the described element in its sites."""
+
+    sampler: Sampler
+    index: Index
+    note: str = ""
+
+    @property
+    def rows(self) -> int:
+        x = self.sampler.call.input
+        return 1 if x is None or x.ndim < 2 else len(x)
+
+    @property
+    def elements(self) -> dict[str, tuple[int, ...]]:
+        return {s.name: element_of(s.name, s.node.shape, self.index) for s in self.sampler.sites}
+
+    @property
+    def has_rows(self) -> bool:
+        sites = self.sampler.sites
+        by_row = (s.node.shape[:1] == (self.rows,) and s.distribution is None for s in sites)
+        return self.rows > 1 and all(by_row)
+
+    @property
+    def one_row(self) -> dict[str, Window]:
+        windows, rows = self.sampler.windows(), self.elements
+        if not self.has_rows:
+            return windows
+        return {n: (range(rows[n][0], rows[n][0] + 1), *axes[1:]) for n, axes in windows.items()}
+
+    @property
+    def mixing(self) -> int:
+        """The power of the number of rows that one row's work grows with."""
+        nodes = self.sampler.rewritten(self.one_row).nodes
+        return max(sum(n % self.rows == 0 for n in node.shape) * node.is_random for node in nodes)
+
+    def work(self, rows: int) -> float:
+        return self.sampler.cost(self.one_row).work * (rows / self.rows) ** self.mixing
 
 
 @dataclass(frozen=True)
 class Plan:
-    sampler: Sampler
+    batch: Batch
     draws: int
     windows: dict[str, Window]
-    element: Index  # the described one, in the sampler's sites
-    index: Index  # the same, within the windows
+    index: Index  # the described element, within the windows
     notes: tuple[str, ...]
+    row: slice | None = None  # the one input that is drawn, if no random value reads another
+
+    def targets(self, graph: Graph, side: Side) -> dict[str, Target]:
+        return {name: Target.of(graph, name, self.batch.index, side) for name in self.windows}
+
+    def tails(self, graph: Graph, side: Side) -> dict[str, Tail]:
+        names, index = list(self.windows), self.batch.index
+        if self.row and self.batch.rows > _MANY_ROWS:
+            whole = graph.only({site.name: site.node for site in graph.select(names)})
+            graph, index = cut(whole, self.batch.one_row, shrink=False), _in_row(0, index)
+        return tails_in(graph, graph.select(names), 0 if index is None else index, side)
 
 
-def make_plan(call: ModelCall, sites: list[str] | None, draws: int | None, index: Index) -> Plan:
-    batch = largest_batch(call, sites, index)
-    sampler, wanted = Sampler(batch.call, sites), draws or _DRAW_COUNTS[-1]
-    _elements(sampler, batch)  # refuses an index that is out of range
-    is_heavy = not _fits(sampler, wanted) or wanted * sampler.cost.work > _WORK_BUDGET
-    if is_heavy and not batch.note and (alone := single_input(call, sites, index)):
-        batch, sampler = alone, Sampler(alone.call, sites)
-    elements, notes = _elements(sampler, batch), [batch.note] * bool(batch.note)
-    if batch.note or any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
+def make_plan(
+    call: ModelCall,
+    trace: Callable[[ModelCall], Graph],
+    sites: list[str] | None,
+    draws: int | None,
+    index: Index,
+) -> Plan:
+    batch, wanted = _largest_batch(call, trace, sites, index), draws or _DRAW_COUNTS[-1]
+    sampler, elements, notes = batch.sampler, batch.elements, [batch.note] * bool(batch.note)
+    windows, within, row = sampler.windows(), batch.index, None
+    is_heavy = not _fits(windows, wanted) or wanted * sampler.cost(windows).work > _WORK_BUDGET
+    if is_heavy and batch.has_rows:
+        windows, within, first = batch.one_row, _in_row(0, index), max(elements.values())[0]
+        if not batch.note and not batch.mixing:
+            row = slice(first, first + 1)
+            notes.append(f"Only input {first:,} of {batch.rows:,} was drawn, to save time.")
+    if any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
         notes.append(
             f"{'Of what was run, the' if batch.note else 'The'} table describes element "
             f"{max(elements.values(), key=len)} of each site, cut to its number of axes. For a "
             "batch the first is the input; the index chooses another."
         )
+
+    def kept(count: int) -> dict[str, Window]:
+        if _fits(windows, count):
+            return windows
+        units = min(max(_VALUE_BUDGET // (count * len(windows)), 1), _MOST_UNITS)
+        return {s.name: _window(elements[s.name], s.node.shape, units) for s in sampler.sites}
+
     if draws is None:
-        most = min(_WORK_BUDGET / sampler.cost.work, _VALUE_BUDGET / len(sampler.sites))
-        affordable = [count for count in _DRAW_COUNTS if count <= most]
-        draws = max(affordable, default=_DRAW_COUNTS[0])
-        if draws < _DRAW_COUNTS[-1]:
+        most = min(_WORK_BUDGET / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows))
+        draws = max((count for count in _DRAW_COUNTS if count <= most), default=_DRAW_COUNTS[0])
+        if draws < wanted:
             notes.append(
                 f"A draw of this model is slow, so {draws:,} were taken. More draws narrow the "
                 "intervals."
             )
-    if _fits(sampler, draws):
-        return Plan(sampler, draws, sampler.windows(), batch.index, batch.index, tuple(notes))
-    units = min(max(_VALUE_BUDGET // (draws * len(sampler.sites)), 1), _MOST_UNITS)
-    windows = {
-        site.name: _window(elements[site.name], site.node.shape, units) for site in sampler.sites
-    }
-    if windows != sampler.windows():
+    if (fewer := kept(draws)) != windows:
+        units, within = max(len(window[-1]) for window in fewer.values() if window), None
         notes.append(f"To save memory, at most {units} units of each site were kept.")
-        last = max(window[-1].stop for window in windows.values() if window)
-        sampler = Sampler(batch.call, sites, units=last)
-    return Plan(sampler, draws, windows, batch.index, None, tuple(notes))
+    return Plan(batch, draws, fewer, within, tuple(notes), row)
 
 
-def _elements(sampler: Sampler, batch: Batch) -> dict[str, tuple[int, ...]]:
-    return {
-        site.name: element_of(site.name, site.node.shape, batch.index) for site in sampler.sites
-    }
+def _largest_batch(
+    call: ModelCall, trace: Callable[[ModelCall], Graph], sites: list[str] | None, index: Index
+) -> Batch:
+    """All rows, unless they mix and that takes too long; then the described one's neighbours."""
+
+    def whole() -> Batch:
+        return Batch(Sampler(call, trace(call), sites), index)
+
+    def around(count: int) -> Batch | None:
+        (row,) = element_of("x", (total,), index)
+        start = int(np.clip(row - count // 2, 0, total - count))
+
+        def rows_of(value: Any) -> Any:
+            has_rows = getattr(value, "shape", ())[:1] == (total,)
+            return value[start : start + count] if has_rows else value
+
+        args, kwargs = map(rows_of, call.args), {k: rows_of(v) for k, v in call.kwargs.items()}
+        part = replace(call, args=tuple(args), kwargs=kwargs)
+        note = (
+            f"The model may mix its rows, and all {total:,} would take too long, so it was run on "
+            f"rows {start:,} to {start + count - 1:,} alone. Pass the batch that you mean."
+        )
+        with suppress(Exception):  # it may work on the whole batch only; a true fault recurs there
+            batch = Batch(Sampler(part, trace(part), sites), _in_row(row - start, index), note)
+            return batch if batch.elements else None
+        return None
+
+    total = 1 if call.input is None or call.input.ndim < 2 else len(call.input)
+    first = (around(_TRIAL_ROWS) if total > _MANY_ROWS else None) or whole()
+    if total > _FEWER_ROWS[0] and first.work(total) > _MOST_WORK and first.mixing:
+        aim = max(_WORK_AIMED_AT, 2 * first.work(_FEWER_ROWS[0]))
+        fewer = around(max(n for n in _FEWER_ROWS if n < total and first.work(n) <= aim))
+        helps = fewer and (first.rows < total or 2 * fewer.work(fewer.rows) < first.work(total))
+        # With a weight for each row, fewer rows would make it another network.
+        if fewer and helps and _weights(fewer) == _weights(first):
+            return fewer
+    return first if first.rows == total else whole()
 
 
-def _fits(sampler: Sampler, draws: int) -> bool:
-    return draws * sum(site.node.size for site in sampler.sites) <= _VALUE_BUDGET
+def _weights(batch: Batch) -> dict[str, tuple[int, ...]]:
+    graph = batch.sampler.graph.only({site.name: site.node for site in batch.sampler.sites})
+    return {name: site.node.shape for name, site in graph.latent.items()}
+
+
+def _in_row(row: int, index: Index) -> Index:
+    return (row, *np.atleast_1d(0 if index is None else index).tolist()[1:])
+
+
+def _fits(windows: Mapping[str, Window], draws: int) -> bool:
+    return draws * sum(math.prod(map(len, axes)) for axes in windows.values()) <= _VALUE_BUDGET
 
 
 def _window(element: tuple[int, ...], shape: tuple[int, ...], units: int) -> Window:

@@ -3,36 +3,39 @@
 import math
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
-from bnnprior.arguments import Side
-from bnnprior.estimators.estimate import Estimator
+from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import site_values
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihood import why_unbounded
+from bnnprior.graph.model import Graph, Target
 from bnnprior.graph.nodes import Node
-from bnnprior.graph.trace import ModelGraph, trace_model
+from bnnprior.graph.trace import trace_model
+from bnnprior.posterior.guides import is_guide
 from bnnprior.posterior.mismatch import extra_sites
+from bnnprior.posterior.reading import Reading
 from bnnprior.posterior.replay import require_stored_units
+from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import note_on_untrained
 from bnnprior.priors.anatomy import parameters_of
-from bnnprior.priors.tail import Tail
+from bnnprior.probe.api import generator
 from bnnprior.probe.placement import CannotProbe
 from bnnprior.probe.posterior import probe_posterior
-from bnnprior.probe.result import TailProbe
-from bnnprior.probe.running import generator
-from bnnprior.report.comparison import Comparison, PosteriorReport, Summary
-from bnnprior.report.mixing import Mixing
+from bnnprior.probe.tail import TailProbe
+from bnnprior.report.mixing import VISIBLE_PROBABILITY, Mixing
 from bnnprior.report.plan import Plan
-from bnnprior.report.probing import probe_sites
-from bnnprior.sampling.posterior import StoredSampler, posterior_sampler
+from bnnprior.report.prior import probed
+from bnnprior.report.results import Answers, PosteriorReport, SiteResult
+from bnnprior.sampling.posterior import GuideSampler, PosteriorSampler, StoredSampler
 from bnnprior.sampling.units import draw_labelled
-from bnnprior.theory.posterior import after_data
-from bnnprior.theory.predict import tails_in
+from bnnprior.theory.predict import after_data
 
 _MOST_GUIDE_DRAWS = 100_000
 _NO_DATA = "The probe needs the training data. Pass it as fit_args, or with --fit-data."
@@ -41,30 +44,40 @@ _RETRAINED = (
 )
 
 
-@dataclass(frozen=True)
-class Prior:
-    """What `check` has found so far. Only the `probed` sites are probed after the data too."""
-
-    draws: xr.Dataset
-    tails: Mapping[str, Tail]
-    probes: Mapping[str, TailProbe]
-    probed: Collection[str]
-
-
 class PosteriorCheck:
-    """Made before the prior is drawn, so that a posterior that does not fit is refused at once."""
+    """It traces the model for the prior too, where one graph can serve both."""
 
-    def __init__(self, plan: Plan, posterior: Any, fit: ModelCall | None) -> None:
-        self.plan, self.call, self.fit = plan, plan.sampler.call, fit
-        self.sampler = sampler = posterior_sampler(
-            self.call, list(plan.windows), posterior, fit=fit
-        )
-        if fit is None:
-            self.fitted = sampler.graph
-        elif isinstance(sampler, StoredSampler):
-            self.fitted = trace_model(sampler.reading.of(fit))
+    sampler: PosteriorSampler
+
+    def __init__(self, call: ModelCall, posterior: Any, fit: ModelCall | None) -> None:
+        self.posterior, self.fit = posterior, fit
+        self.reading = None if is_guide(posterior) else Reading(StoredDraws.of(posterior), call)
+        self._read: dict[int, Graph] = {}  # by the id of the prior's graph
+
+    def trace(self, call: ModelCall) -> Graph:
+        if self.reading is None:
+            return trace_model(call)
+        graph = read = trace_model(self.reading.of(call))
+        if self.reading.trained.used or not self.reading.keeps_the_prior:
+            graph = trace_model(call)
+        self._read[id(graph)] = read
+        return graph
+
+    def prepare(self, plan: Plan) -> None:
+        """Before the prior is drawn, so that a posterior that does not fit is refused at once."""
+        self.plan, prior, fit, sites = plan, plan.batch.sampler, self.fit, list(plan.windows)
+        if self.reading is None:
+            has_run = getattr(self.posterior[0], "prototype_trace", True) is not None
+            self.sampler = GuideSampler(prior.call, sites, self.posterior, fit, prior.graph)
+            fit = None if has_run else fit  # then the data tell it nothing new
         else:
-            self.fitted = trace_model(fit)
+            self.sampler = StoredSampler(
+                prior.call, self._read[id(prior.graph)], sites, self.reading
+            )
+        sampler = self.sampler
+        self.fitted = sampler.graph
+        if fit:
+            self.fitted = trace_model(self.reading.of(fit) if self.reading else fit)
         if fit and not self.fitted.observed:
             raise ValueError(
                 "With these fit_args and fit_kwargs the model observes nothing. Pass all that the "
@@ -82,11 +95,9 @@ class PosteriorCheck:
         sampler.note = " ".join(filter(None, notes))
 
     def _compare_with_fit(self, sampler: StoredSampler) -> list[str]:
-        """Take the trained parameters, and return those that theory or probe would lack."""
+        """The trained parameters that theory or probe would lack."""
         reading, fitted = sampler.reading, self.fitted
-        if reading.trained.used:
-            self.retrained, self.call = True, self.call.under(reading.trained.handler)
-            self.fit = self.fit and self.fit.under(reading.trained.handler)
+        self.retrained = bool(reading.trained.used)
         units = [site.node for site in sampler.sites]
         in_prior = reading.untrained(sampler.graph, units, through_samples=True)
         noise = parameters_of(list(fitted.observed.values()), Node) if self.fit else []
@@ -108,40 +119,56 @@ class PosteriorCheck:
         return list(dict.fromkeys(untrained))
 
     def run(
-        self, prior: Prior, estimator: Estimator, seed: Any, progress: bool
+        self,
+        prior: Mapping[str, SiteResult],
+        prior_draws: xr.Dataset,
+        chosen: Collection[str],
+        estimator: Estimator,
+        **options: Any,
     ) -> tuple[PosteriorReport, dict[str, xr.Dataset]]:
+        """Only the `chosen` sites are probed."""
         plan, sampler, side = self.plan, self.sampler, estimator.side
-        draws = sampler.draws or min(plan.draws, _MOST_GUIDE_DRAWS)
-        groups, _ = draw_labelled(sampler, plan.windows, draws=draws, seed=seed, progress=progress)
+        draws, graph = sampler.draws or min(plan.draws, _MOST_GUIDE_DRAWS), sampler.graph
+        groups, _ = draw_labelled(sampler, plan.windows, draws=draws, rows=plan.row, **options)
         if isinstance(sampler, StoredSampler):
+            tails = {site: result.tail for site, result in prior.items()}
+            if self.retrained:
+                graph = self._with_priors(sampler.call, graph)
+                tails = plan.tails(graph, side)
+            else:
+                graph = plan.batch.sampler.graph
             doubt = self.other_prior or self._why_no_bound(sampler)
-            limits = self._tails(trace_model(self.call), side) if self.retrained else prior.tails
-            tails = {site: after_data(tail, doubt) for site, tail in limits.items()}
-            probes = {site: self._probe(site, prior, side, seed) for site in prior.probed}
+            tails = {site: after_data(tail, doubt) for site, tail in tails.items()}
             source = f"{sampler.chains} × {draws // sampler.chains:,} draws"
         else:
-            tails = self._tails(sampler.as_written, side)
-            probes = self._probes(sampler.call, prior.probed, side, seed, progress)
-            source = f"{draws:,} draws of the guide"
-        sites = {}
-        for site in prior.tails:
+            tails, source = plan.tails(graph, side), f"{draws:,} draws of the guide"
+        results = {}
+        for site, target in plan.targets(graph, side).items():
+            probe = prior[site].probe
+            if site in chosen:
+                probe = self._probe(target, probe, **options)
             after = site_values(groups["posterior"], site, plan.index, pool=False)[:, 0]
-            before = site_values(prior.draws, site, plan.index, pool=False)[:, 0]
-            chained = sampler.draws is not None and np.isfinite(after).all()
-            mixing = (
-                Mixing.of(after.reshape(sampler.chains, -1)) if chained else Mixing(draws, draws)
-            )
+            before = site_values(prior_draws, site, plan.index, pool=False)[:, 0]
+            mixing = Mixing(draws, draws)
+            if sampler.draws is not None and np.isfinite(after).all():
+                mixing = Mixing.of(after.reshape(sampler.chains, -1))
             matched = before if mixing.refusal else before[: round(mixing.ess)]
-            sites[site] = Comparison(
-                tails[site],
-                probes.get(site, prior.probes[site]),
-                mixing,
-                Summary.of(after, estimator, mixing.refusal),
-                Summary.of(matched, estimator, mixing.refusal),
-            )
+            own, theirs = (_summary(v, estimator, mixing.refusal) for v in (after, matched))
+            beside = SiteResult(prior[site].tail, prior[site].probe, *theirs)
+            results[site] = SiteResult(tails[site], probe, *own, mixing=mixing, before=beside)
         divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
-        report = PosteriorReport(f"Posterior: {source}", sites, divergences, sampler.draws is None)
+        report = PosteriorReport(f"Posterior: {source}", results, divergences, not sampler.draws)
         return report, groups
+
+    def _with_priors(self, call: ModelCall, read: Graph) -> Graph:
+        """The call's graph with the trained parameters, and no stand-in for a prior."""
+        if self.reading is None or self.reading.keeps_the_prior:
+            return read
+        return trace_model(call.under(self.reading.trained.handler))
+
+    @cached_property
+    def _fitted_with_priors(self) -> Graph | None:
+        return self._with_priors(self.fit, self.fitted) if self.fit else None
 
     def _why_no_bound(self, sampler: StoredSampler) -> str:
         """Without the data, the likelihood shows as latent sites that the posterior lacks."""
@@ -156,31 +183,39 @@ class PosteriorCheck:
             return "the model shows no likelihood here, so pass fit_args or --likelihood"
         return why_unbounded(self.fitted, likelihood)
 
-    def _probe(self, site: str, prior: Prior, side: Side, seed: Any) -> TailProbe:
-        if self.fit is None:
-            return TailProbe.unresolved(_NO_DATA)
-        if self.other_model:
+    def _probe(self, target: Target, of_prior: TailProbe, seed: Any, progress: bool) -> TailProbe:
+        def with_trained_prior() -> TailProbe:
+            return probed(target, seed, progress)[0] if self.retrained else of_prior
+
+        if self.reading is None:
+            return probed(target, seed, progress)[0]
+        if self.other_model and self.fit:
             return TailProbe.unresolved(f"The probe needs the fit's model, but {self.other_model}.")
-
-        def of_prior() -> TailProbe:
-            if self.retrained:
-                return self._probes(self.call, [site], side, seed, progress=False)[site]
-            return prior.probes[site]
-
-        where = self.call, self.fit, site, self.plan.element, side
+        if (fitted := self._fitted_with_priors) is None:
+            return TailProbe.unresolved(_NO_DATA)
         try:
-            return probe_posterior(*where, generator(seed), 1, of_prior)
+            return probe_posterior(target, fitted, generator(seed), 1, with_trained_prior)
         except CannotProbe as error:
             return TailProbe.unresolved(str(error))
 
-    def _tails(self, graph: ModelGraph, side: Side) -> dict[str, Tail]:
-        return tails_in(graph, graph.select(list(self.plan.windows)), self.plan.element or 0, side)
 
-    def _probes(
-        self, call: ModelCall, probed: Collection[str], side: Side, seed: Any, progress: bool
-    ) -> dict[str, TailProbe]:
-        sites, index = list(self.plan.windows), self.plan.element or 0
-        surveys = probe_sites(
-            call, list(probed), sites, index=index, side=side, seed=seed, progress=progress
+def _summary(
+    values: np.ndarray, estimator: Estimator, refusal: str
+) -> tuple[TailEstimate, Answers]:
+    """Of one unit's draws, measured from their median."""
+    finite, median = np.isfinite(values).all(), float(np.median(values))
+    centre = median if finite else 0.0
+    scale = np.abs(values).max() or 1  # powers of heavy-tailed values overflow
+    sd = float(scale * np.std(values / scale)) if finite else math.nan
+    if refusal or len(values) < MIN_DRAWS:
+        refused = TailEstimate(
+            draws=len(values),
+            centre=centre,
+            warnings=(refusal,) if refusal else (),
+            side=estimator.side,
+            visible_probability=VISIBLE_PROBABILITY,
         )
-        return {site: survey.tail for site, survey in surveys.items()}
+        return refused, Answers(median=median, sd=sd)
+    kurtosis = stats.kurtosis(values / scale, fisher=False) if sd > 1e-9 * scale else math.nan
+    estimator = replace(estimator, centre=centre, visible_probability=VISIBLE_PROBABILITY)
+    return estimator(values[:, None]), Answers(float(kurtosis), median=median, sd=sd)

@@ -1,5 +1,6 @@
-"""The result of `check`."""
+"""The result of `check`, and the folder that it is saved in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,19 +11,21 @@ import pandas as pd
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.estimators.table import tabulate
-from bnnprior.files import StrPath, write_files
-from bnnprior.inference_data import as_netcdf
+from bnnprior.files import StrPath, require_replaceable, writable_folder, write_files
+from bnnprior.inference_data import as_netcdf, holds_a_fit
 from bnnprior.priors.tail import Tail
-from bnnprior.probe.result import TailProbe
-from bnnprior.report import layout, posterior_text, text
-from bnnprior.report.comparison import PosteriorReport
-from bnnprior.report.findings import Findings
-from bnnprior.report.folder import file_names, prepare
+from bnnprior.probe.tail import TailProbe
+from bnnprior.report import layout, text
 from bnnprior.report.page import page
+from bnnprior.report.results import PosteriorReport, SiteResult
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_LAST_COLUMNS = (
+    "probe probe_se log10_onset verdict kurtosis p_beyond_10_sd one_in_a_million p_zero "
+    "verdict_reason warnings theory_reason"
+)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -44,7 +47,7 @@ class Report:
     idata: Any
     tails: dict[str, Tail]
     estimates: dict[str, TailEstimate]
-    findings: dict[str, Findings] = field(default_factory=dict)
+    findings: dict[str, SiteResult] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     posterior: PosteriorReport | None = None
     recipe: str = ""
@@ -64,14 +67,13 @@ class Report:
     def table(self) -> pd.DataFrame:
         """A row per site."""
         table = tabulate(self.estimates)
-        if self.tails:
-            tails = [self.tails[site] for site in table.index]
-            table.insert(0, "theory", [tail.beta for tail in tails])
-            table.insert(1, "status", [tail.status for tail in tails])
-            found = pd.DataFrame([self.findings[site].row() for site in table.index], table.index)
-            table = pd.concat([table.drop(columns="warnings"), found, table["warnings"]], axis=1)
-            table["theory_reason"] = [tail.reason for tail in tails]
-        return table
+        if not self.tails:
+            return table
+        first, last = (
+            pd.DataFrame([self.findings[site].row(columns) for site in table.index], table.index)
+            for columns in ("theory status", _LAST_COLUMNS)
+        )
+        return pd.concat([first, table.drop(columns="warnings"), last], axis=1)
 
     @cached_property
     def posterior_table(self) -> pd.DataFrame | None:
@@ -118,7 +120,7 @@ class Report:
         paragraphs = text.paragraphs(self.table, self.estimates, self.notes)
         sections = [layout.Section(self.title, layout.blocks(self.table), paragraphs)]
         if self.posterior is not None:
-            sections.append(posterior_text.section(self.posterior, self.table))
+            sections.append(text.posterior_section(self.posterior, self.table))
         return sections
 
 
@@ -132,3 +134,29 @@ def _as_csv(table: pd.DataFrame) -> bytes:
 
 def _as_spreadsheet_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def file_names(*, draws: bool, posterior: bool) -> list[str]:
+    from bnnprior.plots.overview import FORMATS, plots  # Matplotlib is slow to import
+
+    figures = [f"{name}.{suffix}" for name in plots(posterior) for suffix in FORMATS]
+    optional = ["draws.nc"] * draws + ["posterior_table.csv"] * posterior
+    return ["report.html", "table.csv", *optional, *figures]
+
+
+def prepare(path: StrPath, names: list[str], inputs: Iterable[StrPath]) -> Path:
+    """Create the folder, and raise if writing those files would fail or lose the user's own."""
+    folder = writable_folder(path)
+    require_replaceable([folder / name for name in names], inputs)
+    if "draws.nc" in names and holds_a_fit(folder / "draws.nc"):
+        raise ValueError(
+            f"{folder / 'draws.nc'} holds a posterior that no report saved, and the report's draws "
+            "would overwrite it. Choose another output folder, or move that file."
+        )
+    return folder
+
+
+def left_over(folder: Path, names: list[str]) -> list[str]:
+    """The files that look like part of this report, but were there before."""
+    possible = file_names(draws=True, posterior=True)
+    return [name for name in possible if name not in names and (folder / name).exists()]

@@ -11,7 +11,6 @@ from bnnprior.arguments import whole_number
 from bnnprior.estimators.estimate import VISIBLE_PROBABILITY
 from bnnprior.nn.activations import Activation
 from bnnprior.nn.mlp import MLP
-from bnnprior.report.exact import SidedLaw
 from bnnprior.theory.exact.laws import exact_law
 
 
@@ -35,9 +34,9 @@ def width_map(
     grid, rows = pd.MultiIndex.from_product(sizes, names=list(axes)), []
     for width, depth in tqdm(grid, unit="network", leave=False, delay=0.5, disable=not progress):
         network = MLP([width] * depth, activation=activation, scaling="he")
-        law, beta = SidedLaw(exact_law(network, [1.0], f"layer{depth}"), "both"), 2 / depth
-        visible = law.slope(t) if (t := law.isf(VISIBLE_PROBABILITY)) > 0 else math.nan
-        rows.append((beta, law.law.kurtosis(), visible, law.curve(beta).log10_onset(beta)))
+        law, beta = exact_law(network, [1.0], f"layer{depth}"), 2 / depth
+        visible = law.slope(t, "both") if (t := law.isf(VISIBLE_PROBABILITY / 2)) > 0 else math.nan
+        rows.append((beta, law.kurtosis(), visible, law.tail_curve(beta, "both").log10_onset(beta)))
     return pd.DataFrame(
         np.reshape(rows, (-1, 4)), grid, ["theory", "kurtosis", "visible", "log10_onset"]
     )

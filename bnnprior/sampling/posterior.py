@@ -1,20 +1,18 @@
 """Units computed afresh from a posterior's weights."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import jax
 import numpy as np
 
-from bnnprior.arguments import site_names
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS
-from bnnprior.graph.nodes import ancestors, evaluate
-from bnnprior.posterior.guides import guided, is_guide
+from bnnprior.graph.model import Graph
+from bnnprior.graph.nodes import Node, ancestors, evaluate
+from bnnprior.posterior.guides import guided
 from bnnprior.posterior.mismatch import extra_sites, note_on_extra_sites
 from bnnprior.posterior.reach import require_reached
 from bnnprior.posterior.reading import Reading
-from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import note_on_untrained
 from bnnprior.sampling.sampler import Sampler
 
@@ -36,10 +34,16 @@ class PosteriorSampler(Sampler):
 
 class GuideSampler(PosteriorSampler):
     def __init__(
-        self, call: ModelCall, sites: list[str] | None, posterior: Any, fit: ModelCall | None
+        self,
+        call: ModelCall,
+        sites: list[str] | None,
+        posterior: Any,
+        fit: ModelCall | None = None,
+        declared: Graph | None = None,
+        shortcut: bool = True,
     ) -> None:
-        under_guide, extra, untrained = guided(call, posterior, sites, fit)
-        super().__init__(under_guide, sites, shortcut=False)
+        under_guide, graph, extra, untrained = guided(call, posterior, sites, fit, declared)
+        super().__init__(under_guide, graph, sites, shortcut)
         self._take_note(untrained, note_on_extra_sites(extra))
 
 
@@ -52,10 +56,16 @@ class StoredSampler(PosteriorSampler):
     """
 
     def __init__(
-        self, call: ModelCall, sites: list[str] | None, stored: StoredDraws, most: int | None
+        self,
+        call: ModelCall,
+        graph: Graph,
+        sites: list[str] | None,
+        reading: Reading,
+        most: int | None = None,
     ) -> None:
-        self.reading = reading = Reading(stored, call)
-        super().__init__(reading.of(call), sites, shortcut=False)
+        """`graph` is that of the call under the `reading`."""
+        super().__init__(call, graph, sites, shortcut=False)
+        self.reading, stored = reading, reading.stored
         self.stored, self.exchangeable = stored, set()  # a chain need not visit every permutation
         units = [site.node for site in self.sites]
         require_reached(units)
@@ -80,27 +90,12 @@ class StoredSampler(PosteriorSampler):
         if stored.diverging is not None:
             self.diverging = np.asarray(stored.diverging)[:, kept]
 
-    def _program(self) -> tuple[Any, list[Any]]:
+    def _program(self, outputs: list[Node]) -> Any:
         def one_draw(words: jax.Array, *values: jax.Array) -> list[jax.Array]:
-            samples = dict(zip(self._latent, values, strict=True))
-            return evaluate([site.node for site in self.sites], samples, words)
+            return evaluate(outputs, dict(zip(self._latent, values, strict=True)), words)
 
         types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in self._latent.values()]
-        with jax.enable_x64(True):
-            return jax.make_jaxpr(one_draw)(KEY_WORDS, *types), [*range(len(self.sites))]
+        return jax.make_jaxpr(one_draw)(KEY_WORDS, *types)
 
     def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
         return [self._arrays[name][numbers].astype(n.dtype) for name, n in self._latent.items()]
-
-
-def posterior_sampler(
-    call: ModelCall,
-    sites: str | Iterable[str] | None,
-    posterior: Any,
-    most: int | None = None,
-    fit: ModelCall | None = None,
-) -> PosteriorSampler:
-    names = site_names(sites)
-    if is_guide(posterior):
-        return GuideSampler(call, names, posterior, fit)
-    return StoredSampler(call, names, StoredDraws.of(posterior), most)

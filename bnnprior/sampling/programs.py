@@ -2,15 +2,16 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from bnnprior.devices import Spread
-from bnnprior.graph.convolutions import without_convolutions
-
-Window = tuple[range, ...]  # the part of a site that is kept: positions along each axis
+from bnnprior.graph.flatten import identity_of
+from bnnprior.graph.rewrites.convolutions import without_convolutions
 
 
 @dataclass(frozen=True)
@@ -19,19 +20,42 @@ class Program:
 
     jaxpr: Any = field(compare=False)
     fingerprint: Hashable
-    kept: tuple[tuple[int, Window], ...]  # parts of the jaxpr's outputs
     devices: tuple[Any, ...]
 
 
 @lru_cache(maxsize=16)
 def compiled(program: Program) -> Spread:
-    jaxpr = without_convolutions(program.jaxpr)
+    return Spread(
+        partial(jax.core.eval_jaxpr, without_convolutions(program.jaxpr)), program.devices
+    )
 
-    def one_draw(constants: list[Any], *arguments: jax.Array) -> list[jax.Array]:
-        values = jax.core.eval_jaxpr(jaxpr, constants, *arguments)
-        return [
-            values[position][tuple(slice(axis.start, axis.stop) for axis in window)]
-            for position, window in program.kept
-        ]
 
-    return Spread(one_draw, program.devices)
+_DERIVATIVES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}  # new in every trace
+
+
+def fingerprint(jaxpr: Any) -> Hashable:
+    """Equal only for jaxprs that compute the same values from the same constants and arguments."""
+    numbers: dict[Any, int] = {}
+
+    def atom(variable: Any) -> Hashable:
+        if isinstance(variable, Literal):
+            return variable.aval, np.asarray(variable.val).tobytes()
+        return variable.aval, numbers.setdefault(variable, len(numbers))
+
+    arguments = tuple(map(atom, jaxpr.constvars)), tuple(map(atom, jaxpr.invars))
+    equations = tuple(
+        (
+            equation.primitive,
+            *map(atom, [*equation.invars, *equation.outvars]),
+            *((k, _parameter(v)) for k, v in equation.params.items() if k not in _DERIVATIVES),
+        )
+        for equation in jaxpr.eqns
+    )
+    return arguments, equations, tuple(map(atom, jaxpr.outvars))
+
+
+def _parameter(value: Any) -> Hashable:
+    if isinstance(value, Jaxpr | ClosedJaxpr):
+        constants = getattr(value, "consts", ())
+        return fingerprint(getattr(value, "jaxpr", value)), *map(identity_of, constants)
+    return tuple(map(_parameter, value)) if type(value) is tuple else value

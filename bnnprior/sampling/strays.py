@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from bnnprior.devices import jit
 from bnnprior.graph.cautions import Cautions
 from bnnprior.graph.keys import draw_words, seed_words, site_key
+from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, evaluate, sources_behind
-from bnnprior.graph.trace import ModelGraph, Site
 from bnnprior.priors.anatomy import (
     WRAPPERS,
     class_of,
@@ -24,7 +25,7 @@ _VALUES, _MOST_DRAWS, _ROUNDING = 100_000, 1000, 1e-6
 _SAFE = (dist.CategoricalLogits, dist.CategoricalProbs, dist.Delta)
 
 
-def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
+def stray_draws(graph: Graph, sites: list[Site]) -> Cautions:
     """From a few draws of the latent sites behind these."""
     behind = sources_behind(site.node for site in sites)
     suspects = [
@@ -37,7 +38,7 @@ def stray_draws(graph: ModelGraph, sites: list[Site]) -> Cautions:
     size = sum(site.node.size for name, site in graph.sites.items() if name in behind)
     words = draw_words(seed_words(0), np.arange(np.clip(_VALUES // max(size, 1), 1, _MOST_DRAWS)))
     with jax.enable_x64(True):
-        drawn = jax.jit(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
+        drawn = jit(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
     cautions = {}
     for site, parts in zip(suspects, jax.device_get(drawn), strict=True):
         for law, (values, outside) in zip(_unsafe(site.distribution), parts, strict=True):

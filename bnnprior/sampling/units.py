@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bnnprior.arguments import whole_number
+from bnnprior.arguments import site_names, whole_number
 from bnnprior.devices import usable_devices
 from bnnprior.graph.cautions import about, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
+from bnnprior.graph.model import Window
+from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container, with_provenance
-from bnnprior.sampling.posterior import posterior_sampler
-from bnnprior.sampling.sampler import Sampler, Window
+from bnnprior.posterior.guides import is_guide
+from bnnprior.posterior.reading import Reading
+from bnnprior.posterior.stored import StoredDraws
+from bnnprior.sampling.posterior import GuideSampler, StoredSampler
+from bnnprior.sampling.sampler import Sampler
 
 _DEFAULT_DRAWS = 10_000
+_REWRITES = "fast_generator gaussian_shortcut mixture_shortcut sum_shortcut unkept_shortcut".split()
 
 
 def sample_units(
@@ -54,11 +60,14 @@ def sample_units(
     """
     draws = None if draws is None else whole_number("draws", draws)
     units = None if units is None else whole_number("units", units)
-    call = ModelCall.of(model, args, model_kwargs)
+    call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
     if posterior is None:
-        sampler = Sampler(call, sites, shortcut, units)
+        sampler = Sampler(call, trace_model(call), names, shortcut)
+    elif is_guide(posterior):
+        sampler = GuideSampler(call, names, posterior, shortcut=shortcut)
     else:
-        sampler = posterior_sampler(call, sites, posterior, draws)
+        reading = Reading(StoredDraws.of(posterior), call)
+        sampler = StoredSampler(call, trace_model(reading.of(call)), names, reading, draws)
     options = {"seed": seed, "chunk_size": chunk_size, "progress": progress}
     groups, overflowed = draw_labelled(
         sampler, sampler.windows(units), draws=draws or _DEFAULT_DRAWS, **options
@@ -83,9 +92,19 @@ def sample_units(
 
 
 def draw_labelled(
-    sampler: Sampler, windows: Mapping[str, Window], *, draws: int, seed: Any, **options: Any
+    sampler: Sampler,
+    windows: Mapping[str, Window],
+    *,
+    draws: int,
+    seed: Any,
+    rows: slice | None = None,
+    **options: Any,
 ) -> tuple[dict[str, xr.Dataset], dict[str, int]]:
-    """A container's groups, and how many values are not finite in each site that has any."""
+    """A container's groups, and how many values are not finite in each site that has any.
+
+    Args:
+        rows: Those of the input that are kept with the draws, by default all.
+    """
     variables, draws = _variable_names(windows), sampler.draws or draws
     values = sampler.draw(windows, draws=draws, seed=seed, **options)
     overflowed = {
@@ -104,7 +123,7 @@ def draw_labelled(
         "model": sampler.call.name,
         "draws": draws,
         "seed": seed_entropy(seed),
-        **sampler.paths,
+        **{name: sampler.rewritten(windows).rewrites.get(name, []) for name in _REWRITES},
         "devices": [device.device_kind for device in usable_devices()],
         "versions": {name: version(name) for name in ("bnnprior", "numpyro", "jax")},
         "variables": {
@@ -121,6 +140,7 @@ def draw_labelled(
     if sampler.diverging is not None:
         groups["sample_stats"] = xr.Dataset({"diverging": ([*coords], sampler.diverging)}, coords)
     if (x := sampler.call.input) is not None:
+        x = x if rows is None else x[rows]
         groups["constant_data"] = xr.Dataset({"x": ([f"x_dim_{i}" for i in range(x.ndim)], x)})
     return groups, {name: count for name, count in overflowed.items() if count}
 

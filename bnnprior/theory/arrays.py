@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import jax
 import numpy as np
 
-from bnnprior.graph.flatten import Flattened
 from bnnprior.graph.nodes import Node
 from bnnprior.theory.elements import Elements, by_sign
 from bnnprior.theory.law import Law, Unknown
@@ -95,12 +93,6 @@ class Reader(Protocol):
 
 
 Rule = Callable[[Node, Reader], ArrayLaw]
-
-
-def rewritten(function: Callable[..., Any], *operands: Node) -> Node:
-    """The node of a JAX expression, so that a rule can be stated in terms of other rules."""
-    types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in operands]
-    return Flattened(jax.make_jaxpr(function)(*types), operands, {}).outputs[0]
 
 
 def derived(op: str, shape: tuple[int, ...], inputs: Iterable[Node], **params: Any) -> Node:

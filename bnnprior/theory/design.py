@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from bnnprior.arguments import Index
+from bnnprior.arguments import Index, element_of
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.nn.mlp import MLP
 from bnnprior.priors.named import NamedPrior
-from bnnprior.theory.exact.moments import unit_moments
-from bnnprior.theory.exact.scope import single_input
+from bnnprior.theory.exact.chain import Chain, Draw, Layer
+from bnnprior.theory.exact.moments import moments_of
 
 _HEAVIEST, _LIGHTEST = 0.1, 50.0  # the weights' β
 _LARGEST = float(np.finfo(float).max)
@@ -49,7 +49,7 @@ def designed_priors(
     if (beta is None) == (kurtosis is None):
         raise ValueError(f"Give one target, beta or kurtosis; got {beta=} and {kurtosis=}.")
     plain = MLP(widths)
-    x = single_input(plain, ModelCall.of(plain, [x], None).at_input(index).input)
+    x = one_input(plain, x, index)
     norm, depth = math.hypot(*x), len(plain.widths)
     if not norm:
         raise ValueError("The input is all zeros, so every unit is 0. Choose another input.")
@@ -60,8 +60,9 @@ def designed_priors(
         return [_with_deviation(shape, deviation) for deviation in deviations]
 
     def kurtosis_at(shape: float) -> float:
-        network = MLP(plain.widths, prior=[prior.distribution for prior in priors(shape)])
-        return float(unit_moments(network, x)["kurtosis"].iloc[-1])
+        weights = (Draw(prior.distribution) for prior in priors(shape))
+        slopes = [(1, 1), *[(0, 1)] * (depth - 1)]
+        return moments_of(Chain(x, (*map(Layer, [len(x), *plain.widths], slopes, weights),)))[1]
 
     if beta is not None:
         beta = _require_within("β", beta, _HEAVIEST / depth, _LIGHTEST / depth, "number of layers")
@@ -70,6 +71,13 @@ def designed_priors(
     target = _require_within("kurtosis", kurtosis, *reach, "widths or the number of layers")
     shape = optimize.brentq(lambda s: target / kurtosis_at(s) - 1, _HEAVIEST, _LIGHTEST, xtol=1e-12)
     return priors(shape)
+
+
+def one_input(network: MLP, x: Any, index: Index) -> np.ndarray:
+    values = ModelCall.of(network, [x], None).input
+    if values is None or not values.ndim:
+        raise ValueError(f"x must have shape (features,) or (inputs, features), got {np.shape(x)}.")
+    return values[element_of("x", values.shape[:-1], index)].astype(float)
 
 
 def _with_deviation(shape: float, deviation: float) -> NamedPrior:

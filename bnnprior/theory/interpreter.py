@@ -6,10 +6,11 @@ from functools import partial
 
 from jax.scipy.special import erfc
 
+from bnnprior.graph.flatten import expression
+from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors
-from bnnprior.graph.trace import ModelGraph
 from bnnprior.theory import intervals
-from bnnprior.theory.arrays import ArrayLaw, derived, rewritten
+from bnnprior.theory.arrays import ArrayLaw, derived
 from bnnprior.theory.elements import Elements, by_sign, combine
 from bnnprior.theory.elementwise import Chain
 from bnnprior.theory.intervals import Interval
@@ -29,7 +30,7 @@ _SPELT_OUT = {"ndtr": lambda x: erfc(-x * 0.5**0.5) / 2}
 class Interpreter:
     """Call it with a node for that node's law. It raises `Unknown` where there is none."""
 
-    def __init__(self, graph: ModelGraph) -> None:
+    def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._names = {site.node: site.name for site in reversed(graph.units)}
         self._laws: dict[Node, ArrayLaw | Unknown] = {}
@@ -102,7 +103,7 @@ class Interpreter:
     def _evaluate(self, node: Node) -> None:
         for name, operands in reversed(node.calls.items()):
             if name in _SPELT_OUT and len(operands) == 1:
-                return self._copy(node, rewritten(_SPELT_OUT[name], *operands))
+                return self._copy(node, expression(_SPELT_OUT[name], *operands))
             if rule := RULES.get(f"{name}()"):
                 if name == "_bernoulli":
                     self._sources[node] = of_mask(operands[0]) | self.sources(operands[1]).mixed

@@ -9,11 +9,11 @@ from bnnprior.arguments import Group, Index, Side, check_group, check_side, elem
 from bnnprior.graph.cautions import about, cautions_of, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
-from bnnprior.graph.trace import ModelGraph, Site, trace_model
+from bnnprior.graph.model import Graph, Site
+from bnnprior.graph.trace import trace_model
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.law import Unknown
-from bnnprior.theory.posterior import after_data
 from bnnprior.theory.rules.table import whole
 
 
@@ -50,7 +50,7 @@ def predict_tails(
     return {site: after_data(tail, doubt) for site, tail in tails.items()}
 
 
-def tails_in(graph: ModelGraph, sites: list[Site], index: Index, side: Side) -> dict[str, Tail]:
+def tails_in(graph: Graph, sites: list[Site], index: Index, side: Side) -> dict[str, Tail]:
     read = Interpreter(graph)
 
     def tail(site: Site) -> Tail:
@@ -64,3 +64,13 @@ def tails_in(graph: ModelGraph, sites: list[Site], index: Index, side: Side) -> 
 
     with jax.enable_x64(True):
         return {site.name: tail(site) for site in sites}
+
+
+def after_data(prior: Tail, why_unbounded: str) -> Tail:
+    """A bounded likelihood keeps the posterior below a constant times the prior."""
+    if why_unbounded:
+        return Tail.unknown(f"the prior's tail need not bound the posterior's: {why_unbounded}")
+    if prior.status == "unknown":
+        return prior
+    reason = f"the likelihood is bounded, so no heavier than the prior, where {prior.reason}"
+    return Tail(prior.beta, "bound", reason)

@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bnnprior.graph.convolutions import without_convolutions
+from bnnprior.graph.rewrites.convolutions import without_convolutions
 
 PAIRS = st.tuples(st.integers(1, 2), st.integers(1, 2))
 

@@ -1,4 +1,4 @@
-"""The proof that a row of a batch is computed as it would be alone."""
+"""A graph cut to one row computes that row as the whole batch does."""
 
 import flax.linen as nn
 import jax
@@ -11,7 +11,8 @@ from helpers import weight
 
 import bnnprior as bp
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.rows import row_recipe
+from bnnprior.graph.nodes import evaluate
+from bnnprior.graph.rewrites.cut import cut, whole
 from bnnprior.graph.trace import trace_model
 
 X = np.random.default_rng(0).standard_normal((6, 4, 4))
@@ -74,15 +75,19 @@ MIXED = {
 }
 
 
-def recipe(compute, x, row):
-    call = ModelCall.of(lambda x: numpyro.deterministic("g", compute(x)), [x], None)
-    return row_recipe(trace_model(call).sites["g"].node, row, len(x))
-
-
 @pytest.mark.parametrize("name", SEPARATE | MIXED)
-def test_a_row_has_the_recipe_that_it_has_alone_unless_rows_mix(name):
-    compute = (SEPARATE | MIXED)[name]
-    assert (recipe(compute, X, 2) == recipe(compute, X[2:3], 0)) == (name in SEPARATE)
+def test_a_cut_row_has_its_values_and_reads_other_rows_only_if_it_must(name):
+    compute, x = (SEPARATE | MIXED)[name], X[:5]
+    graph = trace_model(ModelCall.of(lambda x: numpyro.deterministic("g", compute(x)), [x], None))
+    node, rng = graph.sites["g"].node, np.random.default_rng(0)
+    row = cut(graph.only({"g": node}), {"g": (range(2, 3), *whole(node)[1:])}, shrink=False)
+    # Large weights open the rare branches.
+    samples = {n: 20 * abs(rng.standard_normal(s.node.shape)) for n, s in graph.latent.items()}
+    with jax.enable_x64(True):
+        expected, value = evaluate([node, row.outputs["g"]], samples)
+    np.testing.assert_allclose(value, np.asarray(expected)[2:3], rtol=1e-10)
+    if name in SEPARATE:
+        assert not any(len(x) in each.shape for each in row.nodes if each.is_random)
 
 
 def test_check_keeps_rows_that_mix_only_in_rare_draws():

@@ -171,9 +171,14 @@ def test_a_float32_filter_without_a_prior():
     assert bp.probe_tail(model, X, site="out", progress=False).beta == pytest.approx(1, rel=0.02)
 
 
-def test_other_mixed_precision_is_explained():
-    with pytest.raises(TypeError, match="Write dtype=float"):
-        bp.predict_tails(lambda x: jax.lax.add(x, X.astype(np.float32)), X)
+def test_a_float32_model_is_drawn_in_float64():
+    def model(x):
+        w = numpyro.sample("w", dist.Logistic().expand([5]).to_event())
+        numpyro.deterministic("g", jax.lax.mul(w, np.ones(5, np.float32)) * x.ravel()[0])
+
+    drawn = bp.sample_units(model, np.ones(2), draws=100, sites=["w", "g"])["prior"]
+    np.testing.assert_array_equal(drawn["w"], drawn["g"])
+    assert not np.any(drawn["g"] == drawn["g"].astype(np.float32))
 
 
 def test_constants_computed_inside_a_module():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bnnprior as bp
-from bnnprior.nn.shortcut import _gram_root
+from bnnprior.graph.rewrites.products import _gram_root
 
 # The third input is a multiple of the first, so the Gram matrix is singular.
 X = np.array([[1.0, 2, 0, -1, 0.5, 1], [0.5, 1, 1, 0, -1, 1], [-2, -4, 0, 2, -1, -2]])
@@ -82,22 +82,9 @@ def test_a_scale_per_unit_and_a_random_scale():
     assert np.all(z_score(draw(model, X[0])["layer"] ** 2, variance) < Z)
 
 
-@pytest.mark.parametrize(
-    "prior", [dist.Laplace(), dist.Normal(1.0), dist.Normal(0, np.arange(1.0, 7)[:, None])]
-)
-def test_other_priors_are_left_alone(prior):
-    assert shrunk(bp.MLP([2], prior=prior), X[0]) == []
-
-
-def test_fixed_plated_and_requested_weights_are_left_alone():
+def test_fixed_and_requested_weights_are_left_alone():
     fixed = numpyro.handlers.condition(bp.MLP([2, 2]), {"layer1_weight": np.ones((6, 2))})
     assert np.all(draw(fixed, X[0], draws=5)["layer1"] == X[0].sum())
-
-    def ensemble(x):
-        with numpyro.plate("members", 3):
-            bp.dense("layer", x, 2, prior=dist.Normal())
-
-    assert shrunk(ensemble, X[0]) == []
     got = draw(bp.MLP([2]), X[0], draws=5, sites=["layer1_weight", "layer1"])
     np.testing.assert_allclose(X[0] @ got["layer1_weight"], got["layer1"], atol=1e-12)
     assert shrunk(bp.MLP([2]), X[0], shortcut=False) == []

@@ -58,3 +58,19 @@ def test_neighbouring_values_draws_and_sites_are_independent():
     for first, second in pairs:
         counts = np.bincount((first * 32).astype(int) * 32 + (second * 32).astype(int))
         assert stats.chisquare(counts).pvalue > FALSE_ALARM / len(pairs)
+
+
+def test_float32_exponentials_are_right_to_rounding():
+    words = np.geomspace(1, 2**32 - 1, 10**5).astype(np.uint32)
+    expected = -np.log((words >> 1 | 1) / 2**31)
+    np.testing.assert_allclose(generator._exponential(words), expected, rtol=2e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("terms", [1, 2, 5])
+def test_sums_of_exponentials_out_to_one_in_a_million(terms, x64):
+    sums = jax.jit(generator.exponential_sums, static_argnums=2)
+    values = np.asarray(sums(jax.random.key(0), np.ones(terms), 10**7))
+    tail = 10.0 ** np.arange(-6, -1)
+    edges = np.r_[0, tail, np.linspace(0.02, 0.98, 49), 1 - tail[::-1], 1]
+    counts = np.histogram(values, stats.gamma(terms).ppf(edges))[0]
+    assert stats.chisquare(counts, values.size * np.diff(edges)).pvalue > FALSE_ALARM

@@ -108,4 +108,4 @@ def test_refusals():
     with pytest.raises(ValueError, match="effort must be"):
         probe(bp.MLP([2]), X, site="layer1", effort=0)
     with pytest.raises(ValueError, match="takes up to 20,000,000"):
-        probe(bp.MLP([10**4] * 2, prior=dist.Laplace()), X, site="layer2")
+        probe(bp.MLP([10**4] * 3, prior=dist.Laplace()), X, site="layer3")

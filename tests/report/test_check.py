@@ -70,7 +70,7 @@ def test_trouble_at_one_site_leaves_the_others():
     def model(x):
         g = numpyro.deterministic("fine", x @ weight("w", 3, 2))
         numpyro.deterministic("constant", 0 * g)
-        numpyro.deterministic("overflowing", jax.numpy.exp(300 * g))
+        numpyro.deterministic("overflowing", jax.numpy.exp(10 * g) * 1e280)
 
     table = check(model, X, probe=True).table
     np.testing.assert_allclose(table["probe"], [2, np.nan, 0], rtol=0.02)

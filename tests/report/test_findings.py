@@ -9,8 +9,8 @@ from helpers import weight
 from scipy import optimize, special, stats
 
 import bnnprior as bp
-from bnnprior.probe.survey import Survey
-from bnnprior.report.verdict import judge
+from bnnprior.report.answers import is_contradicted
+from bnnprior.report.results import judge
 
 X = np.array([1.0, -2.0, 0.5])
 ANSWERS = ["kurtosis", "p_beyond_10_sd", "one_in_a_million", "p_zero"]
@@ -102,4 +102,4 @@ def test_a_curve_that_the_draws_contradict_is_dropped(factor, kept):
     points = {"value": t, "log_probability": np.log(2 * factor) + stats.norm.logsf(t), "se": 0.05}
     survival = bp.SurvivalProbe(resolved=True, reason="", curve=pd.DataFrame(points))
     draws = np.abs(np.random.default_rng(0).standard_normal(100_000))
-    assert (Survey(None, survival).vetted(draws).survival is not None) == kept
+    assert is_contradicted(survival, draws) != kept

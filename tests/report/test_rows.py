@@ -28,14 +28,13 @@ def test_independent_rows_of_any_model_are_cut_to_the_described_one():
 @pytest.mark.parametrize(
     "prepare", [lambda x: x / x.max(), lambda x: x / len(x), lambda x: x.cumsum(0) / 1e3]
 )
-def test_a_model_that_reads_other_rows_keeps_them(prepare):
+def test_a_row_is_cut_after_the_model_has_read_the_others(prepare):
     def model(x):
         numpyro.deterministic("g", prepare(x) @ weight("w", 3, 20))
 
-    units, notes = check(model, X[:500], index=(9, 1))
-    assert units.shape == (5000, 1, 8)
+    units, _ = check(model, X[:500], index=(9, 1))
+    assert units.shape == (5000, 1, 20)
     assert z_score(units.ravel() ** 2, np.sum(prepare(X[:500])[9] ** 2)) < Z
-    assert "Only input" not in notes
 
 
 @pytest.mark.slow
@@ -64,5 +63,5 @@ def test_an_mlp_with_a_call_of_its_own_gets_no_shortcut_from_its_fields():
     report = bp.check(Centred([2]), X[:4], draws=2000, probe=False, progress=False)
     units = report.idata["prior"]["layer1"].to_numpy()[0, :, 0]
     assert z_score(units.ravel() ** 2, np.sum((X[0] - X[:4].mean(0)) ** 2)) < Z
-    with pytest.raises(ValueError, match="Exact results need a"):
-        bp.exact_law(Centred([2]), X[0], "layer1")
+    law = bp.exact_law(Centred([2]), X[:4], "layer1", index=0)
+    assert law.moment(2) == pytest.approx(np.sum((X[0] - X[:4].mean(0)) ** 2))

@@ -33,7 +33,8 @@ def same_law(a, b):
 @pytest.mark.parametrize("prior", [dist.Laplace(0.1), dist.Normal(0.1), bp.GeneralizedNormal(0.7)])
 def test_the_shortcuts_leave_the_law_unchanged(prior):
     model, options = bp.MLP([8, 6], prior=prior, bias=dist.Normal()), {"units": 2, "draws": 200_000}
-    assert paths(model, X, units=2) == (["layer1_weight"], ["layer2_weight"])
+    summed = [] if isinstance(prior, dist.Normal) else ["layer1_weight"]
+    assert paths(model, X, units=2) == (summed, ["layer2_weight", "layer2_bias"])
     assert paths(model, X, units=2, shortcut=False) == ([], [])
     fast, plain = draw(model, X, **options), draw(model, X, **options, shortcut=False, seed=1)
 
@@ -60,18 +61,14 @@ def test_a_hand_written_model_gets_the_generator_and_keeps_its_own_keys():
     assert same_law(fast[:, 0] * fast[:, 1], plain[:, 0] * plain[:, 1])
 
 
-def test_the_sum_needs_one_fixed_input_and_a_fixed_prior():
-    def random_scale(x):
-        bp.dense("layer", x, 8, prior=dist.Laplace(0, numpyro.sample("s", dist.HalfNormal())))
-
+def test_the_sum_needs_one_fixed_input():
     def noisy_input(x):
         bp.dense("layer", x + weight("noise", 40), 8, prior=dist.Laplace())
 
     model = bp.MLP([8], prior=dist.Laplace())
     assert paths(model, X[None])[0] == paths(model, jax.numpy.asarray(X))[0] == ["layer1_weight"]
-    assert paths(model, np.stack([X, X]))[0] == paths(random_scale, X)[0] == []
+    assert paths(model, np.stack([X, X]))[0] == []
     assert paths(noisy_input, X)[0] == paths(model, X, sites=["layer1", "layer1_weight"])[0] == []
-    assert paths(bp.MLP([8], prior=dist.Laplace(0, np.arange(1.0, 9))), X)[0] == []
 
 
 def test_units_that_a_kept_site_reads_are_all_drawn():

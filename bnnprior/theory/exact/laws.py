@@ -1,64 +1,63 @@
-"""The exact law of a unit of a Gaussian MLP."""
+"""The exact law of a unit of a Gaussian network."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 from scipy.optimize import brentq
 
-from bnnprior.arguments import check_choice, whole_number
-from bnnprior.nn.layers import GAINS
-from bnnprior.nn.mlp import MLP
-from bnnprior.priors.anatomy import class_of, is_masked, unwrap
-from bnnprior.priors.gamma_power import GeneralizedNormal
+from bnnprior.arguments import Index, Side, whole_number
+from bnnprior.curve import TailCurve
+from bnnprior.graph.model import Target
+from bnnprior.priors.family import gaussian_deviation
+from bnnprior.theory.exact.chain import Chain, OutOfScope, chains_of, graph_at, out_of_scope
 from bnnprior.theory.exact.mellin import Magnitude
-from bnnprior.theory.exact.scope import OutOfScope, arm_slopes, out_of_scope, single_input
 
 _LOG_2 = math.log(2)
 _WIDEST = 20_000
+_DRAWN_TO, _DEEPEST = 1000.0, 1e8  # in −log P
+_STRIDE = 0.15  # in log(−log P)
 
 
-def exact_law(mlp: MLP, x: Any, site: str) -> "ExactLaw":
-    """The law of one unit of `site`, such as `"layer4"`, at the single input `x`.
+def exact_law(
+    mlp: Callable[..., Any],
+    x: Any,
+    site: str,
+    *,
+    index: Index = None,
+    model_kwargs: Mapping[str, Any] | None = None,
+) -> "ExactLaw":
+    """The law of one unit of `site`, such as `"layer4"`, at one input.
 
-    Up to that layer the network needs centred i.i.d. Gaussian weights, no biases, and a linear,
-    ReLU or leaky ReLU activation.
+    Args:
+        mlp: Any NumPyro model. Up to the site it must be a chain of dense layers with centred
+            i.i.d. Gaussian weights, no biases, and linear, ReLU or leaky ReLU activations.
+        index: The element of the site. For a batch its first number is the input.
     """
-    x = single_input(mlp, x)
-    names = [f"layer{depth}" for depth in range(1, len(mlp.widths) + 1)]
-    if site in [f"{name}_{part}" for name in names for part in ("post", "weight", "bias")]:
-        raise out_of_scope(f"An exact law is for a pre-activation site, got {site!r}.")
-    check_choice("pre-activation site", site, names)
-    depth = names.index(site) + 1
-    widths = mlp.widths[: depth - 1]
-    if any(bias is not None for bias in mlp.bias[:depth]):
+    target = Target.of(graph_at(mlp, x, index, model_kwargs), site, index, "both")
+    if isinstance(chain := chains_of([target])[site], OutOfScope):
+        raise chain
+    return law_of(chain)
+
+
+def law_of(chain: Chain) -> "ExactLaw":
+    hidden = chain.layers[1:]
+    if any(layer.bias for layer in chain.layers):
         raise out_of_scope("An exact law needs a network without biases.")
-    if max(widths, default=0) > _WIDEST:
-        raise out_of_scope(f"An exact law takes widths up to {_WIDEST:,}, got {max(widths):,}.")
-    if not x.any():
+    if (widest := max((layer.fan_in for layer in hidden), default=0)) > _WIDEST:
+        raise out_of_scope(f"An exact law takes widths up to {_WIDEST:,}, got {widest:,}.")
+    if not chain.x.any():
         raise OutOfScope("The input is all zeros, so every unit is 0. Choose another input.")
-    gentle, steep = arm_slopes(mlp) if widths else (1.0, 1.0)
-    scales = [_standard_deviation(prior) for prior in mlp.prior[:depth]]
-    if mlp.scaling is not None:
-        scales = [math.sqrt(GAINS[mlp.scaling] / fan_in) for fan_in in (len(x), *widths)]
-    log_scale = math.fsum(map(math.log, [math.hypot(*x), *scales, *[steep] * len(widths)]))
-    alive = sum(math.log1p(-(2.0**-width)) for width in widths) if gentle == 0 else 0.0
-    return ExactLaw(Magnitude(widths, gentle / steep), log_scale, abs(math.expm1(alive)))
-
-
-def _standard_deviation(prior: dist.Distribution) -> float:
-    if is_masked(prior):
-        raise out_of_scope("An exact law needs a prior without a mask.")
-    prior = unwrap(prior)
-    generalized = class_of(prior) is GeneralizedNormal and np.all(np.asarray(prior.beta) == 2)
-    if not (class_of(prior) is dist.Normal or generalized):
-        raise out_of_scope(f"An exact law needs Gaussian weights, got {type(prior).__name__}.")
-    scale = np.asarray(prior.scale, float)
-    if np.any(prior.loc) or np.ptp(scale) > 0:
-        raise out_of_scope("An exact law needs weights with mean 0 and one scale per layer.")
-    return float(scale.flat[0]) / (math.sqrt(2) if generalized else 1)
+    scales = [math.hypot(*chain.x)]
+    for layer in chain.layers:
+        if not (deviation := gaussian_deviation(layer.weight.law)):
+            name = type(layer.weight.law).__name__
+            raise out_of_scope(f"An exact law needs Gaussian weights, got {name}.")
+        scales += deviation, layer.weight.scale, layer.slopes[1]
+    norms = [(layer.fan_in, layer.slopes[0] / layer.slopes[1]) for layer in hidden]
+    alive = sum(math.log1p(-(2.0**-width)) for width, slope in norms if slope == 0)
+    return ExactLaw(Magnitude(norms), math.fsum(map(math.log, scales)), abs(math.expm1(alive)))
 
 
 class ExactLaw:
@@ -104,6 +103,23 @@ class ExactLaw:
     def kurtosis(self) -> float:
         """E unit⁴ / variance², which is 3 for a Gaussian."""
         return float(np.exp(self._magnitude.log_moment(4) - 2 * self._magnitude.log_moment(2)))
+
+    def slope(self, t: float, side: Side = "right") -> float:
+        """Of log(−log P) against log t, where P is the chance of passing t > 0 on that side."""
+        log_sf = self.logsf(t)
+        return t * math.exp(self.logpdf(t) - log_sf) / -(log_sf + _LOG_2 * (side == "both"))
+
+    def tail_curve(self, beta: float, side: Side) -> TailCurve:
+        """What the plots draw: from the bulk to 1e-300, and on until the slope is close to β."""
+        points, tails = list[tuple[float, float]](), 1 + (side == "both")
+        t = self.isf(0.45 * (1 - self.atom) / tails)
+        while 0 < t < 1e300:
+            depth, slope = -self.logsf(t) - math.log(tails), self.slope(t, side)
+            points.append((math.log(t), depth))
+            if depth > _DEEPEST or (depth > _DRAWN_TO and abs(slope / beta - 1) < 0.06):
+                break
+            t *= math.exp(_STRIDE / max(slope, beta))
+        return TailCurve("exact", *np.reshape(points, (-1, 2)).T)
 
     def _log_beyond(self, distance: float) -> float:
         if distance == math.inf:

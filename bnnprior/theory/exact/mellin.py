@@ -78,11 +78,11 @@ def _layer_factors(width: int, slope: float) -> tuple[Factor, ...]:
 
 
 class Magnitude:
-    """|Z| R₁ R₂ ..., for layers of these widths and an activation with slopes `slope` ≤ 1 and 1."""
+    """|Z| R₁ R₂ ..., for layers of a width and an activation with the slopes `slope` ≤ 1 and 1."""
 
-    def __init__(self, widths: Iterable[int], slope: float) -> None:
+    def __init__(self, layers: Iterable[tuple[int, float]]) -> None:
         self.powers = Counter(_layer_factors(1, 1.0))
-        for width in widths:
+        for width, slope in layers:
             self.powers.update(_layer_factors(width, slope))
 
     def _log_moments(self, c: float, y: np.ndarray) -> np.ndarray:

@@ -3,9 +3,10 @@
 import operator
 from dataclasses import replace
 
+from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Fresh, Joint, Reader, rewritten
+from bnnprior.theory.arrays import ArrayLaw, Fresh, Joint, Reader
 from bnnprior.theory.elements import combine
 from bnnprior.theory.law import Law
 
@@ -96,7 +97,7 @@ def _negated(law: ArrayLaw) -> ArrayLaw:
 
 def divide(node: Node, read: Reader) -> ArrayLaw:
     read(node.inputs[1])  # if it is unknown, so is its reciprocal
-    return read(rewritten(lambda x, y: x * (1 / y), *node.inputs))
+    return read(expression(lambda x, y: x * (1 / y), *node.inputs))
 
 
 def extreme(node: Node, read: Reader) -> ArrayLaw:

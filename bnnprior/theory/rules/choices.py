@@ -3,9 +3,10 @@
 import operator
 from dataclasses import replace
 
+from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Reader, rewritten
+from bnnprior.theory.arrays import ArrayLaw, Reader
 from bnnprior.theory.elements import combine
 from bnnprior.theory.law import Half, Law
 
@@ -13,7 +14,7 @@ from bnnprior.theory.law import Half, Law
 def select(node: Node, read: Reader) -> ArrayLaw:
     which, *cases = node.inputs
     if len(cases) == 2 and not read(cases[0]).live:  # dropout
-        return read(rewritten(operator.mul, which, cases[1]))
+        return read(expression(operator.mul, which, cases[1]))
     blindly = all(read.independent(which, case) for case in cases)
 
     def chosen(number: Law, *options: Law) -> Law:

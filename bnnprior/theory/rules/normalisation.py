@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
-from bnnprior.theory.arrays import ArrayLaw, Reader, Rule, derived, long_axes, rewritten
+from bnnprior.theory.arrays import ArrayLaw, Reader, Rule, derived, long_axes
 from bnnprior.theory.law import Half, Law, Unknown
 from bnnprior.theory.rules.softmax import softmax_shares
 from bnnprior.theory.rules.views import Sum, View, hashed
@@ -66,7 +67,7 @@ def _splits(factor: _Factor, nesting: int = _NESTING) -> Iterator[tuple[_Factor,
 
 def _times(core: Node, factors: list[_Factor]) -> Node:
     for node, power in factors:
-        core = rewritten((lambda x, y: x * y) if power == 1 else (lambda x, y: x / y), core, node)
+        core = expression((lambda x, y: x * y) if power == 1 else (lambda x, y: x / y), core, node)
     return core
 
 

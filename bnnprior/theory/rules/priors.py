@@ -10,14 +10,15 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffine
 
-from bnnprior.graph.nodes import Node
-from bnnprior.graph.trace import Site
+from bnnprior.graph.flatten import expression
+from bnnprior.graph.model import Site
+from bnnprior.graph.nodes import Node, as_node
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap, with_parameters
 from bnnprior.priors.family import Family
 from bnnprior.priors.known_tails import tail_of
 from bnnprior.priors.limits import TRANSFORMED, is_censored, support_bounds
 from bnnprior.priors.tail import Tail
-from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, derived, long_axes, rewritten
+from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, derived, long_axes
 from bnnprior.theory.elements import Elements
 from bnnprior.theory.law import Half, Law, Unknown
 
@@ -33,7 +34,7 @@ def expansion(site: Site) -> Node:
 def _expanded(site: Site, prior: Any) -> Node:
     family, known = class_of(prior), Family.of(prior)
     if family is dist.Delta:
-        return rewritten(lambda v: jnp.broadcast_to(v, site.node.shape), _node(prior.v))
+        return expression(lambda v: jnp.broadcast_to(v, site.node.shape), as_node(prior.v))
     if family is dist.TransformedDistribution:
         if {*map(class_of, prior.transforms)} <= {AffineTransform, LowerCholeskyAffine}:
             return reduce(_transformed, prior.transforms, _expanded(site, unwrap(prior.base_dist)))
@@ -44,7 +45,7 @@ def _expanded(site: Site, prior: Any) -> Node:
         return _located(_draw(site, family(1.0)), 0.0, prior.scale)
     elif family is dist.MultivariateNormal and _is_random(prior.scale_tril):
         draw = _draw(site, dist.Normal())
-        mixed = rewritten(_mixed, prior.scale_tril, draw)
+        mixed = expression(_mixed, prior.scale_tril, draw)
         return _located(mixed, prior.loc, 1.0)
     elif known.shifts and _is_random(prior.loc):
         return _located(_draw(site, with_parameters(prior, loc=0.0)), prior.loc, 1.0)
@@ -54,7 +55,7 @@ def _expanded(site: Site, prior: Any) -> Node:
 def _transformed(node: Node, step: Any) -> Node:
     if class_of(step) is AffineTransform:
         return _located(node, step.loc, step.scale)
-    mixed = rewritten(_mixed, _node(step.scale_tril), node)
+    mixed = expression(_mixed, as_node(step.scale_tril), node)
     return _located(mixed, step.loc, 1.0)
 
 
@@ -66,23 +67,16 @@ def _is_random(parameter: Any) -> bool:
     return isinstance(parameter, Node) and parameter.is_random
 
 
-def _node(parameter: Any) -> Node:
-    if isinstance(parameter, Node):
-        return parameter
-    value = np.asarray(parameter)
-    return Node("literal", value.shape, params={"value": value}, dtype=value.dtype)
-
-
 def _located(draw: Node, loc: Any, scale: Any, event_dim: int = 0) -> Node:
     event = (..., *[None] * event_dim)
-    return rewritten(lambda z, a, b: a[event] + b[event] * z, draw, _node(loc), _node(scale))
+    return expression(lambda z, a, b: a[event] + b[event] * z, draw, as_node(loc), as_node(scale))
 
 
 def _draw(site: Site, prior: dist.Distribution) -> Node:
     shape, random = site.node.shape, [*filter(_is_random, parameters_of(prior, Node))]
     label = f"{site.name} given its parameters" if site.has_random_parameters else site.name
     params = {"site": site.name, "independent_rows": len(shape) > prior.event_dim}
-    return derived("draw", shape, random, prior=Site(label, site.node, None, prior), **params)
+    return derived("draw", shape, random, prior=Site(label, site.node, prior), **params)
 
 
 def draw(node: Node, read: Reader) -> ArrayLaw:

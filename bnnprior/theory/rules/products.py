@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bnnprior.graph.axes import roles_in
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayLaw, Fresh, Joint, Reader, long_axes
@@ -31,15 +32,13 @@ class _Contraction:
 
 
 def dot(node: Node, read: Reader) -> ArrayLaw:
-    summed, batch = node.params["dimension_numbers"]
-    rank, kept, letters = len(node.shape), [], []
-    position = len(batch[0])
-    for operand, its_summed, its_batch in zip(node.inputs, summed, batch, strict=True):
-        own = [a for a in range(len(operand.shape)) if a not in (*its_summed, *its_batch)]
-        kept.append({axis: position + i for i, axis in enumerate(own)})
-        position += len(own)
-        names = kept[-1] | {axis: i for i, axis in enumerate(its_batch)}
-        names |= {axis: rank + i for i, axis in enumerate(its_summed)}
+    roles, rank, kept, letters = roles_in(node), len(node.shape), [], []
+    position, summed = len(roles[0].batch), [each.summed for each in roles]
+    for each in roles:
+        kept.append({axis: position + i for i, axis in enumerate(each.own)})
+        position += len(each.own)
+        names = kept[-1] | {axis: i for i, axis in enumerate(each.batch)}
+        names |= {axis: rank + i for i, axis in enumerate(each.summed)}
         letters.append([names[axis] for axis in sorted(names)])
 
     def meets(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Reader, long_axes, rewritten
+from bnnprior.theory.arrays import ArrayLaw, Reader, long_axes
 from bnnprior.theory.elements import fold
 from bnnprior.theory.law import Law, Unknown
 
@@ -20,7 +21,7 @@ def total(node: Node, read: Reader) -> ArrayLaw:
     if node.op == "reduce_sum":
         axes = node.params["axes"]
         if law.spread_over(long_axes(operand.shape, axes)) is not None:
-            return read(rewritten(lambda x: _times_ones(x, axes), operand))
+            return read(expression(lambda x: _times_ones(x, axes), operand))
         sizes = [size if axis in axes else 1 for axis, size in enumerate(operand.shape)]
     elif node.op == "cumsum":
         sizes = [size if a == node.params["axis"] else 1 for a, size in enumerate(operand.shape)]

@@ -136,7 +136,7 @@ def test_the_atom():
 @pytest.mark.parametrize(
     ("network", "x", "site", "message"),
     [
-        (bp.MLP([2, 2], activation="gelu"), [1.0], "layer2", "got 'gelu'.*probe_survival"),
+        (bp.MLP([2, 2], activation="tanh"), [1.0], "layer2", "got 'tanh'.*probe_survival"),
         (bp.MLP([2, 2], activation="relu6"), [1.0], "layer2", "got 'relu6'"),
         (bp.MLP([2], prior=dist.Laplace()), [1.0], "layer1", "Gaussian weights, got Laplace"),
         (bp.MLP([2], prior=dist.Normal(1.0)), [1.0], "layer1", "mean 0"),
@@ -144,7 +144,7 @@ def test_the_atom():
         (bp.MLP([2]), [[1.0], [2.0]], "layer1", "one input"),
         (bp.MLP([2]), [0.0], "layer1", "all zeros"),
         (bp.MLP([2]), [1.0], "layer_1", "Did you mean 'layer1'"),
-        (print, [1.0], "layer1", "need a bnnprior.MLP"),
+        (bp.MLP([2], post=True), [1.0], "layer1_post", "pre-activation site"),
     ],
 )
 def test_out_of_scope(network, x, site, message):

@@ -1,17 +1,63 @@
-"""Populations of particles that cross a fine ladder of tilts, upwards and downwards."""
+"""Sequential Monte Carlo: particles cross fine tempering levels, upwards and downwards."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bnnprior.probe.chains import Chains
 from bnnprior.probe.ladder import CHAINS, NoStart, Tick
-from bnnprior.probe.reweighting import Rungs
 from bnnprior.probe.unit import Points, Unit
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Independent runs over the same powers, of which the first is 0.
+
+    Attributes:
+        heights: For each power, an array `(run, sample)`. At power 0 they are prior draws, with
+            −∞ where the unit is 0 or on the other side.
+    """
+
+    k: np.ndarray
+    heights: list[np.ndarray]
+
+    def log_survival(self, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """log P(height > mark), and its standard error by leaving out each run in turn."""
+        runs = np.arange(len(self.heights[0]))
+        without = np.array([self._estimate(marks, runs != run) for run in runs])
+        with np.errstate(invalid="ignore"):
+            error = np.sqrt(len(runs) - 1) * np.std(without, axis=0)
+        return self._estimate(marks, runs >= 0), error
+
+    def _estimate(self, marks: np.ndarray, runs: np.ndarray) -> np.ndarray:
+        samples = [heights[runs].ravel() for heights in self.heights]
+        # The geometric bridge between neighbours gives log E|g|^k ...
+        ratios = [
+            _log_mean_exp(gap / 2 * lower) - _log_mean_exp(-gap / 2 * upper)
+            for gap, lower, upper in zip(np.diff(self.k), samples, samples[1:], strict=False)
+        ]
+        log_moments = np.cumsum([0, *ratios])
+        # ... and then all levels together are one importance sample from their mixture.
+        heights = np.sort(np.concatenate(samples))
+        heights = heights[np.isfinite(heights)]
+        offsets = np.log([len(sample) for sample in samples]) - log_moments
+        nodes = heights[np.linspace(0, len(heights) - 1, 4000).astype(int)]
+        nodes = np.union1d(nodes, np.linspace(nodes[0], nodes[-1], 4000))
+        log_mixture = np.interp(heights, nodes, logsumexp(np.outer(nodes, self.k) + offsets, 1))
+        beyond = np.append(np.logaddexp.accumulate(-log_mixture[::-1])[::-1], -np.inf)
+        return np.minimum(beyond[np.searchsorted(heights, marks, side="right")], 0)
+
+
+def _log_mean_exp(values: np.ndarray) -> float:
+    return float(np.logaddexp.reduce(values) - np.log(len(values)))
+
 
 RUNS = CHAINS
 _POPULATION_WORK, _MOST_PER_RUN = 4e4, 64
 _SWEEPS = 3
 _PRIOR_BATCHES, _FEWEST_LIVE, _MOST_BATCHES = 32, 8, 2000
-_MOST_RUNGS, _NARROWEST = 600, 1e-9
+_MOST_LEVELS, _NARROWEST = 600, 1e-9
 
 
 class Population:
@@ -23,12 +69,12 @@ class Population:
         self.per_run = round(affordable * np.sqrt(effort))
         self.sweeps = round(_SWEEPS * effort * affordable / self.per_run)
 
-    def ascend(self, depth: float) -> Rungs:
+    def ascend(self, depth: float) -> Levels:
         """From the prior until the particles lie well beyond probability exp(−depth)."""
         drawn, start = self._prior_draws()
         chains = Chains(self.unit, start, self.rng, exact=True)
         ks, heights, log_moment = [0.0], [drawn], np.log(np.isfinite(drawn).mean())
-        while len(ks) < _MOST_RUNGS and not chains.near_overflow(1.2):
+        while len(ks) < _MOST_LEVELS and not chains.near_overflow(1.2):
             k, live = ks[-1], heights[-1][np.isfinite(heights[-1])]
             spread = np.sqrt(live.var() if k == 0 else heights[-1].var(axis=1).mean())
             reached = k * live.mean() - log_moment
@@ -40,10 +86,10 @@ class Population:
             ks.append(k + gap)
             heights.append(self._move(chains, k, ks[-1]))
             log_moment += gap * (live.mean() + heights[-1].mean()) / 2
-        return Rungs(np.array(ks), heights)
+        return Levels(np.array(ks), heights)
 
-    def descend(self, ks: np.ndarray, seeds: Points, seeded_at: float) -> Rungs:
-        """The same rungs from the top, each run starting from one chain of the tail's ladder."""
+    def descend(self, ks: np.ndarray, seeds: Points, seeded_at: float) -> Levels:
+        """The same levels from the top, each run starting from one chain of the tail's ladder."""
         start = self.unit.at(np.repeat(seeds.z, self.per_run, axis=0))
         chains = Chains(self.unit, start, self.rng, exact=True)
         chains.follow(seeded_at, ks[-1])
@@ -54,7 +100,7 @@ class Population:
             self._move(chains, old_k, k)
             for old_k, k in zip([ks[-1], *downwards], downwards, strict=False)
         ]
-        return Rungs(ks, [self._prior_draws()[0], *heights[::-1]])
+        return Levels(ks, [self._prior_draws()[0], *heights[::-1]])
 
     def _move(self, chains: Chains, old_k: float, k: float) -> np.ndarray:
         """Resample within each run for the new power, then sweep. Returns the heights seen."""

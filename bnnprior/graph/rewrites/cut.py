@@ -1,0 +1,159 @@
+"""Computing only the rows and units that the wanted elements depend on.
+
+Each node keeps, along each axis, one stretch that holds all that its readers need. Constants are
+computed from the whole batch before they are cut, so the values do not change.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnprior.graph.axes import origins
+from bnnprior.graph.flatten import expression
+from bnnprior.graph.model import Graph, Renamed, Window
+from bnnprior.graph.nodes import Node, as_node, is_key
+from bnnprior.graph.rewrites.sites import redrawn
+
+
+def cut(graph: Graph, windows: Mapping[str, Window], shrink: bool = True) -> Graph:
+    """The outputs cut to these windows. With `shrink`, i.i.d. sites lose their unread values."""
+    computed, read = _needs(graph, windows, shrink)
+    if all(window == whole(node) for node, window in computed.items()) and all(
+        window == whole(graph.outputs[name]) for name, window in windows.items()
+    ):
+        return graph
+    new: dict[Node, Node] = {}
+
+    @cache
+    def part(node: Node, window: Window) -> Node:
+        if not node.is_random:
+            return _of_constant(node, window)
+        starts = (axis.start for axis in computed[node])
+        within = (range(a.start - by, a.stop - by) for a, by in zip(window, starts, strict=True))
+        return _sliced(new.get(node, node), tuple(within))
+
+    def swap(node: Node, _: Renamed) -> Node | None:
+        if not (node.is_random and node.inputs):
+            return None
+        shape = tuple(map(len, computed[node]))
+        if node.op == "sample" and shape != node.shape:
+            site = graph.sites[node.params["site"]]
+            new[node] = redrawn(site, site.scalar_law, shape)
+        elif (inputs := (*map(part, node.inputs, read[node]),), shape) != (node.inputs, node.shape):
+            new[node] = node.on(inputs, shape, **_resized(node, shape, inputs))
+            for name, operands in node.calls.items():
+                parts = [_part_for(node, operand, computed) for operand in operands]
+                if None not in parts:
+                    new[node].calls[name] = tuple(map(part, operands, parts))
+        return new.get(node)
+
+    smaller = graph.replaced(swap, "unkept_shortcut")
+    outputs = {name: part(graph.outputs[name], window) for name, window in windows.items()}
+    return replace(smaller, outputs=outputs).only(outputs)
+
+
+def whole(node: Node) -> Window:
+    return tuple(map(range, node.shape))
+
+
+def _needs(
+    graph: Graph, windows: Mapping[str, Window], shrink: bool
+) -> tuple[dict[Node, Window], dict[Node, list[Window]]]:
+    """For each random node, the part of it to compute, and the parts of its operands for that."""
+    computed: dict[Node, Window] = {}
+    read: dict[Node, list[Window]] = {}
+
+    def need(node: Node, window: Window) -> None:
+        if node.is_random:
+            computed[node] = tuple(
+                range(min(a.start, b.start), max(a.stop, b.stop))
+                for a, b in zip(computed.get(node, window), window, strict=True)
+            )
+
+    for name, window in windows.items():
+        need(graph.outputs[name], window)
+    for node in (node for site in graph.sites.values() for node in site.parameters):
+        need(node, whole(node))
+    for node in reversed(graph.nodes):
+        if not node.is_random:
+            continue
+        wanted = computed.get(node, whole(node))
+        if node.op == "sample" and shrink and graph.sites[node.params["site"]].scalar_law:
+            computed[node], read[node] = wanted, [*map(whole, node.inputs)]
+        else:
+            computed[node], read[node] = _through(node, wanted)
+        for operand, window in zip(node.inputs, read[node], strict=True):
+            need(operand, window)
+    return computed, read
+
+
+def _through(node: Node, wanted: Window) -> tuple[Window, list[Window]]:
+    own, operands = [*whole(node)], [[*whole(operand)] for operand in node.inputs]
+    sources = origins(node) if wanted != whole(node) and node.size else {}
+    for axis, stretch in enumerate(wanted):
+        if stretch == own[axis] or not node.size:
+            continue
+        if node.op == "reshape" and (found := _before_reshape(node, axis, stretch)):
+            own[axis], operands[0][found[0]] = stretch, found[1]
+        elif axis in sources:
+            own[axis] = stretch
+            for operand, origin in zip(operands, sources[axis], strict=True):
+                if origin is not None and operand and len(operand[origin]) > 1:
+                    operand[origin] = stretch
+    return tuple(own), [*map(tuple, operands)]
+
+
+def _before_reshape(node: Node, axis: int, stretch: range) -> tuple[int, range] | None:
+    """The same share of the operand's axis that starts where this one does, if it is whole."""
+    shape, length = node.inputs[0].shape, node.shape[axis]
+    for origin, size in enumerate(() if node.params["dimensions"] else shape):
+        aligned = size > 1 and math.prod(shape[:origin]) == math.prod(node.shape[:axis])
+        if aligned and not (stretch.start * size % length or stretch.stop * size % length):
+            return origin, range(stretch.start * size // length, stretch.stop * size // length)
+    return None
+
+
+def _resized(node: Node, shape: tuple[int, ...], inputs: tuple[Node, ...]) -> dict[str, Any]:
+    """The parameters that spell out sizes."""
+    if node.op in ("broadcast_in_dim", "reshape"):
+        return {"shape" if node.op == "broadcast_in_dim" else "new_sizes": shape}
+    if node.op in ("slice", "gather"):
+        name = "limit_indices" if node.op == "slice" else "slice_sizes"
+        sizes = zip(node.params[name], node.inputs[0].shape, inputs[0].shape, strict=True)
+        return {name: tuple(new if size == old else size for size, old, new in sizes)}
+    return {}
+
+
+def _part_for(result: Node, operand: Node, computed: Mapping[Node, Window]) -> Window | None:
+    """What a jitted function would have been given, where the shapes leave no doubt."""
+    own, has = computed[result], computed.get(operand) if operand.is_random else whole(operand)
+    if operand.shape == result.shape:
+        return own if has == own or not operand.is_random else None
+    return has if (own == whole(result) and has == whole(operand)) or not operand.shape else None
+
+
+def _sliced(node: Node, window: Window) -> Node:
+    if window == whole(node):
+        return node
+    starts, stops = [axis.start for axis in window], [axis.stop for axis in window]
+    return expression(lambda array: jax.lax.slice(array, starts, stops), node)
+
+
+def _of_constant(node: Node, window: Window) -> Node:
+    if window == whole(node) or is_key(node.dtype):
+        return _sliced(node, window)
+    value, shape = node.compact, tuple(map(len, window))
+    pairs = zip(window, value.shape, strict=True)
+    value = value[tuple(slice(a.start, a.stop) if size > 1 else slice(None) for a, size in pairs)]
+    compact = as_node(np.array(value, node.dtype))
+    return (
+        compact
+        if value.shape == shape
+        else expression(lambda v: jnp.broadcast_to(v, shape), compact)
+    )

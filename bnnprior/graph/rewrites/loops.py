@@ -1,0 +1,25 @@
+"""A long scan is read step by step, but compiled as a loop: unrolled, that would take minutes."""
+
+from functools import partial
+
+from bnnprior.graph.flatten import expressions
+from bnnprior.graph.model import Graph, Renamed
+from bnnprior.graph.nodes import Node
+
+
+def rolled(graph: Graph) -> Graph:
+    return graph.replaced(lambda node, now: node.loop and node.loop.on(map(now, node.loop.inputs)))
+
+
+def unrolled(graph: Graph) -> Graph:
+    results: dict[object, list[Node]] = {}
+
+    def swap(node: Node, now: Renamed) -> Node | None:
+        if node.op != "scan":
+            return None
+        if (scan := (node.inputs, id(node.params))) not in results:
+            run = partial(node.primitive.bind, **node.params)
+            results[scan] = expressions(run, *map(now, node.inputs))
+        return results[scan][node.output]
+
+    return graph.replaced(swap)

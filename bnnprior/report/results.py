@@ -1,0 +1,141 @@
+"""`SiteResult`: all that a report says of one site, before the data or after."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+from bnnprior.curve import TailCurve
+from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.priors.tail import Tail
+from bnnprior.probe.tail import TailProbe
+from bnnprior.report.mixing import Mixing
+
+Verdict = Literal["agrees", "disagrees", "unresolved"]
+
+_SHARE, _ERRORS = 0.05, 4  # a difference counts only beyond both
+
+
+class Answers(NamedTuple):
+    """The numbers that a modeller acts on; NaN where nothing gives one."""
+
+    kurtosis: float = math.nan
+    p_beyond_10_sd: float = math.nan
+    one_in_a_million: float = math.nan
+    p_zero: float = math.nan
+    median: float = math.nan
+    sd: float = math.nan
+
+
+@dataclass(frozen=True)
+class SiteResult:
+    """Theory, probe and draws for one target.
+
+    Attributes:
+        curve: Its survival curve, exact or probed.
+        mixing: What a posterior's draws are worth.
+        before: Beside a posterior, the result from as many draws of the prior.
+    """
+
+    tail: Tail
+    probe: TailProbe
+    estimate: TailEstimate
+    answers: Answers
+    curve: TailCurve | None = None
+    log10_onset: float = math.nan
+    mixing: Mixing | None = None
+    before: "SiteResult | None" = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self.tail, self.probe)[0]
+
+    @property
+    def verdict_reason(self) -> str:
+        return judge(self.tail, self.probe)[1]
+
+    def row(self, columns: str, prefix: str = "") -> dict[str, object]:
+        """Those columns of a table, given with spaces between them."""
+        low, high = self.estimate.interval
+        known = self.answers._asdict() | {
+            "theory": self.tail.beta,
+            "status": self.tail.status,
+            "theory_reason": self.tail.reason,
+            "probe": self.probe.beta,
+            "probe_se": self.probe.se,
+            "visible": self.estimate.visible_beta,
+            "fitted": self.estimate.beta,
+            "fitted_low": low,
+            "fitted_high": high,
+            "warnings": " ".join(self.estimate.warnings),
+        }
+        return {
+            prefix + c: known[c]
+            if c in known
+            else getattr(self if hasattr(self, c) else self.mixing, c)
+            for c in columns.split()
+        }
+
+
+@dataclass(frozen=True)
+class PosteriorReport:
+    """The posterior's half of a report. The plot functions take it as they take a `Report`.
+
+    Attributes:
+        divergences: NaN where the draws came without the sampler's record.
+    """
+
+    title: str
+    sites: dict[str, SiteResult]
+    divergences: float
+    is_guide: bool
+    curves: dict[str, TailCurve] = field(default_factory=dict)
+
+    @property
+    def tails(self) -> dict[str, Tail]:
+        return {site: each.tail for site, each in self.sites.items()}
+
+    @property
+    def probes(self) -> dict[str, TailProbe]:
+        return {site: each.probe for site, each in self.sites.items()}
+
+    @property
+    def estimates(self) -> dict[str, TailEstimate]:
+        return {site: each.estimate for site, each in self.sites.items()}
+
+    @property
+    def prior_estimates(self) -> dict[str, TailEstimate]:
+        """From as many draws as the posterior's are worth."""
+        return {site: each.before.estimate for site, each in self.sites.items() if each.before}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        of_draws = "median sd kurtosis visible fitted fitted_low fitted_high"
+        rows = [
+            each.row(f"theory status probe probe_se verdict {of_draws}")
+            | (each.before.row(of_draws, "prior_") if each.before else {})
+            | each.row("rhat ess effective_exceedances draws_needed")
+            | {"divergences": self.divergences}
+            | each.row("verdict_reason warnings theory_reason")
+            for each in self.sites.values()
+        ]
+        return pd.DataFrame(rows, pd.Index(list(self.sites), name="site"))
+
+
+def judge(tail: Tail, probe: TailProbe) -> tuple[Verdict, str]:
+    """The theory against the probe. Draws have no vote."""
+    if not probe.resolved:
+        return "unresolved", probe.reason
+    if tail.status == "unknown":
+        return "unresolved", "The theory has no value to compare, so the probe's β stands alone."
+    margin = max(_SHARE * tail.beta, _ERRORS * probe.se) if tail.beta < math.inf else 0
+    if probe.beta == tail.beta or abs(probe.beta - tail.beta) <= margin:
+        return "agrees", "The probe measures the theory's β."
+    if tail.status == "bound" and probe.beta > tail.beta:
+        return "agrees", "The probe measures a lighter tail than the theory's bound, as it may."
+    compared = "lighter" if probe.beta > tail.beta else "heavier"
+    return "disagrees", (
+        f"The probe measures β = {probe.beta:.3g}, {compared} than the theory's {tail.beta:.3g}. "
+        "If you registered a prior with tail_of, check its β against its density."
+    )
