@@ -10,7 +10,10 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier
 from scipy import special
+
+from bnnprior.priors import generator
 
 _STEP, _KNOTS = 1 / 128, 30_000  # on each side, in asinh z: out to z = 3e101
 _LOG_DISTANCES = 10 * np.sinh(np.linspace(-4.2, 4.95, 40_001))  # 1e-145 to 1e306
@@ -98,14 +101,16 @@ def _cells(
 
 def _value_and_slope(z: jax.Array, values: jax.Array, slopes: jax.Array) -> tuple[jax.Array, ...]:
     hypotenuse = jnp.sqrt(1 + z * z)
-    position = jnp.sign(z) * jnp.log(jnp.abs(z) + hypotenuse) / _STEP
+    log = generator.log if hypotenuse.dtype == np.float64 else jnp.log
+    # Without barriers XLA computes it all anew for each reader, in loops that are not vectorised.
+    position = optimization_barrier(jnp.sign(z) * log(jnp.abs(z) + hypotenuse) / _STEP)
     below = jnp.clip(jnp.floor(position), -_KNOTS, _KNOTS - 1)  # counted from 0, for float32's sake
     piece = below.astype(jnp.int32) + _KNOTS
     start, end, slope = (
         jnp.asarray(row).at[at].get(mode="promise_in_bounds")
         for row, at in [(values, piece), (values, piece + 1), (slopes, piece)]
     )
-    reached = jnp.isfinite(end - start)
+    reached = jnp.isfinite(end - start) & jnp.isfinite(hypotenuse)
     growth = jnp.exp(start + (position - below) * (end - start))
     return (
         jnp.where(reached, (growth - 1 / growth) / 2, jnp.sign(z) * jnp.inf),
@@ -115,12 +120,12 @@ def _value_and_slope(z: jax.Array, values: jax.Array, slopes: jax.Array) -> tupl
 
 @jax.custom_jvp
 def _look_up(z: jax.Array, values: jax.Array, slopes: jax.Array) -> jax.Array:
-    return _value_and_slope(z, values, slopes)[0]
+    return optimization_barrier(_value_and_slope(z, values, slopes)[0])
 
 
 @_look_up.defjvp
 def _differentiate(
     primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
 ) -> tuple[jax.Array, jax.Array]:
-    value, slope = _value_and_slope(*primals)
+    value, slope = optimization_barrier(_value_and_slope(*primals))
     return value, slope * tangents[0]

@@ -70,10 +70,11 @@ def test_trouble_at_one_site_leaves_the_others():
     def model(x):
         g = numpyro.deterministic("fine", x @ weight("w", 3, 2))
         numpyro.deterministic("constant", 0 * g)
-        numpyro.deterministic("overflowing", jax.numpy.exp(10 * g) * 1e280)
+        numpyro.deterministic("overflowing", jax.numpy.exp(300 * g))
 
     table = check(model, X, probe=True).table
-    np.testing.assert_allclose(table["probe"], [2, np.nan, 0], rtol=0.02)
+    np.testing.assert_allclose(table["probe"], [2, np.nan, np.nan], rtol=0.02)
+    assert "overflows" in table.loc["overflowing", "verdict_reason"]
     assert table["fitted"].isna().tolist() == [False, True, True]
     assert "constant" in table.loc["constant", "warnings"]
     assert "overflow" in table.loc["overflowing", "warnings"]
