@@ -61,7 +61,7 @@ def probe_tail(
     def under_prior() -> TailProbe:
         unit = Unit.of(target)
         warn(about([target.site], cautions_of(target.graph) if group == "prior" else {}), 3)
-        with progress_bar(site, len(LEVELS), progress) as bar:
+        with progress_bar(f"probing {site!r}", len(LEVELS), progress) as bar:
             try:
                 return read_tail(climb(unit, rng, effort, bar.update))
             except NoStart as error:
@@ -95,7 +95,7 @@ def probe_survival(
     target = Target.of(trace_model(ModelCall.of(model, args, model_kwargs)), site, index, side)
     unit = Unit.of(target)
     warn(about([target.site], cautions_of(target.graph)))
-    with progress_bar(site, None, progress) as bar:
+    with progress_bar(f"probing {site!r}", None, progress) as bar:
         try:
             ascent = climb(unit, rng, 1, bar.update)
         except NoStart as error:
@@ -113,6 +113,5 @@ def _check_effort(effort: Any) -> float:
     return float(effort)
 
 
-def progress_bar(site: str, levels: int | None, shown: bool) -> tqdm:
-    label = f"probing {site!r}"
+def progress_bar(label: str, levels: int | None, shown: bool) -> tqdm:
     return tqdm(desc=label, total=levels, unit="level", leave=False, delay=0.5, disable=not shown)

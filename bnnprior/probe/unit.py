@@ -11,11 +11,17 @@ from bnnprior.arguments import Side
 from bnnprior.devices import Spread, jit, usable_devices
 from bnnprior.graph.cost import Cost
 from bnnprior.graph.model import Target
+from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.rewrites.convolutions import without_convolutions
+from bnnprior.priors.anatomy import unwrap
 from bnnprior.probe.placement import Placement
 
 LEAPFROG_STEPS = 5
 _SHARED_FROM = 1e4  # less work is done sooner than the devices can exchange it
+_SMALL = 2e5  # more work keeps all cores busy by itself
+_MAY_CALL_LAPACK = set(
+    "cholesky cond custom_linear_solve eig eigh lu qr scan svd triangular_solve while".split()
+)
 
 
 class Points(NamedTuple):
@@ -59,6 +65,17 @@ class Unit:
     @classmethod
     def of(cls, target: Target) -> "Unit":
         return cls(Placement(target), target.side)
+
+    @property
+    def can_run_beside_others(self) -> bool:
+        """In a thread: two collectives at once can deadlock, and so can two LAPACK calls."""
+        steps = ancestors(self.placement.graph.outputs.values(), through_samples=True)
+        laws = (site.distribution for site in self.placement.graph.latent.values())
+        may_factorise = any(unwrap(law).event_dim for law in laws) or any(
+            node.op in _MAY_CALL_LAPACK for node in steps
+        )
+        on_one = jax.device_count() == 1 and jax.config.values["jax_default_device"] is None
+        return self.work <= _SMALL and on_one and not may_factorise
 
     def at(self, z: np.ndarray) -> Points:
         return Points(z, *map(np.array, self._evaluate(self._constants, z)))

@@ -17,7 +17,7 @@ from bnnprior.posterior.mismatch import columns_have_moved
 from bnnprior.priors.tail import Tail
 from bnnprior.report.plan import Plan, make_plan
 from bnnprior.report.posterior import PosteriorCheck
-from bnnprior.report.prior import MOST_SITES, prior_result, spread_over
+from bnnprior.report.prior import MOST_SITES, Probes, spread_over, start_site
 from bnnprior.report.report import Report
 from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.exact.chain import chains_of
@@ -78,21 +78,18 @@ def check(
     targets, tails = plan.targets(sampler.graph, side), plan.tails(sampler.graph, side)
     warn(cautions := about(sampler.sites, sampler.cautions))
     _require_live_input(plan, tails)
-    groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, rows=plan.row, **options)
-    estimates = estimate_sites(groups["prior"], estimator, index=plan.index)
-    chains, results = chains_of([*targets.values()]), {}
+    chains, finish = chains_of([*targets.values()]), {}
     chosen = (names or spread_over(list(tails))) if probe else []
-    for name, target in targets.items():
-        doubts = *about([target.site], sampler.cautions), *estimates[name].warnings
-        results[name] = prior_result(
-            target,
-            tails[name],
-            chains[name],
-            site_values(groups["prior"], name, plan.index, None),
-            replace(estimates[name], warnings=doubts),
-            unprobed="" if name in chosen else _TOO_MANY if probe else "The probe was not run.",
-            **options,
-        )
+    with Probes(**options) as probes:
+        for name, target in targets.items():
+            why_not = "" if name in chosen else _TOO_MANY if probe else "The probe was not run."
+            finish[name] = start_site(target, tails[name], chains[name], probes, why_not)
+        groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, rows=plan.row, **options)
+        results = {}
+        for name, estimate in estimate_sites(groups["prior"], estimator, index=plan.index).items():
+            doubts = *about([targets[name].site], sampler.cautions), *estimate.warnings
+            values = site_values(groups["prior"], name, plan.index, None)
+            results[name] = finish[name](values, replace(estimate, warnings=doubts))
     compared, notes = None, (*plan.notes, *cautions)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)

@@ -31,7 +31,7 @@ from bnnprior.probe.posterior import probe_posterior
 from bnnprior.probe.tail import TailProbe
 from bnnprior.report.mixing import VISIBLE_PROBABILITY, Mixing
 from bnnprior.report.plan import Plan
-from bnnprior.report.prior import probed
+from bnnprior.report.prior import Probes
 from bnnprior.report.results import Answers, PosteriorReport, SiteResult
 from bnnprior.sampling.posterior import GuideSampler, PosteriorSampler, StoredSampler
 from bnnprior.sampling.units import draw_labelled
@@ -184,11 +184,15 @@ class PosteriorCheck:
         return why_unbounded(self.fitted, likelihood)
 
     def _probe(self, target: Target, of_prior: TailProbe, seed: Any, progress: bool) -> TailProbe:
+        def anew() -> TailProbe:
+            with Probes(seed, progress) as probes:
+                return probes.start(target)().tail
+
         def with_trained_prior() -> TailProbe:
-            return probed(target, seed, progress)[0] if self.retrained else of_prior
+            return anew() if self.retrained else of_prior
 
         if self.reading is None:
-            return probed(target, seed, progress)[0]
+            return anew()
         if self.other_model and self.fit:
             return TailProbe.unresolved(f"The probe needs the fit's model, but {self.other_model}.")
         if (fitted := self._fitted_with_priors) is None:

@@ -1,9 +1,13 @@
 """The prior's part of `check`: exact laws where they exist, and the probe as deep as it pays."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from threading import Event
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +26,7 @@ from bnnprior.theory.exact.chain import Chain, OutOfScope
 from bnnprior.theory.exact.laws import law_of
 from bnnprior.theory.exact.moments import moments_of
 
-MOST_SITES = 12
+MOST_SITES, _THREADS = 12, 4  # more threads would wait for the GIL
 # By the work of one evaluation, in normal draws: how deep the survival curve goes, if at all.
 _DEPTHS = {1e4: 1e-300, 2e5: 1e-12, 2e6: None}
 _TOO_SLOW = (
@@ -37,50 +41,76 @@ def spread_over(sites: Sequence[str]) -> list[str]:
     return [sites[i] for i in chosen]
 
 
-def probed(
-    target: Target, seed: Any, progress: bool, with_curve: bool = False
-) -> tuple[TailProbe, SurvivalProbe | None, float]:
-    """β, the survival curve and the onset of the asymptote, from one climb of the ladder."""
-    try:
-        unit = Unit.of(target)
+class Probed(NamedTuple):
+    tail: TailProbe
+    survival: SurvivalProbe | None = None
+    log10_onset: float = math.nan
+
+
+class Probes(ExitStack):
+    """Small probes run side by side, and beside the draws. Each has its own random stream."""
+
+    def __init__(self, seed: Any, progress: bool) -> None:
+        super().__init__()
+        self.seed, self._bar = seed, self.enter_context(progress_bar("probing", None, progress))
+        self._threads = self.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)))
+        self._ended = Event()
+        self.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+        self.callback(self._ended.set)
+
+    def start(self, target: Target, with_curve: bool = False) -> Callable[[], Probed]:
+        """Returns a function that waits for the result."""
+        try:
+            unit = Unit.of(target)
+        except CannotProbe as error:
+            return partial(unprobed, str(error))
         depths = [depth for work, depth in _DEPTHS.items() if unit.work <= work]
         if not depths:
-            raise CannotProbe(_TOO_SLOW)
-        with progress_bar(target.site.name, None, progress) as bar:
-            tail = read_tail(ascent := climb(unit, generator(seed), 1, bar.update))
-            if not (with_curve and depths[0]):
-                return tail, None, math.nan
-            survival, returned = survival_below(ascent, depths[0], 1, bar.update)
-        return tail, survival, log10_onset(survival, tail.beta, ascent, returned)
-    except (CannotProbe, NoStart) as error:
-        return TailProbe.unresolved(str(error)), None, math.nan
+            return partial(unprobed, _TOO_SLOW)
+        run = partial(self._run, unit, depths[0] if with_curve else None)
+        return self._threads.submit(run).result if unit.can_run_beside_others else run
+
+    def _run(self, unit: Unit, depth: float | None) -> Probed:
+        try:
+            tail = read_tail(ascent := climb(unit, generator(self.seed), 1, self._tick))
+        except NoStart as error:
+            return unprobed(str(error))
+        if depth is None:
+            return Probed(tail)
+        survival, returned = survival_below(ascent, depth, 1, self._tick)
+        return Probed(tail, survival, log10_onset(survival, tail.beta, ascent, returned))
+
+    def _tick(self) -> None:
+        if self._ended.is_set():
+            raise CancelledError
+        self._bar.update()
 
 
-def prior_result(
-    target: Target,
-    tail: Tail,
-    chain: Chain | OutOfScope,
-    values: np.ndarray,
-    estimate: TailEstimate,
-    *,
-    unprobed: str,
-    seed: Any,
-    progress: bool,
-) -> SiteResult:
-    """`values` are the target's draws, `(draw, unit)`. `unprobed` is any reason not to probe it."""
+def unprobed(reason: str) -> Probed:
+    return Probed(TailProbe.unresolved(reason))
+
+
+def start_site(
+    target: Target, tail: Tail, chain: Chain | OutOfScope, probes: Probes, why_not: str
+) -> Callable[[np.ndarray, TailEstimate], SiteResult]:
+    """Start the probe, unless there is a reason not to. The rest waits for `(draw, unit)` draws."""
     law, moments, side = _exact(law_of, chain), _exact(moments_of, chain), target.side
-    probe, survival, onset = TailProbe.unresolved(unprobed), None, math.nan
-    if not unprobed:
-        probe, survival, onset = probed(target, seed, progress, with_curve=law is None)
-    if law is not None:
-        exact, answers = law.tail_curve(tail.beta, side), exact_answers(law, side)
-        return SiteResult(tail, probe, estimate, answers, exact, exact.log10_onset(tail.beta))
-    if survival and is_contradicted(survival, OUTWARD[side](values[:, 0])):
-        survival, onset = None, math.nan
-    beta = probe.beta if probe.resolved else tail.beta
-    curve = survival.tail_curve() if survival else None
-    answers = measured_answers(values, side, probe, survival, moments, not beta > 0)
-    return SiteResult(tail, probe, estimate, answers, curve, onset)
+    probed = partial(unprobed, why_not) if why_not else probes.start(target, law is None)
+
+    def finish(values: np.ndarray, estimate: TailEstimate) -> SiteResult:
+        if law is not None:
+            exact, answers = law.tail_curve(tail.beta, side), exact_answers(law, side)
+            onset = exact.log10_onset(tail.beta)
+            return SiteResult(tail, probed().tail, estimate, answers, exact, onset)
+        probe, survival, onset = probed()
+        if survival and is_contradicted(survival, OUTWARD[side](values[:, 0])):
+            survival, onset = None, math.nan
+        beta = probe.beta if probe.resolved else tail.beta
+        curve = survival.tail_curve() if survival else None
+        answers = measured_answers(values, side, probe, survival, moments, not beta > 0)
+        return SiteResult(tail, probe, estimate, answers, curve, onset)
+
+    return finish
 
 
 def _exact(closed_form: Callable[[Chain], Any], chain: Chain | OutOfScope) -> Any:

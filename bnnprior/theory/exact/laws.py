@@ -114,7 +114,11 @@ class ExactLaw:
         points, tails = list[tuple[float, float]](), 1 + (side == "both")
         t = self.isf(0.45 * (1 - self.atom) / tails)
         while 0 < t < 1e300:
-            depth, slope = -self.logsf(t) - math.log(tails), self.slope(t, side)
+            depth = -self.logsf(t) - math.log(tails)
+            if points:
+                slope = math.log(depth / points[-1][1]) / (math.log(t) - points[-1][0])
+            else:
+                slope = self.slope(t, side)
             points.append((math.log(t), depth))
             if depth > _DEEPEST or (depth > _DRAWN_TO and abs(slope / beta - 1) < 0.06):
                 break
