@@ -31,12 +31,16 @@ def _mixed(state: jax.Array) -> jax.Array:
 
 
 def bits(key: jax.Array, shape: Shape, lane: int = 0) -> jax.Array:
+    return _mixed(_states(key, shape, lane))
+
+
+def _states(key: jax.Array, shape: Shape, lane: int) -> jax.Array:
     """Lane 0 has the values after the key's place, 1 those before it, 2 half a cycle away."""
     high, low = jax.random.key_data(key).astype(jnp.uint64)
     place = _mixed((high << np.uint64(32) | low) * _GOLDEN)
     steps = jnp.arange(math.prod(shape), dtype=jnp.uint64).reshape(shape) * _GOLDEN
     start = place + np.uint64(2**63) if lane == 2 else place
-    return _mixed(start - steps if lane == 1 else start + _GOLDEN + steps)
+    return start - steps if lane == 1 else start + _GOLDEN + steps
 
 
 def fraction(words: jax.Array) -> jax.Array:
@@ -90,10 +94,16 @@ def exponential_sums(key: jax.Array, factors: jax.Array, count: int) -> jax.Arra
 
     They are variances, so float32 does, at a third of the time. Each word gives two terms.
     """
-    pairs = jnp.pad(factors, (0, len(factors) % 2)).astype(jnp.float32).reshape(2, -1, 1)
-    words = bits(key, (pairs.shape[1], count), lane=2)
-    low, high = (_exponential(half.astype(jnp.uint32)) for half in (words, words >> np.uint64(32)))
-    return (pairs[0] * low + pairs[1] * high).sum(0).astype(float)
+    pairs = jnp.pad(factors, (0, len(factors) % 2)).astype(jnp.float32).reshape(2, -1)
+    first = _states(key, (count,), lane=2)
+
+    def add_pair(i: jax.Array, total: jax.Array) -> jax.Array:
+        words = _mixed(first + jnp.uint64(i) * count * _GOLDEN)
+        low, high = (_exponential(w.astype(jnp.uint32)) for w in (words, words >> np.uint64(32)))
+        return total + pairs[0, i] * low + pairs[1, i] * high
+
+    zeros = jnp.zeros(count, jnp.float32)
+    return lax.fori_loop(0, pairs.shape[1], add_pair, zeros, unroll=2).astype(float)
 
 
 def _exponential(words: jax.Array) -> jax.Array:
