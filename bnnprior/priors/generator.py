@@ -5,7 +5,7 @@ SplitMix64's (Steele, Lea and Flood 2014): a key picks a place in its one cycle 
 """
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -77,6 +77,7 @@ def laplace(key: jax.Array, shape: Shape) -> jax.Array:
     return jnp.where(words & np.uint64(1), 1.0, -1.0) * log(fraction(words))
 
 
+@partial(jax.jit, static_argnums=1)  # traced once for all layers
 def normal(key: jax.Array, shape: Shape) -> jax.Array:
     """Box and Muller's: a radius, times the sine of an angle between −π/2 and π/2."""
     radius = jnp.sqrt(-2 * log(fraction(bits(key, shape, lane=1))))
@@ -89,6 +90,7 @@ def student_t(key: jax.Array, shape: Shape, df: Any) -> jax.Array:
     return jnp.sqrt(df * jnp.expm1(exponent)) * _series(_SINE[::-1], uniform(key, shape))
 
 
+@partial(jax.jit, static_argnums=2)
 def exponential_sums(key: jax.Array, factors: jax.Array, count: int) -> jax.Array:
     """That many values of Σ factorᵢ Eᵢ, for factors from 0 to 1 and standard exponentials.
 

@@ -105,8 +105,10 @@ class Placement:
     def values(
         self, graph: Graph, z: jax.Array, apply: Apply | None = None, words: Any = None
     ) -> "Values":
-        layout = zip(self._shapes.items(), self._slices, strict=True)
-        parts = {name: z[block].reshape(shape) for (name, shape), block in layout}
+        # The gradient of many slices is a sum of padded arrays, which takes quadratic time.
+        pieces = jax.lax.split(z, [block.stop - block.start for block in self._slices])
+        layout = zip(self._shapes.items(), pieces, strict=True)
+        parts = {name: piece.reshape(shape) for (name, shape), piece in layout}
         values = Values(graph, self._coordinates, parts, apply or applying_once(), words)
         for name in parts:  # in model order; a site counts in the energy even if nothing reads it
             values[graph.sites[name].node]

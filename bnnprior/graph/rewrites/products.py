@@ -57,6 +57,7 @@ def _gaussian_units(layer: Layer) -> Node | None:
     return expression(lambda root, z: deviation * (root @ z if rows > 1 else root * z), root, z)
 
 
+@jax.jit
 def _gram_root(h: jax.Array) -> jax.Array:
     """A square L with L Lᵀ = h hᵀ, singular or not, by modified Gram-Schmidt.
 
