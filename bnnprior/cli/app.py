@@ -164,13 +164,13 @@ def check(
     Exit status: 0 done, 1 a verdict is 'disagrees', 2 bad input or a failed write, 3 a crash,
     130 interrupted, 141 a closed pipe.
     """
-    from bnnprior.cli import commands, data_files, model_files, model_inputs, networks, output
+    from bnnprior.cli import commands, data_files, model_inputs, models, output
 
     with output.refusing_bad_input():
-        inputs = [data, posterior, fit_data, *model_files.named_files(model, arg or [])]
+        inputs = [data, posterior, fit_data, *models.named_files(model, arg or [])]
         folder = output.Destination.of(out, inputs, draws=True, posterior=posterior is not None)
     with output.reporting(context.obj, folder, as_json=json, distributed=distributed) as deliver:
-        network = networks.NetworkOptions(
+        network = models.NetworkOptions(
             widths, prior, activation, bias, scaling, post, likelihood, noise
         )
         selection = data_files.Selection(rows, columns, header, decimal, separator=separator)

@@ -7,9 +7,8 @@ from typing import Any
 from bnnprior import array_files
 from bnnprior.cli.data_files import SUFFIXES, Selection, file_type, read_table
 from bnnprior.cli.lists import split, whole_numbers
-from bnnprior.cli.model_files import load_model, model_keywords
 from bnnprior.cli.model_inputs import DataOptions
-from bnnprior.cli.networks import NetworkOptions
+from bnnprior.cli.models import NetworkOptions, load_model, model_keywords
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
 from bnnprior.inference_data import get_group, group_names, load_draws

@@ -11,8 +11,7 @@ import pandas as pd
 from bnnprior.arguments import check_choice
 from bnnprior.array_files import read_array
 from bnnprior.cli.lists import positions
-from bnnprior.cli.text_files import read_text
-from bnnprior.cli.text_tables import SEPARATORS, THOUSANDS, read_cells
+from bnnprior.cli.text_tables import SEPARATORS, THOUSANDS, read_cells, read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".npy")
 _COUNTER = re.compile(r"(.*[ _.])?(id|idx)|index|row|#|unnamed: [\d.]+", re.IGNORECASE)

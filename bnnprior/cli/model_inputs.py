@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bnnprior.cli.data_files import Selection, column_names, read_inputs
-from bnnprior.cli.model_files import needs_input
+from bnnprior.cli.models import needs_input
 from bnnprior.nn.mlp import MLP
 from bnnprior.posterior.mismatch import columns_have_moved
 

@@ -5,8 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from bnnprior.estimators import curves
-from bnnprior.estimators.sample import TailSample
+from bnnprior.estimators.sample import TailSample, decades, local_slopes
 from bnnprior.estimators.thresholds import MIN_EXCEEDANCES, Rung, choose
 
 _LARGEST_BETA = 100
@@ -92,7 +91,7 @@ def _misses_slopes(sample: TailSample, fitted: Rung) -> bool:
     """Whether the fitted law has other slopes than the very values that it was fitted to."""
     if fitted.fit is None:
         return False
-    ranks = curves.decades(sample)
+    ranks = decades(sample)
     ranks = ranks[ranks <= fitted.exceedances]
     expected = np.diff(fitted.fit.log_quantiles(ranks / fitted.exceedances))
     ratios = np.diff(sample.log_quantiles(ranks)) / expected
@@ -108,8 +107,8 @@ def _leaps_from_slopes(sample: TailSample, fitted: Rung, levels: Sequence[Rung])
 
     A family that holds at every threshold does: a gamma law of shape 100 has slopes above 4.
     """
-    ranks = curves.decades(sample)
-    slopes = curves.local_slopes(sample, ranks)[ranks[1:] < fitted.exceedances]
+    ranks = decades(sample)
+    slopes = local_slopes(sample, ranks)[ranks[1:] < fitted.exceedances]
     if not slopes.size or (np.isfinite(levels[0].beta) and not _drifted(levels)):
         return False
     # Deep units are nearly log-normal, and their slopes do fall a long way.

@@ -8,9 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bnnprior.arguments import Side, check_choice, check_side, whole_number
-from bnnprior.estimators import curves, diagnostics
+from bnnprior.estimators import diagnostics
 from bnnprior.estimators.centre import is_far_from_zero, is_off_centre, symmetric_centre
-from bnnprior.estimators.sample import NoEstimate, TailSample
+from bnnprior.estimators.sample import (
+    MIN_VISIBLE_EXCEEDANCES,
+    NoEstimate,
+    TailSample,
+    density_curve,
+    standard_deviation,
+    survival_curve,
+    visible_slope,
+)
 from bnnprior.estimators.thresholds import (
     DEFAULT_METHOD,
     METHODS,
@@ -262,14 +270,14 @@ def _require_variation(values: np.ndarray) -> None:
 
 def _described(result: TailEstimate, centred: np.ndarray, sample: TailSample) -> TailEstimate:
     probability = result.visible_probability
-    needed = curves.MIN_VISIBLE_EXCEEDANCES / probability
+    needed = MIN_VISIBLE_EXCEEDANCES / probability
     short = f"The visible slope at probability {probability:g} needs {needed:,.0f} values."
-    std = curves.standard_deviation(centred)
+    std = standard_deviation(centred)
     return replace(
         result,
-        visible_beta=curves.visible_slope(sample, probability),
+        visible_beta=visible_slope(sample, probability),
         std=std,
-        survival=curves.survival_curve(sample),
-        density=curves.density_curve(centred, std),
+        survival=survival_curve(sample),
+        density=density_curve(centred, std),
         warnings=result.warnings + ((short,) if sample.size < needed else ()),
     )

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import t as student_t
 
+from bnnprior.estimators.classical import bias_reduced, girard, least_squares, moments
 from bnnprior.estimators.generalized_gamma import GeneralizedGammaFit, fit_generalized_gamma
-from bnnprior.estimators.moments import moments
-from bnnprior.estimators.order_statistics import bias_reduced, girard, least_squares
 from bnnprior.estimators.sample import BLOCKS, TailSample, jackknife_error
 
 DEFAULT_METHOD = "generalized_gamma"

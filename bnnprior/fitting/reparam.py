@@ -1,5 +1,6 @@
-"""Sampling a weight through the standard normal at the same quantile."""
+"""Sampling heavy priors: through the normal at the same quantile, and from their bulk."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,11 +11,45 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpyro import handlers
+from numpyro.infer import init_to_median
 from numpyro.infer.reparam import Reparam
+from numpyro.primitives import _PYRO_STACK, Messenger
 
-from bnnprior.fitting.stack import is_fixed_later, site_being_reparameterised
 from bnnprior.priors.anatomy import is_masked, replace_parameters, unwrap
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
+
+
+def outside(handler: Messenger) -> list[Messenger]:
+    """The handlers around this one, in the order in which a message meets them."""
+    return _PYRO_STACK[: _PYRO_STACK.index(handler)][::-1]
+
+
+def site_being_reparameterised() -> tuple[dict[str, Any], Messenger] | None:
+    """Its message and the `reparam` handler, which passes on only the name, law and value."""
+    for variables in _callers_variables():
+        if isinstance(variables.get("self"), handlers.reparam) and "msg" in variables:
+            return variables["msg"], variables["self"]
+    return None
+
+
+def is_fixed_later(msg: dict[str, Any], handler: Messenger) -> bool:
+    """Whether a `condition` or a `do` around this handler is going to set the site."""
+    trial = dict(msg)
+    for later in outside(handler):
+        if isinstance(later, handlers.scope | handlers.condition):
+            later.process_message(trial)
+        elif isinstance(later, handlers.do) and trial["name"] in (later.data or {}):
+            return True
+    return bool(trial["is_observed"])
+
+
+def _callers_variables() -> Iterator[Any]:
+    frame = inspect.currentframe()
+    while frame and (frame := frame.f_back):
+        if frame.f_code.co_name == "process_message":
+            yield frame.f_locals
+
 
 SUFFIX = "_normal"
 IN_CONTROL_FLOW = (
@@ -89,3 +124,12 @@ def coordinates_of(prior: dist.Distribution) -> Coordinates | None:
     fixed = replace_parameters(prior, jax.core.Tracer, lambda tracer: np.full(tracer.shape, np.nan))
     with jax.ensure_compile_time_eval(), jax.enable_x64(True):
         return gaussian_coordinates(fixed, prior.shape(), smoothed=False)
+
+
+def init_to_bulk(site: dict[str, Any] | None = None) -> Any:
+    """An `init_strategy` or `init_loc_fn` that starts each weight at a moderate value of its prior.
+
+    It is the median of three prior draws: that keeps two thirds of a Gaussian's spread, so signals
+    pass through a deep network, and squares the chance of an outlier.
+    """
+    return init_to_median(site, num_samples=3)

@@ -12,8 +12,13 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from bnnprior.arguments import check_choice
-from bnnprior.fitting.reparam import IN_CONTROL_FLOW, SUFFIX, Normals
-from bnnprior.fitting.stack import outside, site_being_reparameterised
+from bnnprior.fitting.reparam import (
+    IN_CONTROL_FLOW,
+    SUFFIX,
+    Normals,
+    outside,
+    site_being_reparameterised,
+)
 from bnnprior.priors.anatomy import unwrap
 from bnnprior.priors.family import Family
 

@@ -1,21 +1,27 @@
-"""`apply_module`."""
+"""`apply_module`: a module's parameters get their priors by name or pattern."""
 
+import re
+import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpyro
+import numpyro.distributions as dist
 from numpyro import handlers
 
 from bnnprior.graph.flatten import Flattened, sample_node
 from bnnprior.graph.layers import find_layers
 from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.modules.frameworks import functional
-from bnnprior.modules.patterns import Priors, priors_for
-from bnnprior.nn.layers import as_one_event
+from bnnprior.nn.layers import as_one_event, check_prior
+
+Shape = tuple[int, ...]
+Choice: TypeAlias = dist.Distribution | Callable[[str, Shape], dist.Distribution | None] | None
+Priors: TypeAlias = Choice | Mapping[str, Choice]
 
 
 def apply_module(
@@ -86,3 +92,44 @@ def _hidden_units(run: Callable[..., Any], weights: dict[str, Any]) -> dict[str,
 def _layer_name(weight: str) -> str:
     owner, _, own = weight.rpartition(".")
     return owner if owner and own in ("kernel", "weight") else f"{weight}_units"
+
+
+def priors_for(
+    module: str, shapes: Mapping[str, Shape], priors: Priors
+) -> dict[str, dist.Distribution]:
+    """A parameter takes the entry of its own name, or else of the first pattern that it matches."""
+    table = priors if isinstance(priors, Mapping) else {"*": priors}
+    patterns = {name: [pattern for pattern in table if _matches(pattern, name)] for name in shapes}
+    used = {name: name if name in table else found[0] for name, found in patterns.items() if found}
+    for pattern in table:
+        if pattern not in used.values():
+            hidden = any(pattern in found for found in patterns.values())
+            trouble = "only parameters that an earlier one took" if hidden else "no parameter"
+            raise ValueError(
+                f"The pattern {pattern!r} matches {trouble} in {module!r}. A * stands for any "
+                f"text, and the parameters are: {_listed(list(shapes))}."
+            )
+    if missing := [name for name in shapes if name not in used]:
+        warnings.warn(
+            f"These parameters of {module!r} have no prior, and keep their initial values: "
+            f"{_listed(missing)}. If you mean that, give them the prior None.",
+            stacklevel=3,
+        )
+    chosen = {}
+    for name, pattern in used.items():
+        prior = table[pattern]
+        if callable(prior) and not isinstance(prior, dist.Distribution | type):
+            prior = prior(name, shapes[name])
+        if prior is not None:
+            check_prior(f"The prior of {name!r}", prior)
+            chosen[name] = prior
+    return chosen
+
+
+def _matches(pattern: str, name: str) -> bool:
+    # Not fnmatch: Equinox's names have brackets.
+    return re.fullmatch(".*".join(map(re.escape, str(pattern).split("*"))), name) is not None
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) or "none"

@@ -6,15 +6,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from bnnprior.plots.densities import plot_densities
-from bnnprior.plots.depth import plot_depth
-from bnnprior.plots.moments import plot_moments
-from bnnprior.plots.posterior import plot_posterior
+from bnnprior.plots.densities import plot_densities, plot_moments, plot_survival
+from bnnprior.plots.depth import plot_depth, plot_posterior
 from bnnprior.plots.series import FIGURE_SIZE, Result
-from bnnprior.plots.slopes import plot_slopes
-from bnnprior.plots.survival import plot_survival
-from bnnprior.plots.threshold import plot_threshold
-from bnnprior.plots.weibull import plot_weibull
+from bnnprior.plots.slopes import plot_slopes, plot_threshold, plot_weibull
 
 FORMATS = ("png", "pdf")
 _PLOTS: dict[str, Callable[..., Any]] = {

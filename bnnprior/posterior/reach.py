@@ -7,17 +7,76 @@ as under `block`, is marked, so that a unit that depends on it can be refused.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import jax
 import numpyro
+from jax.ad_checkpoint import checkpoint_name
+from jax.extend.core import jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
 from numpyro.primitives import Messenger, apply_stack
 
 from bnnprior.fitting.reparam import SUFFIX, coordinates_of
-from bnnprior.graph.nodes import Node
-from bnnprior.graph.patching import wrapped
+from bnnprior.graph.keys import KEY_WORDS
+from bnnprior.graph.nodes import Node, ancestors, evaluate
 from bnnprior.graph.scans import is_scan, is_short_scan, widen_series
-from bnnprior.posterior.marks import DRAWN, marked, marks_behind
+
+
+@contextmanager
+def wrapped(module: ModuleType, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """The module's function of that name is `wrap(function)` for the while."""
+    function = getattr(module, name)
+    setattr(module, name, wrap(function))
+    try:
+        yield
+    finally:
+        setattr(module, name, function)
+
+
+# A site drawn from its prior, and a parameter or a state at its initial value.
+DRAWN, INITIAL = "bnnprior drawn: ", "bnnprior initial: "
+
+
+def marked(value: Any, kind: str, site: str) -> Any:
+    """The same tree of arrays, after an operation that does nothing but bear the site's name."""
+    return jax.tree.map(lambda leaf: checkpoint_name(leaf, kind + site), value)
+
+
+def mark_of(op: str, params: Any, kind: str) -> str | None:
+    is_mark = op == "name" and params["name"].startswith(kind)
+    return params["name"].removeprefix(kind) if is_mark else None
+
+
+def marks_behind(nodes: Sequence[Node], kind: str, *, through_samples: bool = False) -> list[str]:
+    """The marked sites that these nodes are computed from."""
+    behind = ancestors(nodes, through_samples=through_samples)
+    if not any(any(_marks(node.op, node.params, kind)) for node in behind):
+        return []
+    # To the graph a loop is one operation. JAX can tell which of its results need what.
+    samples = {
+        node.params["site"]: jax.ShapeDtypeStruct(node.shape, node.dtype)
+        for node in behind
+        if node.op == "sample"
+    }
+    with jax.enable_x64(True):
+        program = jax.make_jaxpr(lambda *given: evaluate(nodes, *given))
+        jaxpr = program(None if through_samples else samples, KEY_WORDS).jaxpr
+        needed, _ = dce_jaxpr(jaxpr, [True] * len(nodes))
+    return list(dict.fromkeys(_marks_in(needed, kind)))
+
+
+def _marks(op: str, params: Any, kind: str) -> Iterator[str]:
+    if site := mark_of(op, params, kind):
+        yield site
+    for jaxpr in jaxprs_in_params(params):
+        yield from _marks_in(jaxpr, kind)
+
+
+def _marks_in(jaxpr: Any, kind: str) -> Iterator[str]:
+    for equation in jaxpr.eqns:
+        yield from _marks(equation.primitive.name, equation.params, kind)
+
 
 # The type of a message that asks for a hidden site's value, with its shape and dtype in "like".
 # On its way out it gets the site's full name, as the site would.

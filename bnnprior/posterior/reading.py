@@ -1,14 +1,16 @@
 """A model made ready for stored draws: all that they hold a value for is a site of its graph."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import Node
+from bnnprior.graph.nodes import Node, ancestors, evaluate
 from bnnprior.graph.scans import STEPS, without_steps
 from bnnprior.posterior.reach import REQUEST, Message, reaching
 from bnnprior.posterior.stored import StoredDraws
@@ -80,3 +82,33 @@ class Reading:
         elif msg["type"] == "sample" and msg["kwargs"]["rng_key"] is not None:
             self.self_seeded.append(msg["name"])
             msg["kwargs"]["rng_key"] = None
+
+
+_TOLERANCE = 0.05  # of the largest unit: room for half precision, and for data saved rounded
+
+
+def require_stored_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> None:
+    """Recompute one draw at the fit's inputs. Sites that cannot be compared pass."""
+    for name in sites:
+        site = fitted.sites.get(name)
+        if site is None or site.distribution is not None:
+            continue
+        behind = ancestors([site.node])
+        if any(node.op == "key" for node in behind):  # as dropout and subsampling are
+            continue
+        latent = {node.params["site"]: node for node in behind if node.op == "sample"}
+        try:
+            arrays = stored.of_sites({s: n.shape for s, n in (latent | {name: site.node}).items()})
+        except ValueError:  # not stored, or stored for another number of rows
+            continue
+        with jax.enable_x64(True):
+            samples = {s: arrays[s][0, -1].astype(node.dtype) for s, node in latent.items()}
+            (units,) = evaluate([site.node], samples)
+        # Sorted, since the order of the training rows makes no difference to a fit.
+        ours, theirs = (np.sort(np.asarray(u, float), None) for u in (units, arrays[name][0, -1]))
+        if np.any(np.abs(ours - theirs) > _TOLERANCE * np.abs(theirs).max(initial=0)):
+            raise ValueError(
+                f"With the posterior's weights and the fit's inputs, the model does not give the "
+                f"values of {name!r} that the fit stored. Check that its activation, and the "
+                "training data and its scaling, are those of the fit."
+            )

@@ -10,7 +10,7 @@ from numpyro import handlers
 
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors
-from bnnprior.posterior.marks import INITIAL, mark_of, marked, marks_behind
+from bnnprior.posterior.reach import INITIAL, mark_of, marked, marks_behind
 
 
 class Trained:

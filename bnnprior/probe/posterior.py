@@ -16,7 +16,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.devices import jit
-from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
+from bnnprior.graph.cautions import NOTHING_OBSERVED, why_unbounded
 from bnnprior.graph.model import Graph, Target
 from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors, evaluate, sources_behind
 from bnnprior.graph.rewrites import exactly

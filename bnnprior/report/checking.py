@@ -21,7 +21,7 @@ from bnnprior.report.prior import MOST_SITES, Probes, spread_over, start_site
 from bnnprior.report.report import Report
 from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.exact.chain import chains_of
-from bnnprior.theory.law import IDENTICALLY_ZERO
+from bnnprior.theory.fact import IDENTICALLY_ZERO
 
 _TOO_MANY = f"Only {MOST_SITES} sites are probed by default. Name the ones you want in sites."
 

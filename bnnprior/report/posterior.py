@@ -13,15 +13,14 @@ from scipy import stats
 
 from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import site_values
+from bnnprior.graph.cautions import why_unbounded
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.likelihood import why_unbounded
 from bnnprior.graph.model import Graph, Target
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.guides import is_guide
 from bnnprior.posterior.mismatch import extra_sites
-from bnnprior.posterior.reading import Reading
-from bnnprior.posterior.replay import require_stored_units
+from bnnprior.posterior.reading import Reading, require_stored_units
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import note_on_untrained
 from bnnprior.priors.anatomy import parameters_of

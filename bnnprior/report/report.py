@@ -16,7 +16,7 @@ from bnnprior.inference_data import as_netcdf, holds_a_fit
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.tail import TailProbe
 from bnnprior.report import layout, text
-from bnnprior.report.page import page
+from bnnprior.report.layout import page
 from bnnprior.report.results import PosteriorReport, SiteResult
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from tqdm.auto import tqdm
 
 from bnnprior.arguments import whole_number
 from bnnprior.estimators.estimate import VISIBLE_PROBABILITY
-from bnnprior.nn.activations import Activation
-from bnnprior.nn.mlp import MLP
+from bnnprior.nn.mlp import MLP, Activation
 from bnnprior.theory.exact.laws import exact_law
 
 

@@ -1,27 +1,78 @@
 """Running a traced model many times, a chunk at a time, in float64."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import whole_number
-from bnnprior.devices import usable_devices
+from bnnprior.devices import Spread, usable_devices
 from bnnprior.graph.cautions import Cautions, cautions_of
 from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
+from bnnprior.graph.flatten import identity_of
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
 from bnnprior.graph.model import Graph, Window
 from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.graph.rewrites import exactly, for_draws
+from bnnprior.graph.rewrites.convolutions import without_convolutions
 from bnnprior.graph.rewrites.cut import whole
-from bnnprior.sampling.programs import Program, compiled, fingerprint
 from bnnprior.sampling.strays import stray_draws
+
+
+@dataclass(frozen=True)
+class Program:
+    """The model is traced on every call, so a change to it or to its globals is never missed."""
+
+    jaxpr: Any = field(compare=False)
+    fingerprint: Hashable
+    devices: tuple[Any, ...]
+
+
+@lru_cache(maxsize=16)
+def compiled(program: Program) -> Spread:
+    return Spread(
+        partial(jax.core.eval_jaxpr, without_convolutions(program.jaxpr)), program.devices
+    )
+
+
+_DERIVATIVES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}  # new in every trace
+
+
+def fingerprint(jaxpr: Any) -> Hashable:
+    """Equal only for jaxprs that compute the same values from the same constants and arguments."""
+    numbers: dict[Any, int] = {}
+
+    def atom(variable: Any) -> Hashable:
+        if isinstance(variable, Literal):
+            return variable.aval, np.asarray(variable.val).tobytes()
+        return variable.aval, numbers.setdefault(variable, len(numbers))
+
+    arguments = tuple(map(atom, jaxpr.constvars)), tuple(map(atom, jaxpr.invars))
+    equations = tuple(
+        (
+            equation.primitive,
+            *map(atom, [*equation.invars, *equation.outvars]),
+            *((k, _parameter(v)) for k, v in equation.params.items() if k not in _DERIVATIVES),
+        )
+        for equation in jaxpr.eqns
+    )
+    return arguments, equations, tuple(map(atom, jaxpr.outvars))
+
+
+def _parameter(value: Any) -> Hashable:
+    if isinstance(value, Jaxpr | ClosedJaxpr):
+        constants = getattr(value, "consts", ())
+        return fingerprint(getattr(value, "jaxpr", value)), *map(identity_of, constants)
+    return tuple(map(_parameter, value)) if type(value) is tuple else value
+
 
 _CHUNK_BYTES = 2**23
 _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar

@@ -14,8 +14,8 @@ from bnnprior.graph.nodes import Node
 from bnnprior.theory import intervals
 from bnnprior.theory.algebra import doubt_of
 from bnnprior.theory.asymptotes import Asymptote
+from bnnprior.theory.fact import Fact, Half, Unknown
 from bnnprior.theory.intervals import Interval
-from bnnprior.theory.law import Half, Law, Unknown
 from bnnprior.theory.leading import U
 
 _OUTWARD = 10 ** np.r_[-40:-12:56j, -11.95:3:300j, 3.25:120:468j]
@@ -29,13 +29,13 @@ _CONTINUOUS = {"add", "sub", "mul", "div", "neg"}
 class Chain:
     """φ(root), enclosed on each cell of a grid, and followed beyond its left and right end."""
 
-    root: Law
+    root: Fact
     values: Interval
     ends: tuple[Asymptote, ...]
     ops: frozenset[str] = frozenset()
 
     @classmethod
-    def start(cls, root: Law) -> "Chain":
+    def start(cls, root: Fact) -> "Chain":
         points, right = _points(root), Asymptote(Interval(_OUTWARD[-1], math.inf), U)
         left = Asymptote(Interval(0.0, points[0]), U**-1) if root.nears_zero else -right
         return cls(root, Interval(points[:-1], points[1:]), (left, right))
@@ -57,7 +57,7 @@ class Chain:
             frozenset([node.op]).union(*(chain.ops for chain in chains)),
         )
 
-    def law(self) -> Law:
+    def fact(self) -> Fact:
         root = self.root
         if not self.ops:
             return root
@@ -66,15 +66,15 @@ class Chain:
             raise Unknown(f"'{faults[0]}' may meet a pole or leave its domain")
         left = self._half(-high, -low, [-end for end in self.ends])
         right = self._half(low, high, [*self.ends])
-        law = Law(left, right)
-        if law.is_zero or not root.reason:
-            return law
+        fact = Fact(left, right)
+        if fact.is_zero or not root.reason:
+            return fact
         onto = self.ops <= _CONTINUOUS and min(left.at_least, right.at_least) > 0
         return replace(
-            law,
-            reason=_described(root, law.at_most),
+            fact,
+            reason=_described(root, fact.at_most),
             doubt=doubt_of([root], "an elementwise function may cut off the heavy side"),
-            fills_line=root.fills_line and onto and math.isclose(law.at_most, root.at_most),
+            fills_line=root.fills_line and onto and math.isclose(fact.at_most, root.at_most),
             nears_zero=root.nears_zero and self.ends[0].vanishes and bool(np.all(low > 0)),
         )
 
@@ -105,7 +105,7 @@ class Chain:
 
 def _with_far_faults(
     node: Node,
-    root: Law,
+    root: Fact,
     result: Interval,
     values: list[Interval],
     ends: Sequence[Sequence[Asymptote]],
@@ -120,17 +120,17 @@ def _with_far_faults(
     return faults
 
 
-def _points(law: Law) -> np.ndarray:
-    """The grid within the law's range. Its ends move out to finite limits that lie beyond it."""
-    low, high = -law.left.limit, law.right.limit
+def _points(fact: Fact) -> np.ndarray:
+    """The grid within the fact's range. Its ends move out to finite limits that lie beyond it."""
+    low, high = -fact.left.limit, fact.right.limit
     points = np.clip(_GRID, low, high)
     points[0], points[-1] = np.where(np.isfinite([low, high]), [low, high], points[[0, -1]])
-    if law.nears_zero:  # the left half of the grid runs out along 1/x
+    if fact.nears_zero:  # the left half of the grid runs out along 1/x
         points = np.maximum(points, min(_NEAR_ZERO, high) / (1 - np.minimum(_GRID, 0)))
     return points
 
 
-def _described(root: Law, theta: float) -> str:
+def _described(root: Fact, theta: float) -> str:
     if math.isclose(theta, root.at_most):
         return root.reason
     if theta in (0, math.inf):

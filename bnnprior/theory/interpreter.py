@@ -1,4 +1,4 @@
-"""Running a model's graph with laws as values."""
+"""Running a model's graph with facts as values."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -10,11 +10,10 @@ from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.theory import intervals
-from bnnprior.theory.arrays import ArrayLaw, derived
-from bnnprior.theory.elements import Elements, by_sign, combine
+from bnnprior.theory.arrays import ArrayFact, Elements, by_sign, combine, derived
 from bnnprior.theory.elementwise import Chain
+from bnnprior.theory.fact import Unknown
 from bnnprior.theory.intervals import Interval
-from bnnprior.theory.law import Unknown
 from bnnprior.theory.rules.priors import expansion
 from bnnprior.theory.rules.table import RULES, UserRule
 from bnnprior.theory.sources import Sources, of_mask, sources_of
@@ -28,39 +27,39 @@ _SPELT_OUT = {"ndtr": lambda x: erfc(-x * 0.5**0.5) / 2}
 
 
 class Interpreter:
-    """Call it with a node for that node's law. It raises `Unknown` where there is none."""
+    """Call it with a node for what is proved of it. It raises `Unknown` where there is none."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._names = {site.node: site.name for site in reversed(graph.units)}
-        self._laws: dict[Node, ArrayLaw | Unknown] = {}
+        self._facts: dict[Node, ArrayFact | Unknown] = {}
         self._sources: dict[Node, Sources] = {}
         # An elementwise function of one random array, its root, is read as a whole.
         self._chains: dict[Node, tuple[Node, Elements[Chain]]] = {}
         self._affine: set[Node] = set()
 
-    def __call__(self, node: Node) -> ArrayLaw:
+    def __call__(self, node: Node) -> ArrayFact:
         """For use in a later step, where a site goes by its name."""
-        law = self.derivation(node)
+        fact = self.derivation(node)
         if node not in self._names:
-            return law
-        named = law.elements.map(
+            return fact
+        named = fact.elements.map(
             lambda kind: kind if kind.is_zero else kind.named(self._names[node])
         )
-        return replace(law, elements=named)
+        return replace(fact, elements=named)
 
-    def derivation(self, node: Node) -> ArrayLaw:
+    def derivation(self, node: Node) -> ArrayFact:
         self._reach(node)
-        if node not in self._laws:
+        if node not in self._facts:
             try:
-                self._laws[node] = (
-                    self._of_chain(node) if node.is_random else ArrayLaw.of_constant(node.compact)
+                self._facts[node] = (
+                    self._of_chain(node) if node.is_random else ArrayFact.of_constant(node.compact)
                 )
             except Unknown as unknown:
-                self._laws[node] = unknown
-        if isinstance(law := self._laws[node], Unknown):
-            raise Unknown(str(law))
-        return law
+                self._facts[node] = unknown
+        if isinstance(fact := self._facts[node], Unknown):
+            raise Unknown(str(fact))
+        return fact
 
     def sources(self, node: Node) -> Sources:
         self._reach(node)
@@ -83,7 +82,7 @@ class Interpreter:
         try:
             self._evaluate(node)
         except Unknown as unknown:
-            self._laws[node] = Unknown(str(unknown))
+            self._facts[node] = Unknown(str(unknown))
 
     def _copy(self, node: Node, original: Node) -> None:
         self._sources[node] = self.sources(original)
@@ -91,14 +90,14 @@ class Interpreter:
             self._chains[node] = self._chains[original]
         if original in self._affine or original not in self._chains:
             try:
-                law = self(original)
+                fact = self(original)
             except Unknown as unknown:
-                self._laws[node] = Unknown(str(unknown))
+                self._facts[node] = Unknown(str(unknown))
             else:
-                self._laws[node] = law
+                self._facts[node] = fact
                 self._affine.add(node)
                 if node not in self._chains:
-                    self._start(node, law)
+                    self._start(node, fact)
 
     def _evaluate(self, node: Node) -> None:
         for name, operands in reversed(node.calls.items()):
@@ -122,8 +121,8 @@ class Interpreter:
             raise Unknown(_UNKNOWN.get(node.op, f"no rule for '{node.op}'"))
         return self._start(node, RULES[node.op](node, self))
 
-    def _start(self, node: Node, law: ArrayLaw) -> None:
-        self._laws[node] = law
+    def _start(self, node: Node, fact: ArrayFact) -> None:
+        self._facts[node] = fact
         self._affine.add(node)
         self._chains[node] = node, self(node).elements.map(Chain.start)
 
@@ -142,12 +141,12 @@ class Interpreter:
         if is_affine and len(random) == 1 and random[0] in self._affine:
             # Only the rules know what a constant scale or shift leaves of the joint facts.
             with suppress(Unknown):
-                law = replace(RULES[node.op](node, self), elements=self._of_chain(node).elements)
-                self._laws[node] = law
+                fact = replace(RULES[node.op](node, self), elements=self._of_chain(node).elements)
+                self._facts[node] = fact
                 self._affine.add(node)
                 if node in self._names:
-                    self._start(node, law)
+                    self._start(node, fact)
 
-    def _of_chain(self, node: Node) -> ArrayLaw:
+    def _of_chain(self, node: Node) -> ArrayFact:
         root, chains = self._chains[node]
-        return ArrayLaw(chains.map(Chain.law), replace(self(root).joint, spread=None))
+        return ArrayFact(chains.map(Chain.fact), replace(self(root).joint, spread=None))

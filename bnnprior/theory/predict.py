@@ -6,14 +6,13 @@ from typing import Any
 import jax
 
 from bnnprior.arguments import Group, Index, Side, check_group, check_side, element_of, site_names
-from bnnprior.graph.cautions import about, cautions_of, warn
+from bnnprior.graph.cautions import NOTHING_OBSERVED, about, cautions_of, warn, why_unbounded
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.likelihood import NOTHING_OBSERVED, why_unbounded
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.trace import trace_model
 from bnnprior.priors.tail import Tail
+from bnnprior.theory.fact import Unknown
 from bnnprior.theory.interpreter import Interpreter
-from bnnprior.theory.law import Unknown
 from bnnprior.theory.rules.table import whole
 
 
@@ -55,12 +54,12 @@ def tails_in(graph: Graph, sites: list[Site], index: Index, side: Side) -> dict[
 
     def tail(site: Site) -> Tail:
         try:
-            law, shape = read.derivation(site.node), site.node.shape
+            fact, shape = read.derivation(site.node), site.node.shape
         except Unknown as unknown:
             return Tail.unknown(str(unknown))
         if index is None:
-            return whole(law).tail(side)
-        return law.elements.at(shape, element_of(site.name, shape, index)).tail(side)
+            return whole(fact).tail(side)
+        return fact.elements.at(shape, element_of(site.name, shape, index)).tail(side)
 
     with jax.enable_x64(True):
         return {site.name: tail(site) for site in sites}

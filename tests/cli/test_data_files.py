@@ -217,7 +217,7 @@ def test_other_suffixes_and_compression(name, tmp_path):
 
 
 def test_the_size_limit_holds_for_the_unpacked_text(tmp_path, monkeypatch):
-    monkeypatch.setattr("bnnprior.cli.text_files._LARGEST", 1000)
+    monkeypatch.setattr("bnnprior.cli.text_tables._LARGEST", 1000)
     (tmp_path / "x.csv.gz").write_bytes(gzip.compress(b"1.5\n" * 251))
     with pytest.raises(ValueError, match="unpacked"):
         read_inputs(tmp_path / "x.csv.gz", Selection())

@@ -7,8 +7,7 @@ from laws import network_unit
 from scipy import stats
 
 import bnnprior as bp
-from bnnprior.estimators import curves
-from bnnprior.estimators.sample import TailSample
+from bnnprior.estimators.sample import TailSample, decades, local_slopes
 
 
 def is_contradicted(estimate):
@@ -23,10 +22,10 @@ def test_local_slopes_are_those_of_the_survival_function():
     size, law = 200_000, stats.gamma(5)
     quantiles = np.random.default_rng(0).permutation(law.isf(np.arange(1, size + 1) / (size + 1)))
     sample = TailSample.from_values(quantiles[:, None])
-    ranks = curves.decades(sample)
+    ranks = decades(sample)
     expected = np.diff(np.log(-np.log(ranks / size))) / np.diff(np.log(law.isf(ranks / size)))
     assert len(expected) == 3
-    np.testing.assert_allclose(curves.local_slopes(sample, ranks), expected, rtol=1e-3)
+    np.testing.assert_allclose(local_slopes(sample, ranks), expected, rtol=1e-3)
 
 
 @pytest.mark.parametrize("thinning", [1, 2, 3, 5, 10])

@@ -1,1 +1,1 @@
-"""Exact laws and moments of the units of plain MLPs, without sampling."""
+"""Closed forms for a chain of layers."""

@@ -1,4 +1,4 @@
-"""Elementwise operations between different arrays."""
+"""Elementwise operations between different arrays, and choices among them."""
 
 import operator
 from dataclasses import replace
@@ -6,27 +6,26 @@ from dataclasses import replace
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Fresh, Joint, Reader
-from bnnprior.theory.elements import combine
-from bnnprior.theory.law import Law
+from bnnprior.theory.arrays import ArrayFact, Fresh, Joint, Reader, combine
+from bnnprior.theory.fact import Fact, Half
 
 _ORDERS = [(0, 1), (1, 0)]
 
 
-def add(node: Node, read: Reader) -> ArrayLaw:
-    laws = [read(operand) for operand in node.inputs]
+def add(node: Node, read: Reader) -> ArrayFact:
+    facts = [read(operand) for operand in node.inputs]
     if node.op == "sub":
-        laws[1] = _negated(laws[1])
+        facts[1] = _negated(facts[1])
     for one, other in _ORDERS:
-        if not laws[other].live:
-            return laws[one]
+        if not facts[other].live:
+            return facts[one]
     independent = read.independent(*node.inputs)
     own = [
         fresh if fresh and fresh.sources.independent_of(read.sources(other)) else None
-        for fresh, other in zip([law.fresh for law in laws], node.inputs[::-1], strict=True)
+        for fresh, other in zip([fact.fresh for fact in facts], node.inputs[::-1], strict=True)
     ]
 
-    def added(*kinds: Law) -> Law:
+    def added(*kinds: Fact) -> Fact:
         first, second = (
             algebra.Term(kind, fresh is not None, fresh is not None and fresh.unbounded)
             for kind, fresh in zip(kinds, own, strict=True)
@@ -34,22 +33,22 @@ def add(node: Node, read: Reader) -> ArrayLaw:
         return algebra.add(first, second, independent)
 
     def joint(one: int, other: int) -> Joint:
-        lead, axes = laws[one], laws[one].joint.axes
+        lead, axes = facts[one], facts[one].joint.axes
         spread = lead.spread_over(axes) if independent and not lead.has_zeros else None
-        if spread == 0 and laws[other].spread_over(axes) is None:
+        if spread == 0 and facts[other].spread_over(axes) is None:
             spread = None  # a shift can push a bounded array to one side
         free = lead.fills_space and not lead.has_zeros and (independent or own[one] is not None)
         return Joint(axes, free=free, spread=spread)
 
-    elements = combine(added, *(law.elements for law in laws))
-    return _assembled(node, read, ArrayLaw(elements), [joint(*order) for order in _ORDERS])
+    elements = combine(added, *(fact.elements for fact in facts))
+    return _assembled(node, read, ArrayFact(elements), [joint(*order) for order in _ORDERS])
 
 
-def multiply(node: Node, read: Reader) -> ArrayLaw:
-    laws, independent = [read(operand) for operand in node.inputs], read.independent(*node.inputs)
+def multiply(node: Node, read: Reader) -> ArrayFact:
+    facts, independent = [read(operand) for operand in node.inputs], read.independent(*node.inputs)
 
     def joint(one: int, other: int) -> Joint:
-        lead, factors, axes = laws[one], laws[other].live, laws[one].joint.axes
+        lead, factors, axes = facts[one], facts[other].live, facts[one].joint.axes
         if not (independent and factors and all(factor.reached for factor in factors)):
             return Joint()
         spread = lead.spread_over(axes)
@@ -58,12 +57,12 @@ def multiply(node: Node, read: Reader) -> ArrayLaw:
         return Joint(axes, free=lead.fills_space and node.inputs[other].size == 1, spread=spread)
 
     elements = combine(
-        lambda x, y: algebra.multiply(x, y, independent), *(law.elements for law in laws)
+        lambda x, y: algebra.multiply(x, y, independent), *(fact.elements for fact in facts)
     )
-    return _assembled(node, read, ArrayLaw(elements), [joint(*order) for order in _ORDERS])
+    return _assembled(node, read, ArrayFact(elements), [joint(*order) for order in _ORDERS])
 
 
-def _assembled(node: Node, read: Reader, result: ArrayLaw, joints: list[Joint]) -> ArrayLaw:
+def _assembled(node: Node, read: Reader, result: ArrayFact, joints: list[Joint]) -> ArrayFact:
     """Add the better of the two operands' joint facts, and what independent operands keep."""
 
     def worth(joint: Joint) -> tuple[float, ...]:
@@ -87,20 +86,63 @@ def _assembled(node: Node, read: Reader, result: ArrayLaw, joints: list[Joint]) 
     return replace(result, joint=joint, fresh=fresh)
 
 
-def negate(node: Node, read: Reader) -> ArrayLaw:
+def negate(node: Node, read: Reader) -> ArrayFact:
     return _negated(read(node.inputs[0]))
 
 
-def _negated(law: ArrayLaw) -> ArrayLaw:
-    return replace(law, elements=law.elements.map(operator.attrgetter("mirrored")))
+def _negated(fact: ArrayFact) -> ArrayFact:
+    return replace(fact, elements=fact.elements.map(operator.attrgetter("mirrored")))
 
 
-def divide(node: Node, read: Reader) -> ArrayLaw:
+def divide(node: Node, read: Reader) -> ArrayFact:
     read(node.inputs[1])  # if it is unknown, so is its reciprocal
     return read(expression(lambda x, y: x * (1 / y), *node.inputs))
 
 
-def extreme(node: Node, read: Reader) -> ArrayLaw:
+def extreme(node: Node, read: Reader) -> ArrayFact:
     pick = algebra.largest if node.op == "max" else algebra.smallest
     parts = [read(operand).elements for operand in node.inputs]
-    return ArrayLaw(combine(lambda *kinds: pick(kinds), *parts))
+    return ArrayFact(combine(lambda *kinds: pick(kinds), *parts))
+
+
+def select(node: Node, read: Reader) -> ArrayFact:
+    which, *cases = node.inputs
+    if len(cases) == 2 and not read(cases[0]).live:  # dropout
+        return read(expression(operator.mul, which, cases[1]))
+    blindly = all(read.independent(which, case) for case in cases)
+
+    def chosen(number: Fact, *options: Fact) -> Fact:
+        possible = [
+            x for i, x in enumerate(options) if -number.left.limit <= i <= number.right.limit
+        ]
+        doubt = "a condition may avoid the heavy case"
+        return algebra.any_of(possible or options, doubt, blindly=blindly or len(possible) == 1)
+
+    return ArrayFact(combine(chosen, *(read(operand).elements for operand in node.inputs)))
+
+
+def comparison(node: Node, read: Reader) -> ArrayFact:
+    return ArrayFact.all(Fact.between(0, 1).named("a comparison"))
+
+
+def position(node: Node, read: Reader) -> ArrayFact:
+    return ArrayFact.all(Fact.between(0, node.inputs[0].size).named("a position"))
+
+
+def reordered(node: Node, read: Reader) -> ArrayFact:
+    """One output of `sort` or `top_k`."""
+    if node.op == "top_k" and node.output:
+        return position(node, read)
+    kinds = read(node.inputs[node.output]).elements.kinds
+    doubt = f"'{node.op}' may leave the extremes to other elements"
+    return ArrayFact.all(algebra.any_of(kinds, doubt, blindly=False))
+
+
+def bernoulli(node: Node, read: Reader) -> ArrayFact:
+    """`jax.random.bernoulli(key, p)`."""
+
+    def mask(p: Fact) -> Fact:
+        right = Half(float(p.right.limit > 0), reached=p.right.reached)
+        return replace(Fact.between(0, 1), right=right).named("a mask")
+
+    return ArrayFact(read(node.inputs[1]).elements.map(mask))

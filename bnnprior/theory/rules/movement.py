@@ -8,9 +8,8 @@ from jax.lax import GatherScatterMode
 
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, long_axes
-from bnnprior.theory.elements import Elements
-from bnnprior.theory.law import Unknown
+from bnnprior.theory.arrays import ArrayFact, Elements, Joint, Reader, long_axes
+from bnnprior.theory.fact import Unknown
 
 # The operands that hold data, where that is more than the first. The others hold positions.
 _DATA = {
@@ -22,28 +21,28 @@ _DATA = {
 }
 
 
-def move(node: Node, read: Reader) -> ArrayLaw:
+def move(node: Node, read: Reader) -> ArrayFact:
     places = range(len(node.inputs))[_DATA.get(node.op, slice(1))]
-    laws = {place: read(node.inputs[place]) for place in places}
-    kinds = list(dict.fromkeys(kind for law in laws.values() for kind in law.elements.kinds))
-    positions = [operand for place, operand in enumerate(node.inputs) if place not in laws]
+    facts = {place: read(node.inputs[place]) for place in places}
+    kinds = list(dict.fromkeys(kind for fact in facts.values() for kind in fact.elements.kinds))
+    positions = [operand for place, operand in enumerate(node.inputs) if place not in facts]
     if random := [position for position in positions if position.is_random]:
-        blindly = all(read.independent(i, node.inputs[place]) for i in random for place in laws)
+        blindly = all(read.independent(i, node.inputs[place]) for i in random for place in facts)
         doubt = f"'{node.op}' picks at a random position"
-        return ArrayLaw.all(algebra.any_of(kinds, doubt, blindly=blindly))
+        return ArrayFact.all(algebra.any_of(kinds, doubt, blindly=blindly))
     if node.op == "gather" and _is_filled(node):
         raise Unknown("'gather' reads outside its operand")
     elements = Elements.all(kinds[0])
     if len(kinds) > 1:
         operands = [
-            _numbered(operand, laws[place], kinds) if place in laws else operand.constant
+            _numbered(operand, facts[place], kinds) if place in facts else operand.constant
             for place, operand in enumerate(node.inputs)
         ]
         numbers = np.asarray(node.apply(operands))
         elements = Elements.coded(numbers.astype(int), kinds.__getitem__)
     if node.op in _DATA:
-        return ArrayLaw(elements)
-    return ArrayLaw(elements, _moved(node, laws[0].joint), laws[0].fresh)
+        return ArrayFact(elements)
+    return ArrayFact(elements, _moved(node, facts[0].joint), facts[0].fresh)
 
 
 def _is_filled(gather: Node) -> bool:
@@ -54,9 +53,9 @@ def _is_filled(gather: Node) -> bool:
     return gather.params["mode"] == GatherScatterMode.FILL_OR_DROP and bool(outside)
 
 
-def _numbered(operand: Node, law: ArrayLaw, kinds: list) -> np.ndarray:
-    numbers = np.array([kinds.index(kind) for kind in law.elements.kinds], np.float32)
-    return np.broadcast_to(numbers[law.elements.labels], operand.shape)
+def _numbered(operand: Node, fact: ArrayFact, kinds: list) -> np.ndarray:
+    numbers = np.array([kinds.index(kind) for kind in fact.elements.kinds], np.float32)
+    return np.broadcast_to(numbers[fact.elements.labels], operand.shape)
 
 
 def _moved(node: Node, joint: Joint) -> Joint:

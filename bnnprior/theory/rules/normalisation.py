@@ -14,10 +14,71 @@ import numpy as np
 
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
-from bnnprior.theory.arrays import ArrayLaw, Reader, Rule, derived, long_axes
-from bnnprior.theory.law import Half, Law, Unknown
-from bnnprior.theory.rules.softmax import softmax_shares
+from bnnprior.theory import algebra
+from bnnprior.theory.arrays import ArrayFact, Elements, Reader, Rule, derived, long_axes
+from bnnprior.theory.fact import ZERO, Fact, Half, Unknown
 from bnnprior.theory.rules.views import Sum, View, hashed
+
+_NONE, _UNDERFLOW = np.zeros(()), -700
+
+
+def softmax_shares(
+    numerator: View, total: Sum, value: Node, limit: float, read: Reader
+) -> ArrayFact | None:
+    """The fact for exp x / Σ exp x, if that is what this is."""
+    if numerator.op != "exp":
+        return None
+    scores, offset = _unmasked(value.inputs[0]) if value.op == "exp" else (numerator.node, _NONE)
+    term = total.term
+    if _skips_only_masked(term.node, value, offset > -np.inf):
+        term = term.operand(2)
+    if not total.includes(term, numerator):
+        return None
+    finite = False
+    with suppress(Unknown):
+        finite = bool(read(scores))
+    # A mask such as −1e9 leaves a share that is 0 in every draw, though not in theory.
+    live, faint = (
+        Fact(Half(0), Half(limit, reached=r)).named("a softmax") for r in (finite, False)
+    )
+    kinds = (offset > -np.inf).astype(int) + (offset > _UNDERFLOW)
+    return ArrayFact(Elements.coded(np.asarray(kinds), (ZERO, faint, live).__getitem__))
+
+
+def _unmasked(exponent: Node) -> tuple[Node, np.ndarray]:
+    """The scores before a mask, and what the mask adds to each or puts in its place."""
+    node = exponent.inputs[0] if exponent.op == "sub" else exponent
+    fixed = [operand for operand in node.inputs if not operand.is_random]
+    random = [operand for operand in node.inputs if operand.is_random]
+    if len(random) == 1 and node.op == "add":
+        return random[0], fixed[0].compact
+    if len(random) == 1 and node.op == "select_n" and len(fixed) == 2:
+        which, filler = fixed
+        if which is node.inputs[0]:
+            kept = which.compact == node.inputs.index(random[0]) - 1
+            return random[0], np.where(kept, 0, filler.compact)
+    return exponent, _NONE
+
+
+def _skips_only_masked(term: Node, value: Node, kept: np.ndarray) -> bool:
+    """Whether it is the term of a `sum(value, where=...)` that leaves out nothing but zeros."""
+    if term.op != "select_n" or term.inputs[2:] != (value,):
+        return False
+    which, filler, _ = term.inputs
+    if which.is_random or filler.is_random:
+        return False
+    return not filler.compact.any() and bool(np.all(which.compact | ~kept))
+
+
+def log_softmax(node: Node, read: Reader) -> ArrayFact:
+    """At most 0, and no further below than the scores are apart, plus a constant."""
+    if len(node.inputs) > 1:
+        raise Unknown("no rule for 'log_softmax' with a mask")
+    doubt = "'log_softmax' takes differences"
+    scores = algebra.any_of(read(node.inputs[0]).elements.kinds, doubt, blindly=False)
+    reach = scores.left.limit + scores.right.limit + math.log(node.size)
+    return ArrayFact.all(Fact(Half(reach, scores.at_most), Half(0), scores.reason, scores.doubt))
+
 
 _ROOTS = {"sqrt": 0.5, "rsqrt": -0.5}
 _NESTING = 2  # how far a learned scale may lie between the value and its norm
@@ -39,7 +100,7 @@ class _Power(NamedTuple):
 def or_else(otherwise: Rule) -> Rule:
     """The rule for a product or quotient that may be a normalisation."""
 
-    def rule(node: Node, read: Reader) -> ArrayLaw:
+    def rule(node: Node, read: Reader) -> ArrayFact:
         first, second = _Factor(node.inputs[0], 1), _Factor(node.inputs[1], _sign(node))
         for (a, beside_a), (b, beside_b) in product(_splits(first), _splits(second)):
             for value, norm in [(a, b), (b, a)]:
@@ -77,12 +138,12 @@ def _normalised(value: Node, norm: _Factor, read: Reader) -> Node | None:
     pair = View(derived("mul", shape, [value, norm.node]))
     numerator, (base, power, limit) = pair.operand(0), _as_power(pair.operand(1), norm.power)
     if power == -1 and base.op == "reduce_sum":
-        law = _share(numerator, Sum(base), value, limit, read)
+        fact = _share(numerator, Sum(base), value, limit, read)
     elif power == -0.5 and (largest := _largest_ratio(numerator, base)):
-        law = _standardised(numerator, value, limit * largest, read)
+        fact = _standardised(numerator, value, limit * largest, read)
     else:
         return None
-    return derived("given", shape, [value, norm.node], law=law) if law else None
+    return derived("given", shape, [value, norm.node], fact=fact) if fact else None
 
 
 def _as_power(view: View, power: float) -> _Power:
@@ -154,7 +215,9 @@ def _largest_ratio(numerator: View, squares: View) -> float | None:
     return None
 
 
-def _share(numerator: View, total: Sum, value: Node, limit: float, read: Reader) -> ArrayLaw | None:
+def _share(
+    numerator: View, total: Sum, value: Node, limit: float, read: Reader
+) -> ArrayFact | None:
     """t / Σ t for t that is never negative, or x / Σ |x|."""
     term = total.term
     if softmax := softmax_shares(numerator, total, value, limit, read):
@@ -166,34 +229,34 @@ def _share(numerator: View, total: Sum, value: Node, limit: float, read: Reader)
     return None
 
 
-def _standardised(numerator: View, value: Node, limit: float, read: Reader) -> ArrayLaw:
+def _standardised(numerator: View, value: Node, limit: float, read: Reader) -> ArrayFact:
     deviation = _as_deviation(numerator)
     with suppress(Unknown):
         varies = deviation is not None and _varies(deviation[1], read)
         return _same_signs(value, limit, read, two_sided=varies)
-    return ArrayLaw.all(Law.between(-limit, limit).named("a normalised value"))
+    return ArrayFact.all(Fact.between(-limit, limit).named("a normalised value"))
 
 
-def _same_signs(value: Node, limit: float, read: Reader, two_sided: bool = False) -> ArrayLaw:
-    def bounded(law: Law) -> Law:
+def _same_signs(value: Node, limit: float, read: Reader, two_sided: bool = False) -> ArrayFact:
+    def bounded(fact: Fact) -> Fact:
         left, right = (
             Half(limit if half.limit > 0 else 0, reached=half.reached or two_sided)
-            for half in (law.left, law.right)
+            for half in (fact.left, fact.right)
         )
-        return law if law.is_zero else Law(left, right).named("a normalised value")
+        return fact if fact.is_zero else Fact(left, right).named("a normalised value")
 
-    return ArrayLaw(read(value).elements.map(bounded))
+    return ArrayFact(read(value).elements.map(bounded))
 
 
 def _varies(mean: Sum, read: Reader) -> bool:
     """Whether each element can lie on either side of its group's mean."""
-    law, shape = read(mean.operand), mean.operand.shape
-    axes, masks = long_axes(shape, mean.axes), law.elements.masks(len(shape)).values()
-    if not axes or (law.has_zeros and any(mask.shape[a] > 1 for mask in masks for a in axes)):
+    fact, shape = read(mean.operand), mean.operand.shape
+    axes, masks = long_axes(shape, mean.axes), fact.elements.masks(len(shape)).values()
+    if not axes or (fact.has_zeros and any(mask.shape[a] > 1 for mask in masks for a in axes)):
         return False
-    can_move = all(x.at_least > 0 for x in law.live) or all(
-        x.left.reached and x.right.reached for x in law.live
+    can_move = all(x.at_least > 0 for x in fact.live) or all(
+        x.left.reached and x.right.reached for x in fact.live
     )
-    same_side = any(all(getattr(x, side).reached for x in law.live) for side in ("left", "right"))
-    free = law.joint.free and axes <= law.joint.axes and can_move and same_side
-    return free or law.spread_over(axes) is not None
+    same_side = any(all(getattr(x, side).reached for x in fact.live) for side in ("left", "right"))
+    free = fact.joint.free and axes <= fact.joint.axes and can_move and same_side
+    return free or fact.spread_over(axes) is not None

@@ -1,4 +1,4 @@
-"""The laws of latent sites."""
+"""What is known of latent sites."""
 
 import math
 from collections.abc import Sequence
@@ -18,9 +18,8 @@ from bnnprior.priors.family import Family
 from bnnprior.priors.known_tails import tail_of
 from bnnprior.priors.limits import TRANSFORMED, is_censored, support_bounds
 from bnnprior.priors.tail import Tail
-from bnnprior.theory.arrays import ArrayLaw, Joint, Reader, derived, long_axes
-from bnnprior.theory.elements import Elements
-from bnnprior.theory.law import Half, Law, Unknown
+from bnnprior.theory.arrays import ArrayFact, Elements, Joint, Reader, derived, long_axes
+from bnnprior.theory.fact import Fact, Half, Unknown
 
 # Their values need not come near their limits.
 _SPARSE = (*TRANSFORMED, dist.LKJCholesky, dist.LKJ, dist.GaussianCopula)
@@ -79,7 +78,7 @@ def _draw(site: Site, prior: dist.Distribution) -> Node:
     return derived("draw", shape, random, prior=Site(label, site.node, prior), **params)
 
 
-def draw(node: Node, read: Reader) -> ArrayLaw:
+def draw(node: Node, read: Reader) -> ArrayFact:
     site, name = node.params["prior"], node.params["site"]
     prior = site.fixed_distribution()
     low, high = support_bounds(prior)
@@ -87,16 +86,16 @@ def draw(node: Node, read: Reader) -> ArrayLaw:
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             family = type(prior).__name__
             raise Unknown(f"no rule for '{family}' with these random parameters, at {name}")
-        return ArrayLaw.all(Law.between(np.min(low), np.max(high)).named(name))
+        return ArrayFact.all(Fact.between(np.min(low), np.max(high)).named(name))
     tail = checked(tail_of(prior), "tail_of", name)
-    law = _of_prior(prior, tail, low, high, name).named(site.name)
+    fact = _of_prior(prior, tail, low, high, name).named(site.name)
     axes, independent = long_axes(node.shape), not prior.event_shape and not node.inputs
     if independent:
-        return ArrayLaw(Elements.all(law), Joint(axes, independent=True, free=True))
-    if law.fills_line and (not prior.event_shape or _is_elliptical(prior)):
-        return ArrayLaw(Elements.all(law), Joint(axes, free=True, spread=law.at_least))
+        return ArrayFact(Elements.all(fact), Joint(axes, independent=True, free=True))
+    if fact.fills_line and (not prior.event_shape or _is_elliptical(prior)):
+        return ArrayFact(Elements.all(fact), Joint(axes, free=True, spread=fact.at_least))
     batch = long_axes(node.shape, range(len(node.shape) - prior.event_dim))
-    return ArrayLaw(Elements.all(law), Joint(batch, independent=True, free=True))
+    return ArrayFact(Elements.all(fact), Joint(batch, independent=True, free=True))
 
 
 def checked(tail: Any, registry: str, name: str) -> Tail:
@@ -114,7 +113,7 @@ def of_tail(tail: Tail, side: str) -> Half:
     return Half(math.inf, tail.theta, at_least, reached=at_least > 0)
 
 
-def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
+def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Fact:
     family, known = class_of(prior), Family.of(prior)
     # The others need not take every value on the line.
     whole = family and not vars(prior).keys() & {"_mixing_distribution", "base_dist"}
@@ -129,7 +128,7 @@ def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Law:
         return Half(float(np.max(ends)), reached=_reaches(prior, 1 if side == "right" else -1))
 
     left, right = half("left", -np.asarray(low)), half("right", np.asarray(high))
-    return Law(
+    return Fact(
         left,
         right,
         doubt=f"the tail of {name} is only a bound ({tail.reason})" * (tail.status == "bound"),

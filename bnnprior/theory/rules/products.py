@@ -9,9 +9,8 @@ import numpy as np
 from bnnprior.graph.axes import roles_in
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Fresh, Joint, Reader, long_axes
-from bnnprior.theory.elements import fold
-from bnnprior.theory.law import Law
+from bnnprior.theory.arrays import ArrayFact, Fresh, Joint, Reader, fold, long_axes
+from bnnprior.theory.fact import Fact
 
 _LARGEST_FACTOR = 1024  # of a constant whose rank is worth computing
 
@@ -31,7 +30,7 @@ class _Contraction:
     meets: Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def dot(node: Node, read: Reader) -> ArrayLaw:
+def dot(node: Node, read: Reader) -> ArrayFact:
     roles, rank, kept, letters = roles_in(node), len(node.shape), [], []
     position, summed = len(roles[0].batch), [each.summed for each in roles]
     for each in roles:
@@ -47,7 +46,7 @@ def dot(node: Node, read: Reader) -> ArrayLaw:
     return _contract(node, read, _Contraction(summed, kept, meets))
 
 
-def convolution(node: Node, read: Reader) -> ArrayLaw:
+def convolution(node: Node, read: Reader) -> ArrayFact:
     params, (image, kernel) = node.params, node.inputs
     image_axes, kernel_axes, output_axes = params["dimension_numbers"]
     grouped = params["feature_group_count"] * params["batch_group_count"] > 1
@@ -66,40 +65,40 @@ def convolution(node: Node, read: Reader) -> ArrayLaw:
     return _contract(node, read, _Contraction([image_axes[1:], kernel_axes[1:]], kept, meets))
 
 
-def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayLaw:
+def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayFact:
     """θ adds. It is exact if one operand works as weights, and is independent of the other."""
-    laws, independent = [read(operand) for operand in node.inputs], read.independent(*node.inputs)
+    facts, independent = [read(operand) for operand in node.inputs], read.independent(*node.inputs)
     spreads = {
         side: spread
         for side, operand in enumerate(node.inputs)
         if independent and operand.is_random
-        if (spread := laws[side].spread_over(long_axes(operand.shape, how.summed[side])))
+        if (spread := facts[side].spread_over(long_axes(operand.shape, how.summed[side])))
         is not None
     }
     count = math.prod(node.inputs[1].shape[axis] for axis in how.summed[1])
     terms_independent = any(
-        laws[side].joint.independent
-        and long_axes(operand.shape, how.summed[side]) <= laws[side].joint.axes
+        facts[side].joint.independent
+        and long_axes(operand.shape, how.summed[side]) <= facts[side].joint.axes
         and not node.inputs[1 - side].is_random
         for side, operand in enumerate(node.inputs)
     )
 
-    def total(pairs: Sequence[tuple[Law, Law]]) -> Law:
+    def total(pairs: Sequence[tuple[Fact, Fact]]) -> Fact:
         terms = [algebra.multiply(*pair, independent) for pair in pairs]
-        law = algebra.total(terms, count, terms_independent)
+        fact = algebra.total(terms, count, terms_independent)
         for side, spread in spreads.items():
             proved = [pair for pair in pairs if pair[1 - side].reached]
             if proved:
                 theta = spread + max(pair[1 - side].at_least for pair in proved)
-                law = _two_sided(law, theta, spread > 0 and proved[0][side].fills_line)
+                fact = _two_sided(fact, theta, spread > 0 and proved[0][side].fills_line)
         if independent:
             doubt = "a layer's input may be all zeros" if spreads else _NO_WEIGHTS
-            law = replace(law, doubt=algebra.doubt_of([x for pair in pairs for x in pair], doubt))
-        return law
+            fact = replace(fact, doubt=algebra.doubt_of([x for pair in pairs for x in pair], doubt))
+        return fact
 
     first, second = (
-        law.elements.masks(len(operand.shape)).items()
-        for law, operand in zip(laws, node.inputs, strict=True)
+        fact.elements.masks(len(operand.shape)).items()
+        for fact, operand in zip(facts, node.inputs, strict=True)
     )
     present = {
         (x, y): how.meets(here, there)
@@ -107,29 +106,31 @@ def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayLaw:
         for y, there in second
         if not (x.is_zero or y.is_zero)
     }
-    result = ArrayLaw(fold(total, present))
+    result = ArrayFact(fold(total, present))
     if not spreads or not all(kind.left.reached and kind.right.reached for kind in result.live):
         return result
     # Of two that would do, the weights are the one with fewer sources.
     side = min(sorted(spreads, reverse=True), key=lambda side: len(node.inputs[side].sources))
     fresh = Fresh(read.sources(node.inputs[side]), unbounded=spreads[side] > 0)
-    return replace(result, joint=_joint(node, how, laws, side, spreads[side]), fresh=fresh)
+    return replace(result, joint=_joint(node, how, facts, side, spreads[side]), fresh=fresh)
 
 
 _NO_WEIGHTS = "neither factor is proved to be two-sided in every direction, so terms may cancel"
 
 
-def _two_sided(law: Law, theta: float, fills_line: bool) -> Law:
+def _two_sided(fact: Fact, theta: float, fills_line: bool) -> Fact:
     left, right = (
         replace(half, at_least=max(half.at_least, theta), reached=True)
-        for half in (law.left, law.right)
+        for half in (fact.left, fact.right)
     )
-    return replace(law, left=left, right=right, fills_line=law.fills_line or fills_line)
+    return replace(fact, left=left, right=right, fills_line=fact.fills_line or fills_line)
 
 
-def _joint(node: Node, how: _Contraction, laws: list[ArrayLaw], side: int, spread: float) -> Joint:
+def _joint(
+    node: Node, how: _Contraction, facts: list[ArrayFact], side: int, spread: float
+) -> Joint:
     """A layer's units inherit from their weights; a full-rank constant adds its own axes."""
-    weights, inputs, factor = laws[side], laws[1 - side], node.inputs[1 - side]
+    weights, inputs, factor = facts[side], facts[1 - side], node.inputs[1 - side]
     if not all(kind.reached for kind in inputs.live):
         return Joint()
     axes = {to for axis, to in how.kept[side].items() if axis in weights.joint.axes}

@@ -11,55 +11,54 @@ import numpy as np
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Reader, long_axes
-from bnnprior.theory.elements import fold
-from bnnprior.theory.law import Law, Unknown
+from bnnprior.theory.arrays import ArrayFact, Reader, fold, long_axes
+from bnnprior.theory.fact import Fact, Unknown
 
 
-def total(node: Node, read: Reader) -> ArrayLaw:
-    (operand,), law = node.inputs, read(node.inputs[0])
+def total(node: Node, read: Reader) -> ArrayFact:
+    (operand,), fact = node.inputs, read(node.inputs[0])
     if node.op == "reduce_sum":
         axes = node.params["axes"]
-        if law.spread_over(long_axes(operand.shape, axes)) is not None:
+        if fact.spread_over(long_axes(operand.shape, axes)) is not None:
             return read(expression(lambda x: _times_ones(x, axes), operand))
         sizes = [size if axis in axes else 1 for axis, size in enumerate(operand.shape)]
     elif node.op == "cumsum":
         sizes = [size if a == node.params["axis"] else 1 for a, size in enumerate(operand.shape)]
     else:
         sizes = node.params["window_dimensions"]
-    independent = law.joint.independent and long_axes(tuple(sizes)) <= law.joint.axes
+    independent = fact.joint.independent and long_axes(tuple(sizes)) <= fact.joint.axes
 
-    def summed(kinds: Sequence[Law]) -> Law:
+    def summed(kinds: Sequence[Fact]) -> Fact:
         return _said("a sum of", algebra.total(kinds, math.prod(sizes), independent))
 
-    return ArrayLaw(fold(summed, _present(node, law)))
+    return ArrayFact(fold(summed, _present(node, fact)))
 
 
-def extreme(node: Node, read: Reader) -> ArrayLaw:
+def extreme(node: Node, read: Reader) -> ArrayFact:
     is_max = node.op.endswith("max")
 
-    def picked(kinds: Sequence[Law]) -> Law:
+    def picked(kinds: Sequence[Fact]) -> Fact:
         if not kinds:
             raise Unknown(f"a window of '{node.op}' holds only padding")
         if is_max:
             return _said("the largest of", algebra.largest(kinds))
         return _said("the smallest of", algebra.smallest(kinds))
 
-    return ArrayLaw(fold(picked, _present(node, read(node.inputs[0]))))
+    return ArrayFact(fold(picked, _present(node, read(node.inputs[0]))))
 
 
 def _times_ones(x: jax.Array, axes: Sequence[int]) -> jax.Array:
     return jnp.tensordot(jnp.ones([x.shape[axis] for axis in axes]), x, ([*range(len(axes))], axes))
 
 
-def _said(words: str, law: Law) -> Law:
-    return replace(law, reason=f"{words} {law.quoted}") if law.reason else law
+def _said(words: str, fact: Fact) -> Fact:
+    return replace(fact, reason=f"{words} {fact.quoted}") if fact.reason else fact
 
 
-def _present(node: Node, law: ArrayLaw) -> dict[Law, np.ndarray]:
+def _present(node: Node, fact: ArrayFact) -> dict[Fact, np.ndarray]:
     """For each kind of element, the outputs that it goes into."""
     operand = node.inputs[0]
-    masks = law.elements.masks(len(operand.shape))
+    masks = fact.elements.masks(len(operand.shape))
     if "axes" in node.params:
         axes = tuple(node.params["axes"])
         return {kind: np.asarray(mask.any(axes)) for kind, mask in masks.items()}

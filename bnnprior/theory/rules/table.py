@@ -7,23 +7,21 @@ from typing import TypeVar
 from bnnprior.graph.nodes import Node
 from bnnprior.priors.tail import Tail
 from bnnprior.theory import algebra
-from bnnprior.theory.arrays import ArrayLaw, Reader, Rule
-from bnnprior.theory.law import Law
+from bnnprior.theory.arrays import ArrayFact, Reader, Rule
+from bnnprior.theory.fact import Fact
 from bnnprior.theory.rules import (
     arithmetic,
-    choices,
     movement,
     normalisation,
     priors,
     products,
     reductions,
-    softmax,
 )
 
 # A name is that of a JAX primitive or, with "()", of a jitted function.
 _NAMES: dict[str, Rule] = {
     "draw": priors.draw,
-    "given": lambda node, _: node.params["law"],
+    "given": lambda node, _: node.params["fact"],
     "dot_general": products.dot,
     "conv_general_dilated": products.convolution,
     "add add_any sub": arithmetic.add,
@@ -36,12 +34,12 @@ _NAMES: dict[str, Rule] = {
     "broadcast_in_dim reshape rev squeeze tile transpose": movement.move,
     "slice dynamic_slice gather split unstack": movement.move,
     "concatenate stack pad dynamic_update_slice scatter": movement.move,
-    "select_n": choices.select,
-    "eq ne lt le gt ge is_finite reduce_and reduce_or": choices.comparison,
-    "argmax argmin": choices.position,
-    "sort top_k": choices.reordered,
-    "log_softmax()": softmax.log_softmax,
-    "_bernoulli()": choices.bernoulli,
+    "select_n": arithmetic.select,
+    "eq ne lt le gt ge is_finite reduce_and reduce_or": arithmetic.comparison,
+    "argmax argmin": arithmetic.position,
+    "sort top_k": arithmetic.reordered,
+    "log_softmax()": normalisation.log_softmax,
+    "_bernoulli()": arithmetic.bernoulli,
 }
 RULES = {name: rule for names, rule in _NAMES.items() for name in names.split()}
 
@@ -53,20 +51,20 @@ class UserRule:
     name: str
     function: Callable[..., Tail]
 
-    def __call__(self, node: Node, read: Reader) -> ArrayLaw:
-        laws = [whole(read(operand)) for operand in node.inputs]
-        result = self.function(*(law.tail("both") for law in laws))
+    def __call__(self, node: Node, read: Reader) -> ArrayFact:
+        facts = [whole(read(operand)) for operand in node.inputs]
+        result = self.function(*(fact.tail("both") for fact in facts))
         tail = priors.checked(result, "tail_rule", f"'{self.name}'")
-        quoted = " and ".join(law.quoted for law in laws if law.reason)
-        law = Law(priors.of_tail(tail, "left"), priors.of_tail(tail, "right"))
-        doubt = algebra.doubt_of(laws, f"the rule for '{self.name}' gives a bound")
-        return ArrayLaw.all(replace(law, reason=f"'{self.name}' of {quoted}", doubt=doubt))
+        quoted = " and ".join(fact.quoted for fact in facts if fact.reason)
+        fact = Fact(priors.of_tail(tail, "left"), priors.of_tail(tail, "right"))
+        doubt = algebra.doubt_of(facts, f"the rule for '{self.name}' gives a bound")
+        return ArrayFact.all(replace(fact, reason=f"'{self.name}' of {quoted}", doubt=doubt))
 
 
-def whole(law: ArrayLaw) -> Law:
+def whole(fact: ArrayFact) -> Fact:
     """What holds for every element."""
-    differ = "some elements are identically 0" if law.has_zeros else "the elements differ"
-    return algebra.any_of(law.elements.kinds, f"{differ}; an index picks one", blindly=True)
+    differ = "some elements are identically 0" if fact.has_zeros else "the elements differ"
+    return algebra.any_of(fact.elements.kinds, f"{differ}; an index picks one", blindly=True)
 
 
 def tail_rule(name: str) -> Callable[[Function], Function]:

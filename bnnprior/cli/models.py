@@ -1,4 +1,4 @@
-"""A user's model, from a Python file."""
+"""The model to check: a user's, from a Python file, or an MLP from options."""
 
 import ast
 import functools
@@ -8,11 +8,16 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpyro.distributions as dist
+
 from bnnprior.arguments import check_choice
+from bnnprior.cli.lists import whole_numbers
 from bnnprior.nn.mlp import MLP
+from bnnprior.priors.named import NamedPrior
 
 _EXTRAS = {"equinox": "equinox", "flax": "flax", "sklearn": "examples"}
 
@@ -95,3 +100,42 @@ def _advice(error: BaseException) -> str:
     if isinstance(error, TypeError) and "required positional argument" in str(error):
         return ". Give the model's other arguments with --arg NAME=VALUE."
     return ""
+
+
+@dataclass(frozen=True)
+class NetworkOptions:
+    widths: str | None = None
+    prior: str | None = None
+    activation: str | None = None
+    bias: str | None = None
+    scaling: str | None = None
+    post: bool = False
+    likelihood: str | None = None
+    noise: float | None = None
+
+    def build(self) -> MLP:
+        scaling: Any = (self.scaling or "none").lower()
+        likelihood: Any = self.likelihood and self.likelihood.lower()
+        return MLP(
+            whole_numbers("--widths", self.widths) or [4, 4, 4, 4],
+            prior=_one_or_many(self.prior or "normal", _prior),
+            activation=(self.activation or "relu").lower(),
+            bias=_one_or_many(self.bias or "none", _bias),
+            scaling=None if scaling == "none" else scaling,
+            post=self.post,
+            likelihood=likelihood,
+            noise=self.noise,
+        )
+
+
+def _one_or_many(text: str, parse: Callable[[str], Any]) -> Any:
+    parsed = [parse(item.strip().lower()) for item in text.split(",")]
+    return parsed[0] if len(parsed) == 1 else parsed
+
+
+def _bias(text: str) -> dist.Distribution | None:
+    return None if text == "none" else _prior(text)
+
+
+def _prior(text: str) -> dist.Distribution:
+    return NamedPrior.parse(text).distribution

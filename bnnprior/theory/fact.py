@@ -1,4 +1,4 @@
-"""What is proved about the law of one element of an array."""
+"""`Fact`: what is proved about the law of one element of an array."""
 
 import math
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class Half:
 
 
 @dataclass(frozen=True)
-class Law:
+class Fact:
     left: Half
     right: Half
     reason: str = ""  # the derivation; empty for a constant
@@ -35,7 +35,7 @@ class Law:
     nears_zero: bool = False  # X > 0, and 1/X is heavier than every Weibull tail
 
     @classmethod
-    def between(cls, low: float, high: float, reason: str = "", *, surely: bool = False) -> "Law":
+    def between(cls, low: float, high: float, reason: str = "", *, surely: bool = False) -> "Fact":
         """Within these limits; if `surely`, that is all that counts as reaching a side."""
         return cls(
             Half(-low, reached=surely and high < 0), Half(high, reached=surely and low > 0), reason
@@ -62,11 +62,11 @@ class Law:
         return math.isclose(self.at_least, self.at_most)
 
     @property
-    def mirrored(self) -> "Law":
+    def mirrored(self) -> "Fact":
         return replace(self, left=self.right, right=self.left, nears_zero=False)
 
-    def named(self, name: str) -> "Law":
-        """The same law, with its derivation replaced by a name."""
+    def named(self, name: str) -> "Fact":
+        """The same fact, with its derivation replaced by a name."""
         relation = "=" if self.is_exact else "≤"
         return replace(self, reason=f"{name} (θ {relation} {self.at_most:.4g})")
 
@@ -91,4 +91,4 @@ class Law:
         return Tail(reciprocal(theta), "bound", f"{reason} gives θ ≤ {theta:.4g}, as {doubt}")
 
 
-ZERO = Law.between(0, 0)
+ZERO = Fact.between(0, 0)

@@ -1,10 +1,12 @@
-"""The three estimators of θ = 1/β that work on the largest order statistics.
+"""The classical estimators of θ = 1/β: from the largest order statistics, and from moments.
 
 With Y_1 ≥ Y_2 ≥ ... the n positive values, L_i = log log((n + 1) / i). A Weibull law has
-log Y_i ≈ θ L_i + constant. Each function returns θ for every row of the jackknife counts.
+log Y_i ≈ θ L_i + constant, and ‖X‖_q grows like q^θ. Each function returns θ for every row of the
+jackknife counts.
 """
 
 import numpy as np
+from scipy.optimize import brentq
 
 from bnnprior.estimators.sample import TailSample
 
@@ -55,3 +57,30 @@ def _regression(
     centred = x - mean_x[:, None]
     slope = np.sum(centred * summed_y, axis=1) / np.sum(counts * centred**2, axis=1)
     return summed_y.sum(1) / total - slope * mean_x, slope
+
+
+_ORDERS = np.geomspace(0.25, 1, 8)
+
+
+def moments(sample: TailSample, bins: int) -> np.ndarray:
+    """θ for every row of the jackknife counts.
+
+    The highest order is the one whose moment rests on as many values as the top `bins` bins hold.
+    By Stirling's formula log E X^q = θ q log q + a q + b log q + c + o(1); without the last two
+    terms the orders that a sample supports would be far too low.
+    """
+    logs = sample.log_values - sample.log_values[0]
+    highest = _highest_order(logs, sample.counts, sample.ranks[bins - 1])
+    log_sums = np.log(sample.jackknife_counts @ np.exp(np.outer(logs, highest * _ORDERS)))
+    terms = [_ORDERS * np.log(_ORDERS), _ORDERS, np.log(_ORDERS), np.ones_like(_ORDERS)]
+    return np.linalg.lstsq(np.transpose(terms), log_sums.T)[0][0] / highest
+
+
+def _highest_order(logs: np.ndarray, counts: np.ndarray, support: float) -> float:
+    """The order q at which the terms of Σ X^q have an effective number of `support`."""
+
+    def excess(log_order: float) -> float:
+        terms = np.exp(np.exp(log_order) * logs)
+        return (counts @ terms) ** 2 / (counts @ terms**2) - support
+
+    return float(np.exp(brentq(excess, -30, 50)))
