@@ -52,4 +52,5 @@ nav:
       - exact-laws.md
       - probe.md
   - benchmarks.md
+  - architecture.md
   - api.md

@@ -16,6 +16,8 @@ CASES = [
     (SAMPLE | {"rows": 2, "draws": 2 * 10**5}, "draws"),
     (SAMPLE | {"rows": 2}, "depth"),
     (SAMPLE | {"draws": 20_000}, "rows"),
+    (SAMPLE | {"draws": 1000, "rows": 1, "depth": 12}, "depth"),
+    (SAMPLE | {"call": "probe_tail", "rows": 1, "depth": 12}, "depth"),
     (CHECK | {"draws": 10**5}, "draws"),
     (CHECK | {"depth": 3}, "depth"),
     (CHECK, "rows"),
@@ -24,12 +26,15 @@ CASES = [
 
 def run(call: str, draws: int | None, depth: int, rows: int) -> tuple[float, float, float]:
     """Seconds, and gigabytes at the peak and in the result."""
-    model = bp.MLP([16] * depth, prior=dist.Laplace(), scaling="he")
+    is_probe = call == "probe_tail"
+    model = bp.MLP([16] * depth, prior=dist.Normal() if is_probe else dist.Laplace(), scaling="he")
+    options = {"site": f"layer{depth}"} if is_probe else {"draws": draws}
     x = np.random.default_rng(0).standard_normal((rows, 64))
     function, start = getattr(bp, call), time.perf_counter()
-    result = function(model, x, draws=draws, progress=False)
+    result = function(model, x, progress=False, **options)
     seconds = time.perf_counter() - start
-    return seconds, peak_gigabytes(), getattr(result, "idata", result)["prior"].nbytes / 1e9
+    size = 0 if is_probe else getattr(result, "idata", result)["prior"].nbytes
+    return seconds, peak_gigabytes(), size / 1e9
 
 
 def compare(case: dict[str, Any], grown: str) -> list[str]:

@@ -1,3 +1,5 @@
+import threading
+
 import jax
 import numpy as np
 import numpyro
@@ -105,3 +107,18 @@ def test_names_stay_text_everywhere(tmp_path):
     assert "&lt;b&gt;$x_1^$" in report._repr_html_()
     assert names[0] not in report._repr_html_()
     assert "_a\\x1b[31m" in str(check(model, X))
+
+
+def test_probes_side_by_side_give_what_each_gives_alone():
+    model = bp.MLP([2, 2], prior=dist.Laplace())
+    for site, probe in check(model, X, probe=True, seed=3).probes.items():
+        alone = bp.probe_tail(model, X, site=site, seed=3, progress=False)
+        np.testing.assert_array_equal(probe.path, alone.path)
+        assert probe.resolved
+
+
+def test_a_failure_in_the_draws_stops_the_probes():
+    before = threading.active_count()
+    with pytest.raises(MemoryError):
+        check(bp.MLP([2] * 6), X, probe=True, draws=10**14, progress=False)
+    assert threading.active_count() <= before + 1  # tqdm keeps a monitor
