@@ -120,5 +120,5 @@ def test_probes_side_by_side_give_what_each_gives_alone():
 def test_a_failure_in_the_draws_stops_the_probes():
     before = threading.active_count()
     with pytest.raises(MemoryError):
-        check(bp.MLP([2] * 6), X, probe=True, draws=10**14, progress=False)
+        check(bp.MLP([2] * 6), X, probe=True, draws=10**14)
     assert threading.active_count() <= before + 1  # tqdm keeps a monitor

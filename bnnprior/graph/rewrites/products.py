@@ -18,6 +18,7 @@ from bnnprior.priors.generator import exponential_sums
 from bnnprior.priors.weighted_sum import WeightedSum
 
 _FEWEST_WEIGHTS, _FEWEST_TERMS = 256, 16  # fewer are drawn sooner than a table is made
+_MOST_MIXED = 1e10  # one draw of more could not be interrupted; as weights, memory refuses them
 _WORK_OF_STEP, _WORK_OF_TERM, _WORK_OF_TABLE = 0.02, 0.08, 0.3  # in normal draws
 
 
@@ -119,7 +120,7 @@ def with_laplace_mixtures(graph: Graph) -> Graph:
 
 
 def _mixed_units(layer: Layer) -> Node | None:
-    if not _is_one_large_sum(layer):
+    if not _is_one_large_sum(layer) or layer.inputs.size * layer.width > _MOST_MIXED:
         return None
 
     def units(h: jax.Array, z: jax.Array, words: jax.Array) -> jax.Array:
