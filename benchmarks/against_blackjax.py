@@ -6,6 +6,7 @@ Needs `pip install blackjax`. Usage: against_blackjax.py [CASES]. About ten minu
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import blackjax
@@ -69,35 +70,39 @@ def on_the_grid(unit_class: type[Unit], chains: type[Chains], count: int) -> lis
     return [f"{len(resolved)} of {count}", f"{resolved.max(initial=0):.2%}", f"{seconds:.1f}"]
 
 
-def their_smc(population: Population, ks: np.ndarray) -> Levels:
-    """The same levels, particles and number of gradients, and the same rule for the step."""
-    unit, (drawn, start) = population.unit, population._prior_draws()
-
-    def step(key: Any, state: Any, share: Any, size: Any) -> Any:
+@cache  # so that it is compiled once for all seeds, as ours is
+def their_step(unit: Unit, sweeps: int) -> Callable[..., Any]:
+    def step(key: Any, state: Any, share: Any, size: Any, top: Any) -> Any:
         def part(z: jax.Array, i: int) -> jax.Array:
             return jnp.nan_to_num(unit._run(unit._constants, z)[i], nan=-jnp.inf, neginf=-jnp.inf)
 
         options = {"step_size": size, "inverse_mass_matrix": jnp.ones(unit.size)}
         return blackjax.tempered_smc(
             lambda z: -part(z, 1),
-            lambda z: ks[-1] * part(z, 0),
+            lambda z: top * part(z, 0),
             blackjax.hmc.build_kernel(),
             blackjax.hmc.init,
             blackjax.smc.extend_params(options | {"num_integration_steps": LEAPFROG_STEPS}),
             blackjax.smc.resampling.systematic,
-            num_mcmc_steps=2 * population.sweeps,
+            num_mcmc_steps=sweeps,
         ).step(key, state, share)
 
+    return jax.jit(jax.vmap(step, (0, 0, None, None, None)))
+
+
+def their_smc(population: Population, ks: np.ndarray) -> Levels:
+    """The same levels, particles and number of gradients, and the same rule for the step."""
+    unit, (drawn, start) = population.unit, population._prior_draws()
     with jax.enable_x64(True):
-        run = jax.jit(jax.vmap(step, (0, 0, None, None)))
+        run = their_step(unit, population.sweeps)
         state = jax.vmap(blackjax.smc.tempered.init)(start.z.reshape(RUNS, -1, unit.size))
         heights, size, key = [drawn], 0.25, jax.random.key(population.rng.integers(2**31))
         for level, k in enumerate(ks[1:]):
             keys = jax.random.split(jax.random.fold_in(key, level), RUNS)
-            state, _ = run(keys, state, k / ks[-1], size)
+            state, _ = run(keys, state, k / ks[-1], size, ks[-1])
             # Its particles are weighted for the new level and moved at the old one.
             moved, info = run(
-                jax.vmap(jax.random.fold_in, (0, None))(keys, 1), state, k / ks[-1], size
+                jax.vmap(jax.random.fold_in, (0, None))(keys, 1), state, k / ks[-1], size, ks[-1]
             )
             state, accepted = moved, np.nan_to_num(info.update_info.acceptance_rate).mean()
             size = float(min(size * np.exp(accepted - 0.7), 0.5))

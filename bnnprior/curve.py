@@ -9,6 +9,7 @@ import numpy as np
 _WINDOW = 1.25  # a slope is taken between this fraction and this multiple of −log P
 _OUTSIDE = 0.05
 _START, _SETTLED = math.log(10), 0.1
+_FAR = 100  # in −log P; nearer, a power of log t still bends the curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,16 @@ class TailCurve:
         depth, slope = depth[~np.isnan(slope)], slope[~np.isnan(slope)]
         stays = np.logical_and.accumulate(np.abs(slope / beta - 1)[::-1] <= _SETTLED)[::-1]
         return -depth[stays][0] / math.log(10) if stays.any() else math.nan
+
+    @property
+    def power_index(self) -> float:
+        """α in P ≈ t^−α, if the curve reaches far and has settled on such a law; else NaN."""
+        if not len(self.depth) or self.depth[-1] < _FAR:
+            return math.nan
+        depth = self.depth[-1] * np.array([0.5, 0.75, 1])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            near, far = np.diff(depth) / np.diff(np.interp(depth, self.depth, self.log_value))
+            return float(far) if abs(near / far - 1) < _SETTLED / 2 else math.nan
 
     def norms(self, orders: np.ndarray) -> np.ndarray:
         """(E tᵏ)^(1/k) for each k; NaN where much of that lies beyond either end of the curve."""

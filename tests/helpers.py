@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpyro.infer import Predictive
 from scipy import stats
 
 import bnnprior as bp
@@ -41,3 +43,21 @@ def exact_moments(x, widths, variance, kurtosis, slope):
         fourths = width * c4 * fourth
         squares_squared = fourths + width * (width - 1) * (c2 * variance) ** 2 * squares_squared
         squares = width * c2 * second
+
+
+def quick_check(model, *args, **options):
+    return bp.check(model, *args, **{"draws": 1000, "probe": False, "progress": False} | options)
+
+
+def plain_draws(model, *args, draws=1000, seed=7):
+    """Every site from NumPyro's own `Predictive`."""
+    sites = Predictive(model, num_samples=draws)(jax.random.key(seed), *args)
+    return {name: np.asarray(values, float) for name, values in sites.items()}
+
+
+def assert_agrees(ours, our_draws, statistic, *arrays, parts=20, extra=0.0):
+    """Within the scatter of the statistic over parts of the oracle's draws, and any `extra` sd."""
+    values = [statistic(*(array[i::parts] for array in arrays)) for i in range(parts)]
+    error = stats.sem(values) * np.sqrt(1 + len(arrays[0]) / our_draws)
+    allowed = stats.t.isf(FALSE_ALARM / 2, parts - 1) * error + Z * extra
+    assert abs(ours - statistic(*arrays)) <= allowed + 1e-12

@@ -16,7 +16,7 @@ def run_python(code, **options):
 def test_help_needs_no_jax():
     run_python(
         "import sys; from bnnprior.cli.app import app\n"
-        "for command in ([], ['check'], ['estimate'], ['design']):\n"
+        "for command in ([], ['check'], ['estimate'], ['design'], ['tune'], ['compare']):\n"
         "    app([*command, '--help'], standalone_mode=False)\n"
         "assert not {'jax', 'numpy'} & set(sys.modules)"
     )

@@ -2,65 +2,54 @@
 
 import io
 import sys
+from contextlib import redirect_stdout
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from bnnprior.cli.options import (
+    Activation,
+    Arg,
+    Bias,
+    Columns,
+    Data,
+    Decimal,
+    Draws,
+    Header,
+    Index,
+    Json,
+    Likelihood,
+    Method,
+    Model,
+    Noise,
+    Out,
+    Prior,
+    Probe,
+    Rows,
+    Scaling,
+    Seed,
+    Separator,
+    Several,
+    Side,
+    Sites,
+    Standardize,
+    Target,
+    Widths,
+    option,
+)
 from bnnprior.cli.status import distinct_failures
 
 app = typer.Typer(
-    help="See what a Bayesian neural network's prior does to the tails of its hidden units.",
+    help="See what a Bayesian neural network's prior does on your data, and mend it.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
-Data = Annotated[
-    Path | None,
-    _option("FILE", "Inputs, one per row: a text table or .npy.  [default: 10,000 normal values]"),
-]
-Rows = Annotated[str | None, _option("LIST", "Rows of the file, counted from 0: 3 or 0,5,10:20.")]
-Columns = Annotated[
-    str | None, _option("LIST", "Columns of the file, by name or from 0: age,bmi or 0:64.")
-]
-Header = Annotated[
-    bool | None,
-    typer.Option(
-        "--header/--no-header",
-        help="Whether a text file's first row names its columns. Detected by default.",
-        show_default=False,
-    ),
-]
-Decimal = Annotated[
-    str | None, _option("MARK", "A text file's decimal mark, '.' or ','. Detected by default.")
-]
-Separator = Annotated[
-    str | None,
-    _option("MARK", "Between a text file's cells: , ; | tab space or none. Detected by default."),
-]
-Sites = Annotated[str | None, _option("LIST", "Only these sites: layer1,layer3.")]
-Index = Annotated[
-    str | None,
-    _option("LIST", "The element of each site to describe: 3, or 3,1 for unit 1 at input 3."),
-]
-Side = Annotated[str, _option("NAME", "The tail: both (magnitudes), left or right.")]
-Method = Annotated[
-    str,
-    _option(
-        "NAME", "The estimator: generalized_gamma, girard, least_squares, bias_reduced, moments."
-    ),
-]
-Out = Annotated[Path | None, _option("DIR", "Write report.html, figures, tables and draws here.")]
-Json = Annotated[bool, typer.Option("--json", help="Print only the table and notes, as JSON.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -81,42 +70,16 @@ def _options(
 @app.command()
 def check(
     context: typer.Context,
-    widths: Annotated[
-        str | None, _option("LIST", "Every layer's width, the output included.  [default: 4,4,4,4]")
-    ] = None,
-    prior: Annotated[
-        str | None,
-        _option(
-            "LIST",
-            "The weight prior, or one per layer: normal, laplace, logistic, uniform, cauchy, "
-            "gennorm:BETA, dweibull:BETA, dgamma:SHAPE or student-t:DF. One more number is the "
-            "scale: normal:0.1, gennorm:0.8:2.  [default: normal]",
-        ),
-    ] = None,
-    activation: Annotated[
-        str | None, _option("NAME", "A function in jax.nn, or linear.  [default: relu]")
-    ] = None,
-    bias: Annotated[
-        str | None, _option("LIST", "The bias prior, written as --prior is.  [default: none]")
-    ] = None,
-    scaling: Annotated[
-        str | None,
-        _option("NAME", "Rescale the prior to variance 2/fan_in (he) or 1/fan_in (lecun)."),
-    ] = None,
+    widths: Widths = None,
+    prior: Prior = None,
+    activation: Activation = None,
+    bias: Bias = None,
+    scaling: Scaling = None,
     post: Annotated[bool, typer.Option("--post", help="Also report the activations.")] = False,
-    likelihood: Annotated[
-        str | None, _option("NAME", "For a posterior: regression or classification.")
-    ] = None,
-    noise: Annotated[
-        float | None, _option("SD", "A regression's fixed noise.  [default: 1]")
-    ] = None,
-    model: Annotated[
-        str | None, _option("FILE:NAME", "Your own NumPyro model, instead of the options above.")
-    ] = None,
-    arg: Annotated[
-        list[str] | None,
-        _option("NAME=VALUE", "A keyword for that model: width=8 or y=None. May be repeated."),
-    ] = None,
+    likelihood: Likelihood = None,
+    noise: Noise = None,
+    model: Model = None,
+    arg: Arg = None,
     data: Data = None,
     rows: Rows = None,
     columns: Columns = None,
@@ -125,26 +88,21 @@ def check(
     separator: Separator = None,
     posterior: Annotated[
         Path | None,
-        _option("FILE", "Draws of the weights, to set beside the prior: ArviZ's .nc, or .npz."),
+        option("FILE", "Draws of the weights, to set beside the prior: ArviZ's .nc, or .npz."),
     ] = None,
     fit_data: Annotated[
         Path | None,
-        _option(
+        option(
             "FILE",
             "The posterior's training data, which its probe needs. Also the inputs, "
             "unless --data gives others.",
         ),
     ] = None,
-    target: Annotated[
-        str | None, _option("LIST", "The columns of the training data that hold y.")
-    ] = None,
-    draws: Annotated[
-        float | None, _option("N", "How many draws.  [default: 1e6, or fewer for a slow model]")
-    ] = None,
-    seed: Annotated[int, _option("N", "The seed of the draws and the probe.")] = 0,
-    probe: Annotated[
-        bool, typer.Option(help="Measure β itself, far beyond the draws, and give a verdict.")
-    ] = True,
+    target: Target = None,
+    standardize: Standardize = False,
+    draws: Draws = None,
+    seed: Seed = 0,
+    probe: Probe = True,
     sites: Sites = None,
     index: Index = None,
     side: Side = "both",
@@ -154,9 +112,12 @@ def check(
         typer.Option("--distributed", help="Share the work between the tasks of a cluster job."),
     ] = False,
     out: Out = None,
+    no_draws: Annotated[
+        bool, typer.Option("--no-draws", help="Leave draws.nc, of up to 300 MB, out of --out.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Compare the tails of a network's units with the theory.
+    """Say what a prior does to the predictions, the units and their tails, and what to change.
 
     With no options, run the experiment of Vladimirova, Arbel and Girard: four ReLU layers of four
     units, Gaussian weights, one input of 10,000 values, a million draws.
@@ -165,18 +126,116 @@ def check(
     130 interrupted, 141 a closed pipe.
     """
     from bnnprior.cli import commands, data_files, model_inputs, models, output
+    from bnnprior.report.report import possible_files
 
     with output.refusing_bad_input():
         inputs = [data, posterior, fit_data, *models.named_files(model, arg or [])]
-        folder = output.Destination.of(out, inputs, draws=True, posterior=posterior is not None)
-    with output.reporting(context.obj, folder, as_json=json, distributed=distributed) as deliver:
+        names = partial(possible_files, draws=not no_draws, posterior=bool(posterior), survey=True)
+        folder = output.Destination.of(out, inputs, names)
+    how = {"as_json": json, "distributed": distributed, "all_tables": bool(target and not fit_data)}
+    with output.reporting(context.obj, folder, **how) as deliver:
         network = models.NetworkOptions(
             widths, prior, activation, bias, scaling, post, likelihood, noise
         )
         selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
-        files = model_inputs.DataOptions(data, selection, posterior, fit_data, target)
+        files = model_inputs.DataOptions(data, selection, posterior, fit_data, target, standardize)
+        candidate = commands.Candidate.of(model, arg or [], network, files)
         options = {"draws": draws, "seed": seed, "probe": probe, "side": side, "method": method}
-        deliver(commands.check(model, arg or [], network, files, sites, index, **options))
+        deliver(commands.check(candidate, files, sites, index, **options))
+
+
+@app.command()
+def tune(
+    widths: Widths = None,
+    prior: Prior = None,
+    activation: Activation = None,
+    bias: Bias = None,
+    scaling: Scaling = None,
+    likelihood: Likelihood = None,
+    noise: Noise = None,
+    model: Model = None,
+    arg: Arg = None,
+    data: Data = None,
+    target: Target = None,
+    standardize: Standardize = False,
+    rows: Rows = None,
+    columns: Columns = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    wish: Annotated[
+        list[str] | None,
+        option("SITE:COLUMN=VALUE", "A figure to reach: y:confidence=0.3. May be repeated."),
+    ] = None,
+    over: Annotated[
+        list[str] | None,
+        option("NAME=LOW:HIGH", "Tune this keyword of --model instead. May be repeated."),
+    ] = None,
+    draws: Annotated[float | None, option("N", "At most this many draws for each trial.")] = None,
+    seed: Seed = 0,
+    json: Annotated[bool, typer.Option("--json", help="Print the table and code as JSON.")] = False,
+) -> None:
+    """Rescale a prior to suit the data, and print the tuned model as a Python file."""
+    from bnnprior.cli import commands, data_files, model_inputs, models, output, tuned_files
+
+    with output.refusing_bad_input():
+        with redirect_stdout(sys.stderr):  # a model's own prints must not spoil the file
+            network = models.NetworkOptions(
+                widths, prior, activation, bias, scaling, False, likelihood, noise
+            )
+            selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
+            files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
+            wanted = {"targets": tuned_files.targets(wish), "over": tuned_files.ranges(over)}
+            candidate = commands.Candidate.of(model, arg or [], network, files)
+            tuned = candidate.tune(draws=draws, seed=seed, **wanted)
+        typer.echo(tuned_files.describe(candidate, tuned, json))
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    model: Several = None,
+    prior: Several = None,
+    scaling: Several = None,
+    activation: Several = None,
+    tuned: Annotated[
+        bool, typer.Option("--tuned", help="Add each candidate as tune mends it.")
+    ] = False,
+    widths: Widths = None,
+    bias: Bias = None,
+    likelihood: Likelihood = None,
+    noise: Noise = None,
+    arg: Arg = None,
+    data: Data = None,
+    target: Target = None,
+    standardize: Standardize = False,
+    rows: Rows = None,
+    columns: Columns = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    draws: Draws = None,
+    seed: Seed = 0,
+    probe: Probe = True,
+    out: Annotated[
+        Path | None, option("DIR", "Write comparison.html, its figure and its table here.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Set several priors side by side on the same data."""
+    from bnnprior.cli import commands, data_files, model_inputs, models, output
+    from bnnprior.report.comparison import FILES
+
+    with output.refusing_bad_input():
+        named = (path for each in model or [] for path in models.named_files(each, arg or []))
+        folder = output.Destination.of(out, [data, *named], FILES.copy)
+    with output.reporting(context.obj, folder, as_json=json) as deliver:
+        network = models.NetworkOptions(widths, bias=bias, likelihood=likelihood, noise=noise)
+        varied = {"prior": prior or [], "scaling": scaling or [], "activation": activation or []}
+        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
+        files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
+        options = {"draws": draws, "seed": seed, "probe": probe}
+        deliver(commands.compare(model or [], arg or [], network, varied, files, tuned, **options))
 
 
 @app.command()
@@ -193,7 +252,7 @@ def estimate(
         ),
     ],
     group: Annotated[
-        str | None, _option("NAME", "The group of a .nc file.  [default: prior, else posterior]")
+        str | None, option("NAME", "The group of a .nc file.  [default: prior, else posterior]")
     ] = None,
     sites: Sites = None,
     index: Index = None,
@@ -205,16 +264,18 @@ def estimate(
     side: Side = "both",
     method: Method = "generalized_gamma",
     exceedances: Annotated[
-        int | None, _option("N", "Fit the N largest values.  [default: chosen from the draws]")
+        int | None, option("N", "Fit the N largest values.  [default: chosen from the draws]")
     ] = None,
     out: Out = None,
     json: Json = False,
 ) -> None:
     """Estimate the tail parameter of draws, or of trained weights and their best prior."""
     from bnnprior.cli import commands, data_files, output
+    from bnnprior.report.report import possible_files
 
     with output.refusing_bad_input():
-        folder = output.Destination.of(out, [file], draws=False, posterior=False)
+        names = partial(possible_files, draws=False, posterior=False, survey=False)
+        folder = output.Destination.of(out, [file], names)
     with output.reporting(context.obj, folder, as_json=json) as deliver:
         selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
         options = {"side": side, "method": method, "exceedances": exceedances}
@@ -223,11 +284,9 @@ def estimate(
 
 @app.command()
 def design(
-    widths: Annotated[
-        str, _option("LIST", "Every layer's width, the output included.")
-    ] = "4,4,4,4",
-    beta: Annotated[float | None, _option("NUMBER", "The last layer's β.")] = None,
-    kurtosis: Annotated[float | None, _option("NUMBER", "Or its kurtosis; 3 is Gaussian.")] = None,
+    widths: Annotated[str, option("LIST", "Every layer's width, the output included.")] = "4,4,4,4",
+    beta: Annotated[float | None, option("NUMBER", "The last layer's β.")] = None,
+    kurtosis: Annotated[float | None, option("NUMBER", "Or its kurtosis; 3 is Gaussian.")] = None,
     data: Data = None,
     rows: Rows = None,
     columns: Columns = None,

@@ -1,6 +1,9 @@
 """From a command's options to its report."""
 
-from dataclasses import replace
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,38 +11,94 @@ from bnnprior import array_files
 from bnnprior.cli.data_files import SUFFIXES, Selection, file_type, read_table
 from bnnprior.cli.lists import split, whole_numbers
 from bnnprior.cli.model_inputs import DataOptions
-from bnnprior.cli.models import NetworkOptions, load_model, model_keywords
+from bnnprior.cli.models import NetworkOptions, load_model, loading_code, model_keywords
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
 from bnnprior.inference_data import get_group, group_names, load_draws
-from bnnprior.report import checking
+from bnnprior.report import checking, tuning
+from bnnprior.report.comparison import Comparison
 from bnnprior.report.report import Report
+from bnnprior.report.tuning import Tuned
 from bnnprior.report.weights import estimate_weights
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """A model as the options declare it, with its arguments and a note on them."""
+
+    model: Callable[..., Any]
+    args: list[Any]
+    keywords: dict[str, Any]
+    note: str
+    code: str
+
+    @classmethod
+    def of(
+        cls, file: str | None, assignments: list[str], network: NetworkOptions, files: DataOptions
+    ) -> "Candidate":
+        if file is not None and network != NetworkOptions():
+            raise ValueError(
+                "--model cannot go with --widths, --prior, --activation, --bias, --scaling, "
+                "--post, --likelihood or --noise. Declare the network in one place."
+            )
+        if assignments and file is None:
+            raise ValueError("--arg gives an argument to a model of your own. Add --model.")
+        keywords, network = model_keywords(assignments), network.suiting(files.observed)
+        model = network.build() if file is None else load_model(file)
+        args, note = files.inputs(model, keywords)
+        return cls(model, args, keywords, note, loading_code(file) if file else network.code)
+
+    def check(self, note: str = "", **options: Any) -> Report:
+        report = checking.check(self.model, *self.args, **self._options, **options)
+        return replace(report, notes=tuple(filter(None, [self.note, note, *report.notes])))
+
+    def tune(self, **options: Any) -> Tuned:
+        return tuning.tune(self.model, *self.args, **self._options, **options)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"model_kwargs": self.keywords, "progress": sys.stderr.isatty()}
+
+
 def check(
-    model_file: str | None,
+    candidate: Candidate, files: DataOptions, sites: str | None, index: str | None, **options: Any
+) -> Report:
+    fit, note = files.fit(candidate.model, candidate.keywords)
+    options |= fit | {"sites": split(sites), "index": whole_numbers("--index", index)}
+    return candidate.check(note, **options)
+
+
+def compare(
+    model_files: list[str],
     assignments: list[str],
     network: NetworkOptions,
+    varied: dict[str, list[str]],
     files: DataOptions,
-    sites: str | None,
-    index: str | None,
+    with_tuned: bool,
     **options: Any,
-) -> Report:
-    if model_file is not None and network != NetworkOptions():
-        raise ValueError(
-            "--model cannot go with --widths, --prior, --activation, --bias, --scaling, --post, "
-            "--likelihood or --noise. Declare the network in one place."
+) -> Comparison:
+    """Each file's model, or the network under each combination of the `varied` options."""
+    varied = {name: values for name, values in varied.items() if values}
+    candidates = {}
+    for file, *values in itertools.product([*model_files] or [""], *varied.values()):
+        chosen: dict[str, Any] = dict(zip(varied, values, strict=True))
+        differing = [str(value) for name, value in chosen.items() if len(varied[name]) > 1]
+        name = file or " ".join(differing) or "as given"
+        candidates[name] = Candidate.of(
+            file or None, assignments, replace(network, **chosen), files
         )
-    if assignments and model_file is None:
-        raise ValueError("--arg gives an argument to a model of your own. Add --model.")
-    keywords = model_keywords(assignments)
-    model = network.build() if model_file is None else load_model(model_file)
-    args, note = files.inputs(model, keywords)
-    fit, note_on_fit = files.fit(model, keywords)
-    options |= fit | {"sites": split(sites), "index": whole_numbers("--index", index)}
-    report = checking.check(model, *args, model_kwargs=keywords, **options)
-    return replace(report, notes=tuple(filter(None, [note, note_on_fit, *report.notes])))
+    if len(candidates) < 2 and not with_tuned:
+        raise ValueError(
+            "compare needs two different candidates. Repeat --model, --prior, --scaling or "
+            "--activation, or add --tuned."
+        )
+    reports = {}
+    for name, candidate in candidates.items():
+        reports[name] = candidate.check(**options)
+        if with_tuned:
+            tuned = replace(candidate, model=candidate.tune(seed=options["seed"]).model)
+            reports[f"{name}, tuned" if len(candidates) > 1 else "tuned"] = tuned.check(**options)
+    return Comparison(reports)
 
 
 def estimate(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from bnnprior.cli.text_tables import SEPARATORS, THOUSANDS, read_cells, read_tex
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", ".npy")
 _COUNTER = re.compile(r"(.*[ _.])?(id|idx)|index|row|#|unnamed: [\d.]+", re.IGNORECASE)
+_MISSING = r"(?i)|nan|n/?a|null|\?|#N/A"
 _MOST_NAMED = 12
 
 
@@ -41,8 +43,8 @@ def file_type(path: Path, choices: Iterable[str]) -> str:
     return suffix
 
 
-def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
-    """The picked inputs, and a sentence that says what was read."""
+def read_named(path: Path, selection: Selection) -> tuple[Any, str]:
+    """The picked inputs, as a frame if they are a table, and a sentence on what was read."""
     if file_type(path, SUFFIXES) == ".npy":
         x = _picked(read_array(path), selection)
         return x, f"The input has shape {x.shape}, from {path.name}."
@@ -50,7 +52,34 @@ def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
     names = list(table.columns)
     shown = names if len(names) <= _MOST_NAMED else [*names[:3], "...", *names[-3:]]
     described = f"{len(table):,} × {len(names):,} ({', '.join(shown)})"
-    return table.to_numpy(), f"The input is {described}, from {path.name}. {note}"
+    return table, f"The input is {described}, from {path.name}. {note}"
+
+
+def read_inputs(path: Path, selection: Selection) -> tuple[np.ndarray, str]:
+    x, note = read_named(path, selection)
+    return np.asarray(x), note
+
+
+def read_target(path: Path, selection: Selection) -> tuple[np.ndarray, list[str]]:
+    """y, and the names of its classes if it is one column of words. They count from 0, sorted."""
+    if file_type(path, SUFFIXES) != ".npy":
+        cells, decimal = _cells(path, selection)
+        cells = cells.iloc[:, selection.column_positions(cells.shape[1], list(cells.columns))]
+        column = cells.iloc[positions("row", selection.rows, len(cells)), 0]
+        words = column.astype(object).fillna("").astype(str).str.split().str.join(" ")
+        # A few words among numbers are faults, which the reading of numbers will name.
+        if cells.shape[1] == 1 and _as_numbers(column, decimal, told=True).isna().mean() > 0.5:
+            if (missing := words.str.fullmatch(_MISSING)).any():
+                raise ValueError(
+                    f"{path}, line {missing.idxmax()}, column {column.name!r} has no class: it "
+                    f"holds {words[missing].iloc[0]!r}. Fill it in, or leave it out with --rows."
+                )
+            numbers, folded = pd.factorize(words.str.casefold(), sort=True)
+            return numbers, [words.iloc[np.argmax(numbers == i)] for i in range(len(folded))]
+    y, _ = read_inputs(path, selection)
+    y = y[..., 0] if y.shape[-1] == 1 else y
+    is_whole = np.all((y == y.round()) & (np.abs(y) < 2**31))  # classes must be ints
+    return y.astype(int) if is_whole else y, []
 
 
 def column_names(path: Path, selection: Selection) -> list[str]:

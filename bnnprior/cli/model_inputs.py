@@ -1,15 +1,17 @@
-"""What `check` calls the model with: the inputs, and for a posterior the training data."""
+"""What a command calls the model with: the inputs, any y, and a posterior's training data."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bnnprior.cli.data_files import Selection, column_names, read_inputs
+from bnnprior.cli.data_files import Selection, column_names, read_inputs, read_named, read_target
 from bnnprior.cli.models import needs_input
+from bnnprior.cli.observed import Observed, standardised
 from bnnprior.nn.mlp import MLP
 from bnnprior.posterior.mismatch import columns_have_moved
 
@@ -23,20 +25,50 @@ class DataOptions:
     posterior: Path | None = None
     fit_data: Path | None = None
     target: str | None = None
+    standardize: bool = False
 
     def __post_init__(self) -> None:
         if self.fit_data is not None and (self.posterior is None or self.target is None):
             raise ValueError("--fit-data needs --posterior, and --target for its columns of y.")
-        if self.target is not None and self.fit_data is None:
-            raise ValueError("--target names columns of the training data. Add --fit-data.")
+        if self.target is not None and self.fit_data is None and self.data is None:
+            raise ValueError("--target names columns of a file. Add --data, or --fit-data.")
+        if self.standardize and (self.data is None or self.posterior is not None):
+            raise ValueError(
+                "--standardize needs --data, and cannot go with --posterior, whose fit has "
+                "settled the scaling. Save the columns as the fit had them."
+            )
+
+    @cached_property
+    def observed(self) -> Observed | None:
+        """The y that goes with the inputs. With training data, the target is the fit's alone."""
+        if self.target is None or self.data is None or self.fit_data is not None:
+            return None
+        return Observed(*read_target(self.data, replace(self.selection, columns=self.target)))
+
+    @cached_property
+    def _read(self) -> tuple[Any, str]:
+        path: Any = self.data or self.fit_data
+        x, note = read_named(path, self._without_target(path))
+        if not self.standardize:
+            return x, note
+        if x.ndim < 2 or len(x) < 2:
+            raise ValueError(
+                f"--standardize needs several rows, but the input has shape {x.shape}."
+            )
+        if x.ndim > 2:  # an image's pixels keep their proportions
+            return standardised(x, None), f"{note} Its values were standardised together."
+        return standardised(x), f"{note} Its columns were standardised."
 
     def inputs(
         self, model: Callable[..., Any], keywords: Mapping[str, Any]
     ) -> tuple[list[Any], str]:
         """The model's positional arguments, and a note on them."""
-        if path := self.data or self.fit_data:
-            x, note = read_inputs(path, self._without_target(path))
-            return [x], note
+        if self.data or self.fit_data:
+            x, note = self._read
+            if self.observed is None:
+                return [x], note
+            y, about_y = self.observed.for_model(model, x, keywords, self.standardize)
+            return [x, y], f"{note} {about_y}"
         if self.selection != Selection():
             raise ValueError(
                 "--rows, --columns, --header, --separator and --decimal describe a file. "
@@ -66,10 +98,7 @@ class DataOptions:
             note = note.replace("The input", "The training input", 1)
         else:
             note = ""  # the input's own note describes this file
-        y, _ = read_inputs(self.fit_data, replace(all_rows, columns=self.target))
-        y = y[..., 0] if y.shape[-1] == 1 else y
-        if np.all((y == y.round()) & (np.abs(y) < 2**31)):  # classes must be ints
-            y = y.astype(int)
+        y, _ = read_target(self.fit_data, replace(all_rows, columns=self.target))
         filled = list(inspect.signature(model).parameters)[:2]
         others = {name: value for name, value in keywords.items() if name not in filled}
         return {"posterior": self.posterior, "fit_args": (x, y), "fit_kwargs": others}, note
@@ -77,7 +106,7 @@ class DataOptions:
     def _without_target(self, path: Path) -> Selection:
         """The selection, less y if the file is the training data or has the same columns."""
         if self.fit_data is None:
-            return self.selection
+            return replace(self.selection, without=self.target)
         if not path.samefile(self.fit_data):
             whole = replace(self.selection, columns=None)
             given, trained = (column_names(file, whole) for file in (path, self.fit_data))

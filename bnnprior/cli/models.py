@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice
 from bnnprior.cli.lists import whole_numbers
+from bnnprior.cli.observed import Observed
 from bnnprior.nn.mlp import MLP
 from bnnprior.priors.named import NamedPrior
 
+_HIDDEN, _joined = "32,32", ", ".join
 _EXTRAS = {"equinox": "equinox", "flax": "flax", "sklearn": "examples"}
 
 
@@ -51,7 +53,7 @@ def load_model(reference: str) -> Callable[..., Any]:
 
     @functools.wraps(model, updated=())
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        shapes = "".join(f" on an input of shape {x.shape}" for x in args)
+        shapes = "".join(f" on an input of shape {x.shape}" for x in args[:1])
         with _blaming(path, f"failed{shapes}"):
             return model(*args, **kwargs)
 
@@ -113,6 +115,27 @@ class NetworkOptions:
     likelihood: str | None = None
     noise: float | None = None
 
+    def suiting(self, observed: Observed | None) -> "NetworkOptions":
+        """With the likelihood and the output that y calls for, where none was given."""
+        if observed is None:
+            return self
+        widths = whole_numbers("--widths", self.widths)
+        is_classes = self.noise is None and observed.looks_like_classes(widths and widths[-1])
+        kind = (self.likelihood or ("classification" if is_classes else "regression")).lower()
+        outputs = observed.outputs(kind == "classification")
+        return replace(self, likelihood=kind, widths=self.widths or f"{_HIDDEN},{outputs}")
+
+    @property
+    def code(self) -> str:
+        network, priors = self.build(), {"prior": self.prior or "normal", "bias": self.bias}
+        parts = [str(list(network.widths))]
+        for name, text in priors.items():
+            if codes := text and _one_or_many(text, _code):
+                parts.append(f"{name}={codes if isinstance(codes, str) else f'[{_joined(codes)}]'}")
+        options = ("activation", "scaling", "post", "likelihood", "noise")
+        parts += [f"{name}={value!r}" for name in options if (value := getattr(network, name))]
+        return f"bp.MLP({_joined(parts)})"
+
     def build(self) -> MLP:
         scaling: Any = (self.scaling or "none").lower()
         likelihood: Any = self.likelihood and self.likelihood.lower()
@@ -139,3 +162,12 @@ def _bias(text: str) -> dist.Distribution | None:
 
 def _prior(text: str) -> dist.Distribution:
     return NamedPrior.parse(text).distribution
+
+
+def _code(text: str) -> str:
+    return "None" if text == "none" else NamedPrior.parse(text).code
+
+
+def loading_code(reference: str) -> str:
+    path, name = _file_and_name(reference)
+    return f"runpy.run_path({str(path)!a})[{name!a}]"

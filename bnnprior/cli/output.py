@@ -14,36 +14,44 @@ from typing import Any, TextIO
 import jax
 import pandas as pd
 import typer
+from tqdm import tqdm
 
 from bnnprior.cli.status import BAD_INPUT, DISAGREES
-from bnnprior.report.report import Report, file_names, left_over, prepare
+from bnnprior.report.comparison import Comparison
+from bnnprior.report.report import Report, left_over, prepare
 
 
 @dataclass(frozen=True)
 class Destination:
-    """The folder of `--out`, the files that will go there, and the command's own inputs."""
+    """The folder of `--out`, and the command's own inputs."""
 
     path: Path
-    names: list[str]
     inputs: tuple[Path, ...]
+    with_draws: bool
 
     @classmethod
     def of(
-        cls, out: Path | None, inputs: Iterable[Path | None], *, draws: bool, posterior: bool
+        cls, out: Path | None, inputs: Iterable[Path | None], names: Callable[[], list[str]]
     ) -> "Destination | None":
-        """Raises now, before any work, what saving would raise after it."""
+        """Raises now, before any work, what saving files of those names would raise after it."""
         if out is None:
             return None
-        names = file_names(draws=draws, posterior=posterior)
         given = tuple(filter(None, inputs))
-        return cls(prepare(out, names, given), names, given)
+        return cls(prepare(out, names(), given), given, "draws.nc" in names())
 
-    def save(self, report: Report) -> None:
-        replace(report, sources=self.inputs).save(self.path)
-        message = f"\nSaved the results in {self.path}. Start with report.html."
-        if older := left_over(self.path, self.names):
+    def save(self, result: Report | Comparison) -> None:
+        message = f"\nSaved the results in {self.path}. Start with "
+        if isinstance(result, Comparison):
+            replace(result, sources=self.inputs).save(self.path)
+            return typer.echo(f"{message}comparison.html.", err=True)
+        replace(result, sources=self.inputs).save(self.path, draws=self.with_draws)
+        message += "report.html."
+        if "draws.nc" in (names := result.file_names(self.with_draws)):
+            size = tqdm.format_sizeof((self.path / "draws.nc").stat().st_size, "B")
+            message += f" draws.nc takes {size}; --no-draws leaves it out."
+        if older := left_over(self.path, names):
             message += f" These were there before, and are no part of them: {', '.join(older)}."
-        typer.echo(message, err=True)
+        return typer.echo(message, err=True)
 
 
 @contextmanager
@@ -68,11 +76,12 @@ def reporting(
     *,
     as_json: bool,
     distributed: bool = False,
-) -> Iterator[Callable[[Report], None]]:
-    """Yield a function that prints and saves a report. `arguments` are the command's."""
+    all_tables: bool = False,
+) -> Iterator[Callable[[Report | Comparison], None]]:
+    """Yield a function that prints and saves a result. `arguments` are the command's."""
     stdout = sys.stdout
 
-    def deliver(report: Report) -> None:
+    def deliver(report: Report | Comparison) -> None:
         if arguments:
             report = replace(report, recipe=shlex.join(["bnnprior", *arguments]))
         if not distributed or jax.process_index() == 0:
@@ -80,9 +89,9 @@ def reporting(
         if any("disagrees" in list(table.get("verdict", [])) for table in _tables(report).values()):
             raise typer.Exit(DISAGREES)
 
-    def write(report: Report) -> None:
+    def write(report: Report | Comparison) -> None:
         try:
-            print(_as_json(report) if as_json else report, file=stdout, flush=True)
+            print(_as_json(report, all_tables) if as_json else report, file=stdout, flush=True)
         finally:  # a closed pipe, as after `| head`, must not lose the files
             if out is not None:
                 out.save(report)
@@ -112,8 +121,26 @@ def _private_stdout() -> TextIO:
     return stream
 
 
-def _as_json(report: Report) -> str:
-    content = {key: strict_rows(table, report.notes) for key, table in _tables(report).items()}
+def _as_json(result: Report | Comparison, all_tables: bool) -> str:
+    """Programs count on the keys that come without `--target`, so the rows take in the rest."""
+    tables = _tables(result)
+    if isinstance(result, Comparison):
+        reports = result.reports
+        notes = dict.fromkeys(note for report in reports.values() for note in report.notes)
+        content = {"sites": strict_rows(result.table, notes)}
+        content["advice"] = [
+            {"name": n, **a._asdict()} for n, r in reports.items() for a in r.advice
+        ]
+        return json.dumps(content, allow_nan=False, indent=2)
+    if result.survey is not None:
+        sites = tables["sites"].join(result.layers)
+        messages = [" ".join(a.message for a in result.advice if a.site == s) for s in sites.index]
+        tables["sites"] = sites.assign(advice=messages)
+    content = {key: strict_rows(table, result.notes) for key, table in tables.items()}
+    if all_tables and result.survey is not None:
+        more = {"layers": result.layers, "predictive": result.predictive}
+        content |= {key: strict_rows(table, [result.survey.basis]) for key, table in more.items()}
+        content["advice"] = [advice._asdict() for advice in result.advice]
     return json.dumps(content, allow_nan=False, indent=2)
 
 
@@ -123,7 +150,9 @@ def strict_rows(table: pd.DataFrame, notes: Iterable[str]) -> list[dict[str, Any
     return [{column: _strict(value) for column, value in row.items()} for row in rows]
 
 
-def _tables(report: Report) -> dict[str, pd.DataFrame]:
+def _tables(report: Report | Comparison) -> dict[str, pd.DataFrame]:
+    if isinstance(report, Comparison):
+        return {"sites": report.table}
     tables = {"sites": report.table, "posterior_sites": report.posterior_table}
     return {key: table for key, table in tables.items() if table is not None}
 

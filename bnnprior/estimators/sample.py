@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 BLOCKS = 50
 # A bin spans 0.5% of its rank: the 200 largest values stay apart, and 10^7 fill 2,400 bins.
@@ -127,6 +128,13 @@ def visible_slope(sample: TailSample, probability: float) -> float:
     # Each bin counts by its extent on the plot, which centres the window on `probability`.
     extent = sample.counts[near] / (probabilities[near] * depth)
     return float(1 / np.polyfit(np.log(depth), sample.log_values[near], 1, w=np.sqrt(extent))[0])
+
+
+def gaussian_slope(probability: float, side: str) -> float:
+    """What `visible_slope` gives for a Gaussian of mean 0, whose β is 2."""
+    depth = -np.log(probability) * np.geomspace(0.8, 1.25)
+    values = -special.ndtri(np.exp(-depth) / (2 if side == "both" else 1))
+    return float(1 / np.polyfit(np.log(depth), np.log(values), 1)[0])
 
 
 def decades(sample: TailSample) -> np.ndarray:

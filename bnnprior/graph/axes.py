@@ -41,6 +41,8 @@ def origins(node: Node) -> dict[int, list[int | None]]:
     shape, rank = node.inputs[0].shape, len(node.shape)
     if node.op in ELEMENTWISE:
         return {axis: [axis] * len(node.inputs) for axis in range(rank)}
+    if node.op == "outcome":
+        return {0: [*node.params["by_row"]]} if 0 in node.params["by_row"] else {}
     if node.op == "dot_general":
         left, right = roles_in(node)
         pairs = [
@@ -110,3 +112,25 @@ def _of_gather(node: Node) -> dict[int, list[int | None]]:
         if node.shape[axis] == table.shape[origin] and origin not in numbers.start_index_map
     }
     return whole | {axis: [paired.get(origin), origin] for origin, axis in enumerate(looked_up)}
+
+
+def row_axis(node: Node, rows: int) -> int | None:
+    """The first axis of that length which is no axis of a weight."""
+    long = (axis for axis, size in enumerate(node.shape) if size == rows > 1)
+    return next((axis for axis in long if not _is_of_a_weight(node, axis)), None)
+
+
+def _is_of_a_weight(node: Node, axis: int) -> bool:
+    """Whether it leads back to latent sites alone, and to no data."""
+    pending, seen, is_latent = [(node, axis)], set(), False
+    while pending:
+        node, axis = step = pending.pop()
+        if step in seen or not node.shape or node.shape[axis] == 1:
+            continue
+        seen.add(step)
+        if not node.is_random and node.compact.shape[axis] > 1:
+            return False
+        is_latent |= node.op == "sample"
+        sources = origins(node).get(axis, []) if node.is_random else []
+        pending += ((n, a) for n, a in zip(node.inputs, sources, strict=False) if a is not None)
+    return is_latent

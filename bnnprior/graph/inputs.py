@@ -27,6 +27,8 @@ class ModelCall:
     model: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    columns: tuple[str, ...] = ()  # the input's names for them, if it came with any
+    has_masks: bool = False  # then NaN in an argument stands for a hidden value
 
     @classmethod
     def of(
@@ -34,7 +36,7 @@ class ModelCall:
     ) -> "ModelCall":
         if not callable(model):
             raise TypeError(f"The model must be a NumPyro model function or an MLP, got {model!r}.")
-        for role, value in _roles(args, kwargs or {}).items():
+        for role, value in (roles := _roles(args, kwargs or {})).items():
             if role == _INPUT:
                 require_unmasked(role, value)
             is_data = isinstance(model, MLP) and (role == _INPUT or value is not None)
@@ -49,6 +51,8 @@ class ModelCall:
                 name: _array(value, is_input=name == "x" and not args)
                 for name, value in (kwargs or {}).items()
             },
+            (*map(str, getattr(roles.get(_INPUT), "columns", ())),),
+            any(map(np.ma.is_masked, roles.values())),
         )
 
     def fitted_on(
@@ -85,6 +89,26 @@ class ModelCall:
 
         model.__name__ = name or self.name
         return replace(self, model=model)
+
+    def at_rows(self, rows: slice | np.ndarray, total: int) -> "ModelCall":
+        """With only these rows of every argument that has `total` of them."""
+
+        def part(value: Any) -> Any:
+            if getattr(value, "shape", ())[:1] != (total,):
+                return value
+            with jax.enable_x64(True):
+                return getattr(value, "iloc", value)[rows]
+
+        kwargs = {name: part(value) for name, value in self.kwargs.items()}
+        return replace(self, args=(*map(part, self.args),), kwargs=kwargs)
+
+    def with_input(self, x: np.ndarray) -> "ModelCall":
+        with jax.enable_x64(True):
+            old = self.args[0] if self.args else self.kwargs["x"]
+            new = jnp.asarray(x) if isinstance(old, jax.Array) else x
+        if self.args:
+            return replace(self, args=(new, *self.args[1:]))
+        return replace(self, kwargs=self.kwargs | {"x": new})
 
     def with_numpy_floats(self) -> "ModelCall":
         """JAX takes these in the precision of the moment, where its own arrays stay float64."""

@@ -1,28 +1,65 @@
 """Finding a model's layers in its graph: the products of activations with a weight."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from bnnprior.graph.axes import roles_in
 from bnnprior.graph.nodes import KEY, RESHAPING, Node
 
 PRODUCTS = ("dot_general", "conv_general_dilated")
 
 
+class FoundLayer(NamedTuple):
+    """`units` are the pre-activations: the `product` of inputs and `weight`, and any `bias`."""
+
+    product: Node
+    weight: Node
+    units: Node
+    bias: Node | None
+
+    @property
+    def inputs(self) -> Node:
+        return self.product.inputs[self.product.inputs[0] is self.weight]
+
+    @property
+    def fan_in(self) -> int:
+        if self.product.op == "dot_general":
+            left = self.product.inputs[0]
+            return math.prod(left.shape[axis] for axis in roles_in(self.product)[0].summed)
+        kernel = self.product.inputs[1]
+        return kernel.size // kernel.shape[self.product.params["dimension_numbers"][1][0]]
+
+    @property
+    def weight_site(self) -> str:
+        return _latent_site(self.weight)
+
+    @property
+    def bias_site(self) -> str | None:
+        return _latent_site(self.bias) if self.bias and self.bias.sources - {KEY} else None
+
+
+def consumers_in(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
+    consumers = defaultdict(list)
+    for node in nodes:
+        for operand in dict.fromkeys(node.inputs):
+            consumers[operand].append(node)
+    return consumers
+
+
 def find_layers(
     nodes: Sequence[Node], sites: Mapping[Node, str], label: Callable[[str], str]
-) -> dict[str, Node]:
-    """Each layer's pre-activations, bias included, in the order of execution.
+) -> dict[str, FoundLayer]:
+    """The layers, in the order of execution.
 
     Args:
         sites: The names of those nodes that have one.
         label: From a weight's name to its layer's. Layers that share one are numbered from 1.
     """
-    consumers = defaultdict(list)
-    for node in nodes:
-        for operand in dict.fromkeys(node.inputs):
-            consumers[operand].append(node)
+    consumers = consumers_in(nodes)
     steps: dict[Node, int] = {}  # for what may be a weight: its distance from a latent site
     products = []
     for node in nodes:
@@ -32,18 +69,19 @@ def find_layers(
         if is_layer and any(map(_is_cholesky, others)) and _makes_weights(node, consumers):
             is_layer = False
         if is_layer and (others or weights[0].sources.isdisjoint(weights[1].sources)):
-            products.append((label(_name(min(weights[::-1], key=steps.__getitem__), sites)), node))
+            weight = min(weights[::-1], key=steps.__getitem__)
+            products.append((label(sites[_nearest(weight, sites)]), node, weight))
         meets_data = (is_layer and others) or node.op == "gather"
         if node.op == "sample":
             steps[node] = 0
         elif weights and not meets_data and not any(each.sources - {KEY} for each in others):
             steps[node] = 1 + max(map(steps.__getitem__, weights))
-    uses, seen = Counter(name for name, _ in products), Counter[str]()
+    uses, seen = Counter(name for name, *_ in products), Counter[str]()
     layers = {}
-    for name, node in products:
+    for name, node, weight in products:
         seen[name] += 1
         unique = f"{name}_{seen[name]}" if uses[name] > 1 else name
-        layers[unique] = _with_bias(node, consumers, steps)
+        layers[unique] = FoundLayer(node, weight, *_with_bias(node, consumers, steps))
     return layers
 
 
@@ -66,24 +104,28 @@ def _makes_weights(node: Node, consumers: Mapping[Node, list[Node]]) -> bool:
     return False
 
 
-def _name(weight: Node, sites: Mapping[Node, str]) -> str:
-    """That of the nearest site, along the largest operands."""
-    while weight not in sites:
+def _nearest(weight: Node, sites: Container[Node] = ()) -> Node:
+    """The first of these sites, or else the latent one, back along the largest operands."""
+    while weight not in sites and weight.op != "sample":
         random = [operand for operand in weight.inputs if operand.sources - {KEY}]
         weight = max(random[::-1], key=lambda operand: operand.size)
-    return sites[weight]
+    return weight
+
+
+def _latent_site(weight: Node) -> str:
+    return _nearest(weight).params["site"]
 
 
 def _with_bias(
     product: Node, consumers: Mapping[Node, list[Node]], weights: Mapping[Node, int]
-) -> Node:
+) -> tuple[Node, Node | None]:
     """Follow a product through reshaping and a constant scale to the bias, if there is one."""
     layer = node = product
     while len(consumers[node]) == 1:
         (after,) = consumers[node]
         others = [operand for operand in after.inputs if operand is not node]
         if after.op == "add" and all(each in weights or not each.is_random for each in others):
-            return after
+            return after, next(iter(others), None)
         scales = after.op == "mul" or (after.op == "div" and after.inputs[0] is node)
         if (scales and others and not others[0].is_random and others[0].size == 1) or (
             after.op == "squeeze" and layer is node
@@ -92,4 +134,4 @@ def _with_bias(
         elif after.op not in RESHAPING and not after.is_copy:
             break
         node = after
-    return layer
+    return layer, None

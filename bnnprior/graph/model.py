@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import Index, Side, check_choice, check_side, element_of
 from bnnprior.graph.keys import site_key
-from bnnprior.graph.layers import PRODUCTS, find_layers
+from bnnprior.graph.layers import PRODUCTS, FoundLayer, find_layers
 from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
 from bnnprior.priors.anatomy import masks_of, parameters_of, replace_parameters, unwrap
 
@@ -131,16 +131,21 @@ class Graph:
                 )
 
     @cached_property
-    def found(self) -> dict[str, Site]:
-        """The layers that the model does not record, named after their weights."""
+    def layers(self) -> dict[str, FoundLayer]:
+        """Recorded or not, and named after their weights."""
         names = {site.node: name for name, site in reversed(self.sites.items())}
         sampling = {node for site in self.sites.values() for node in site.sampling_steps}
         nodes = [node for node in self.nodes if node not in sampling]
-        layers = find_layers(nodes, names, lambda weight: f"{weight}_units")
+        return find_layers(nodes, names, lambda weight: f"{weight}_units")
+
+    @cached_property
+    def found(self) -> dict[str, Site]:
+        """The layers that the model does not record."""
+        recorded = {site.node for site in self.sites.values()}
         return {
-            name: Site(name, node)
-            for name, node in layers.items()
-            if node not in names and name not in self.sites
+            name: Site(name, layer.units)
+            for name, layer in self.layers.items()
+            if layer.units not in recorded and name not in self.sites
         }
 
     @cached_property

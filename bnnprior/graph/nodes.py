@@ -192,11 +192,14 @@ def applying_once() -> Callable[[Node, Sequence[Any]], Any]:
 
 
 def evaluate(
-    nodes: Sequence[Node], samples: Mapping[str, Any] | None = None, key: Any = None
+    nodes: Sequence[Node],
+    samples: Mapping[str, Any] | None = None,
+    key: Any = None,
+    given: Mapping[Node, Any] | None = None,
 ) -> list[Any]:
-    """The nodes' values, given those of the latent sites or else the graph's key."""
-    values, apply = dict[Node, Any](), applying_once()
-    for node in ancestors(nodes, through_samples=samples is None):
+    """The nodes' values, from those of the latent sites or else the key, and of any `given`."""
+    values, apply = dict(given or {}), applying_once()
+    for node in ancestors(nodes, through_samples=samples is None, stop=values):
         if node.op == "key":
             values[node] = key
         elif node.op != "sample":

@@ -1,5 +1,6 @@
 """`apply_module`: a module's parameters get their priors by name or pattern."""
 
+import inspect
 import re
 import warnings
 from collections import OrderedDict
@@ -14,10 +15,10 @@ import numpyro.distributions as dist
 from numpyro import handlers
 
 from bnnprior.graph.flatten import Flattened, sample_node
-from bnnprior.graph.layers import find_layers
+from bnnprior.graph.layers import FoundLayer, find_layers
 from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.modules.frameworks import functional
-from bnnprior.nn.layers import as_one_event, check_prior
+from bnnprior.nn.layers import GAINS, RESCALED, check_prior, check_scaling, scaled_prior
 
 Shape = tuple[int, ...]
 Choice: TypeAlias = dist.Distribution | Callable[[str, Shape], dist.Distribution | None] | None
@@ -39,30 +40,56 @@ def apply_module(
             the initial value, which no fit changes.
         vmap: Map the module over the first axis of `args`, as an Equinox module needs for a batch.
             That axis has the name `"batch"`.
+        scaling: `"he"` or `"lecun"` rescales the prior of each layer's weight, as in `dense`. If
+            the module's call has a keyword of this name, the module gets it instead.
     """
+    scaling = None if _wants_scaling(module, kwargs) else kwargs.pop("scaling", None)
+    check_scaling(scaling)
     example = jax.tree.map(lambda batch: batch[0], args) if vmap else args
     net = functional(name, module, example, kwargs)
     # Empty, so that SVI has nothing to train. Saved parameters that hold a tree here are used.
     saved = numpyro.param(f"{name}$params", {})
     fixed = _by_name(net.parameters) | _by_name(jax.lax.stop_gradient(saved))
     shapes = {path: jnp.shape(leaf) for path, leaf in _by_name(net.parameters).items()}
-    weights = {
-        path: numpyro.sample(f"{name}/{path}", as_one_event(f"{name}/{path}", chosen, shapes[path]))
-        for path, chosen in priors_for(name, shapes, prior).items()
-    }
+    priors = priors_for(name, shapes, prior)
 
     def run(weights: Mapping[str, Any], *args: Any) -> Any:
         leaves = [weights[path] if path in weights else fixed[path] for path in shapes]
         parameters = jax.tree.unflatten(jax.tree.structure(net.parameters), leaves)
         return net.call(parameters, *args)
 
+    fan_ins = {}
+    if scaling is not None:
+        initial = {path: fixed[path] for path in priors}
+        found = _layers(handlers.block(lambda w: run(w, *example)), initial)
+        fan_ins = {layer.weight_site: layer.fan_in for layer in reversed(found.values())}
+    weights = {}
+    for path, chosen in priors.items():
+        site, own = f"{name}/{path}", scaling if path in fan_ins else None
+        law = scaled_prior(site, chosen, shapes[path], fan_ins.get(path, 1), own)
+        weights[path] = numpyro.sample(site, law, infer={RESCALED: own is not None})
+
     def layers(*args: Any) -> Any:  # inside the map, so that each has its batch axis first
-        return OrderedDict(_hidden_units(handlers.block(lambda w: run(w, *args)), weights))
+        found = _layers(handlers.block(lambda w: run(w, *args)), weights)
+        units = evaluate([layer.units for layer in found.values()], weights)
+        return OrderedDict(zip(found, units, strict=True))
 
     mapped: Any = partial(jax.vmap, axis_name="batch") if vmap else lambda function: function
     for layer, units in mapped(layers)(*args).items():
         numpyro.deterministic(f"{name}/{layer}", units)
     return mapped(partial(run, weights))(*args)
+
+
+def _wants_scaling(module: Any, kwargs: Mapping[str, Any]) -> bool:
+    """Whether its call names that keyword, or takes any and the value is none of ours."""
+    if "scaling" not in kwargs:
+        return False
+    method = kwargs.get("method") or "__call__"
+    method = getattr(module, method, None) if isinstance(method, str) else method
+    parameters = inspect.signature(method).parameters if callable(method) else {}
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    is_ours = isinstance(value := kwargs["scaling"], str | None) and value in (*GAINS, None)
+    return "scaling" in parameters or (takes_any and not is_ours)
 
 
 def _by_name(parameters: Any) -> dict[str, Any]:
@@ -75,7 +102,7 @@ def _by_name(parameters: Any) -> dict[str, Any]:
     return {"".join(map(part, path)).lstrip("."): leaf for path, leaf in leaves}
 
 
-def _hidden_units(run: Callable[..., Any], weights: dict[str, Any]) -> dict[str, jax.Array]:
+def _layers(run: Callable[..., Any], weights: dict[str, Any]) -> dict[str, FoundLayer]:
     """Read off the graph, which serves all frameworks alike, and inside their scans and vmaps."""
     names = sorted(weights)  # the order in which JAX flattens a dict
     arguments = [
@@ -85,8 +112,7 @@ def _hidden_units(run: Callable[..., Any], weights: dict[str, Any]) -> dict[str,
         for name in names
     ]
     graph = Flattened(jax.make_jaxpr(run)(weights), arguments, {})
-    layers = find_layers(graph.nodes, dict(zip(arguments, names, strict=True)), _layer_name)
-    return dict(zip(layers, evaluate(list(layers.values()), weights), strict=True))
+    return find_layers(graph.nodes, dict(zip(arguments, names, strict=True)), _layer_name)
 
 
 def _layer_name(weight: str) -> str:

@@ -61,11 +61,17 @@ def weight_prior(
 ) -> dist.Distribution:
     check_prior(f"The prior of {name!r}", prior)
     check_scaling(scaling)
-    whole = as_one_event(f"{name}_weight", prior, shape)
+    return scaled_prior(f"{name}_weight", prior, shape, fan_in, scaling)
+
+
+def scaled_prior(
+    site: str, prior: dist.Distribution, shape: tuple[int, ...], fan_in: int, scaling: Scaling
+) -> dist.Distribution:
+    whole = as_one_event(site, prior, shape)
     if scaling is None:
         return whole
     scaled = masked_like(with_variance(prior, GAINS[scaling] / fan_in), prior)
-    return as_one_event(f"{name}_weight", scaled, shape)
+    return as_one_event(site, scaled, shape)
 
 
 def recorded(name: str, units: jax.Array, bias: dist.Distribution | None) -> jax.Array:

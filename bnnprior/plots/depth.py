@@ -25,10 +25,12 @@ def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
     depth = np.arange(1, len(sites) + 1)
     theory = np.array([site.tail.beta for site in sites])
     status = np.array([site.tail.status for site in sites])
+    gaps = [i for i in range(1, len(sites)) if sites[i].group != sites[i - 1].group]
     for kind, marker, label in [("exact", "s-", "theory"), ("bound", "^", "theory, at least")]:
         known = np.where((status == kind) & np.isfinite(theory), theory, np.nan)
         if np.isfinite(known).any():
-            ax.plot(depth, known, marker, color="black", markersize=5, linewidth=1, label=label)
+            points = (np.insert(values.astype(float), gaps, np.nan) for values in (depth, known))
+            ax.plot(*points, marker, color="black", markersize=5, linewidth=1, label=label)
     for x in depth[np.isinf(theory)]:
         ax.text(x, 1, "∞", ha="center", va="top", transform=ax.get_xaxis_transform())
 

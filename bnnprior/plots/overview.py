@@ -1,17 +1,26 @@
 """All the plots together: in one figure, or as files."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from bnnprior.plots.densities import plot_densities, plot_moments, plot_survival
 from bnnprior.plots.depth import plot_depth, plot_posterior
+from bnnprior.plots.layers import plot_scales, plot_shares, plot_sizes
+from bnnprior.plots.predictive import plot_classes, plot_functions, plot_predictive
 from bnnprior.plots.series import FIGURE_SIZE, Result
 from bnnprior.plots.slopes import plot_slopes, plot_threshold, plot_weibull
 
-FORMATS = ("png", "pdf")
+_FORMATS = ("png", "pdf")
+_OF_SURVEY: dict[str, Callable[..., Any]] = {
+    "predictive": plot_predictive,
+    "classes": plot_classes,
+    "functions": plot_functions,
+    "scales": plot_scales,
+    "shares": plot_shares,
+}
 _PLOTS: dict[str, Callable[..., Any]] = {
     "slopes": plot_slopes,
     "weibull": plot_weibull,
@@ -23,18 +32,31 @@ _PLOTS: dict[str, Callable[..., Any]] = {
 }
 
 
-def plots(posterior: bool) -> dict[str, Callable[..., Any]]:
-    return _PLOTS | ({"posterior": plot_posterior} if posterior else {})
+def plots(posterior: bool, survey: bool) -> dict[str, Callable[..., Any]]:
+    first = _OF_SURVEY if survey else {}
+    return first | _PLOTS | ({"posterior": plot_posterior} if posterior else {})
 
 
-def _plots_for(result: Result) -> dict[str, Callable[..., Any]]:
-    return plots(getattr(result, "posterior", None) is not None)
+def plots_for(result: Result) -> dict[str, Callable[..., Any]]:
+    """Those that have something to show."""
+    survey = getattr(result, "survey", None)
+    chosen = plots(getattr(result, "posterior", None) is not None, survey is not None)
+    if survey is None:
+        return chosen
+    classes = [each.classes for each in survey.predictions.values()]
+    has = {"predictive": not all(classes), "classes": any(classes), "functions": survey.line}
+    has["shares"] = survey.layers[["flat", "correlation"]].notna().any(axis=None)
+    return {name: plot for name, plot in chosen.items() if has.get(name, True)}
+
+
+def figure_names(names: Iterable[str]) -> list[str]:
+    return [f"{name}.{suffix}" for name in names for suffix in _FORMATS]
 
 
 def plot_overview(result: Result) -> Figure:
     import matplotlib.pyplot as plt
 
-    chosen = _plots_for(result)
+    chosen = plots_for(result)
     rows = -(-len(chosen) // 2)
     figure = plt.figure(figsize=(13, 4 * rows), layout="constrained")
     for position, plot in enumerate(chosen.values(), 1):
@@ -44,11 +66,29 @@ def plot_overview(result: Result) -> Figure:
 
 def figure_files(result: Result) -> dict[str, bytes]:
     """Each plot in each format, by file name."""
-    files = {}
-    for name, plot in _plots_for(result).items():
+    files: dict[str, bytes] = {}
+    for name, plot in plots_for(result).items():
         figure = Figure(figsize=FIGURE_SIZE, layout="constrained")
         plot(result, ax=figure.add_subplot())
-        for suffix in FORMATS:
-            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=200)
-            files[f"{name}.{suffix}"] = buffer.getvalue()
+        files |= files_of(figure, name)
     return files
+
+
+def files_of(figure: Figure, name: str) -> dict[str, bytes]:
+    files = {}
+    for suffix in _FORMATS:
+        figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=200)
+        files[f"{name}.{suffix}"] = buffer.getvalue()
+    return files
+
+
+def draw_comparison(reports: Mapping[str, Any], figure: Figure) -> Figure:
+    """Several reports on shared axes, none of them standardised."""
+    common = set.intersection(*({*plots_for(report)} for report in reports.values()))
+    chosen = [plot for name, plot in _OF_SURVEY.items() if name in common]
+    chosen.append(plot_sizes)
+    rows = -(-len(chosen) // 2)
+    figure.set(size_inches=(12, 3.8 * rows), layout_engine="constrained")
+    for position, plot in enumerate(chosen, 1):
+        plot(reports, ax=figure.add_subplot(rows, 2, position))
+    return figure

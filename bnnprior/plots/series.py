@@ -1,16 +1,18 @@
 """What the plots share: a result as a list of coloured, labelled sites."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.predictive.survey import Survey
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.tail import TailProbe
 
@@ -35,7 +37,7 @@ class HasEstimates(Protocol):
     def curves(self) -> Mapping[str, TailCurve]: ...
 
 
-Result = HasEstimates | TailEstimate | Mapping[str, TailEstimate]
+Result = HasEstimates | TailEstimate | Mapping[str, TailEstimate | HasEstimates]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Series:
     tail: Tail
     probed: float  # β
     curve: TailCurve | None
+    group: str = ""  # its report's name, among several
 
     @property
     def has_theory_slope(self) -> bool:
@@ -61,6 +64,8 @@ class Series:
 
 
 def series_of(result: Result) -> list[Series]:
+    if isinstance(result, Mapping) and any(isinstance(v, HasEstimates) for v in result.values()):
+        return _of_several(result)
     estimates: Any = {"draws": result} if isinstance(result, TailEstimate) else result
     tails: Mapping[str, Tail] = {}
     probes: Mapping[str, TailProbe] = {}
@@ -70,7 +75,7 @@ def series_of(result: Result) -> list[Series]:
         probes, curves = result.probes, result.curves
     if not isinstance(estimates, Mapping) or {*map(type, estimates.values())} != {TailEstimate}:
         raise TypeError(
-            "A plot needs a Report from check, a TailEstimate, or a dict of TailEstimates; "
+            "A plot needs a Report from check, a TailEstimate, or a dict of either; "
             f"got {type(result).__name__}."
         )
     return [
@@ -86,6 +91,28 @@ def series_of(result: Result) -> list[Series]:
             estimates.items(), colours(len(estimates)), strict=False
         )
     ]
+
+
+def _of_several(results: Mapping[str, Any]) -> list[Series]:
+    """A hue for each result, which darkens with depth."""
+    series = []
+    for (name, result), hue in zip(results.items(), colours(len(results)), strict=False):
+        sites = series_of(result)
+        for site, strength in zip(sites, np.linspace(1, 0.35, len(sites))[::-1], strict=True):
+            colour = (*(1 - strength * (1 - np.array(to_rgb(hue)))),)
+            label = f"{as_label(name)}: {site.label}"
+            series.append(replace(site, label=label, colour=colour, group=str(name)))
+    return series
+
+
+def surveys_of(result: Any) -> list[tuple[str, Any, Survey]]:
+    """Of a report or a dict of them: the label, which is empty for a lone one, and the colour."""
+    named = result if isinstance(result, Mapping) else {"": result}
+    if not named or not all(getattr(each, "survey", None) for each in named.values()):
+        got = type(result).__name__
+        raise TypeError(f"This plot needs a Report from check, or a dict of them; got {got}.")
+    surveys = [each.survey for each in named.values()]
+    return list(zip(map(as_label, named), colours(len(named)), surveys, strict=False))
 
 
 def as_label(name: object) -> str:

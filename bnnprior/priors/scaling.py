@@ -1,4 +1,4 @@
-"""Rescaling a prior to a given variance without changing its shape."""
+"""Rescaling a prior, by a factor or to a variance, without changing its shape."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import AffineTransform
 
-from bnnprior.priors.anatomy import inherits_wrongly, unwrap, with_parameters
+from bnnprior.priors.anatomy import WRAPPERS, class_of, inherits_wrongly, unwrap, with_parameters
 from bnnprior.priors.family import Family
 
 RANDOM_VARIANCE = (
@@ -34,6 +34,22 @@ def with_variance(prior: dist.Distribution, variance: float) -> dist.Distributio
         return with_parameters(prior, loc=loc, scale=prior.scale * factor)
 
 
+def times(prior: Any, factor: float) -> dist.Distribution:
+    """The law of `factor`·W, of the prior's own class where that has a scale."""
+    kind = class_of(prior)
+    if kind in WRAPPERS:
+        return with_parameters(prior, base_dist=times(prior.base_dist, factor))
+    if Family.of(prior).is_location_scale:
+        return with_parameters(prior, loc=prior.loc * factor, scale=prior.scale * factor)
+    if kind in (dist.HalfNormal, dist.HalfCauchy):
+        return kind(prior.scale * factor)
+    if kind is dist.Uniform:
+        return kind(prior.low * factor, prior.high * factor)
+    if kind is dist.MultivariateNormal:
+        return kind(prior.loc * factor, scale_tril=prior.scale_tril * factor)
+    return dist.TransformedDistribution(prior, AffineTransform(0.0, factor, _domain(prior)))
+
+
 def _domain(prior: dist.Distribution) -> constraints.Constraint:
     """The support of each element, which the scaled law must declare for a fit to keep to it."""
     support = prior.support
@@ -44,8 +60,8 @@ def _domain(prior: dist.Distribution) -> constraints.Constraint:
     if isinstance(support, constraints.interval | constraints.greater_than | constraints.less_than):
         return support
     raise ValueError(
-        f"Fan-in scaling needs a prior on the real line or an interval, and {type(prior).__name__} "
-        "is none. Pass scaling=None and scale the layer's input yourself."
+        f"Rescaling needs a prior on the real line or an interval, and {type(prior).__name__} is "
+        "none. Leave it as it is, with scaling=None, and scale the layer's input yourself."
     )
 
 

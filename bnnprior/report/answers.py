@@ -73,7 +73,17 @@ def measured_answers(
         else math.nan,
         one_in_a_million=_rare_value(outward, probe.bound, survival),
         p_zero=p_zero,
+        visible_index=_visible_index(outward) if powerlike else math.nan,
     )
+
+
+def _visible_index(outward: np.ndarray) -> float:
+    """Hill's estimate from the largest thousandth, or from enough draws if that is fewer."""
+    count = max(outward.size // 1000, _ENOUGH * outward.shape[1])
+    top = np.partition(outward, -min(count, outward.size), axis=None)[-count:]
+    if outward.size < 10 * count or not 0 < top.min() < top.max():
+        return math.nan
+    return float(1 / np.mean(np.log(top / top.min())))
 
 
 def _chance(

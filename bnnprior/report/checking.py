@@ -1,4 +1,4 @@
-"""`check`: predict, draw, fit, probe."""
+"""`check`: survey, predict, draw, fit, probe."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,11 +14,14 @@ from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container
 from bnnprior.posterior.mismatch import columns_have_moved
+from bnnprior.predictive.advice import advice_on, fault_in
+from bnnprior.predictive.line import TracedLine
 from bnnprior.priors.tail import Tail
 from bnnprior.report.plan import Plan, make_plan
 from bnnprior.report.posterior import PosteriorCheck
 from bnnprior.report.prior import MOST_SITES, Probes, spread_over, start_site
 from bnnprior.report.report import Report
+from bnnprior.report.surveying import full_survey, subject_of
 from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.exact.chain import chains_of
 from bnnprior.theory.fact import IDENTICALLY_ZERO
@@ -42,11 +45,14 @@ def check(
     fit_args: Sequence[Any] | None = None,
     fit_kwargs: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Set each site's tail by theory beside the probe's measurement and the prior draws.
+    """What a prior does to the predictions and the units on this data, and what to change.
+
+    The report also sets each site's tail by theory beside the probe's measurement and the draws.
 
     Args:
-        model: Any NumPyro model; `*args` and `model_kwargs` go to it.
-        draws: By default a million, or fewer if that would take long. The report says how many.
+        model: Any NumPyro model; `*args` and `model_kwargs` go to it. Pass y as for a fit.
+        draws: For the tails: a million, or fewer if that would take long. The tables over all
+            inputs take at most 4,000. The report says how many.
         seed: An int or a JAX key.
         posterior: As in `sample_units`. The report then sets it beside the prior.
         probe: Measure β itself. Without that, every verdict is `unresolved`.
@@ -67,7 +73,9 @@ def check(
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
     _require_same_columns(args, fit_args or ())
     after = None if posterior is None else PosteriorCheck(call, posterior, fit)
-    plan = make_plan(call, after.trace if after else trace_model, names, draws, index)
+    x = call.input
+    line = TracedLine.of(call, len(x)) if x is not None and x.ndim > 1 and not fit else None
+    plan = make_plan(call, after.trace if after else trace_model, names, draws, index, line)
     settings = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe, "sites": names}
     elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
     elided |= {"fit_args": fit_args, "fit_kwargs": fit_kwargs or None}
@@ -80,29 +88,36 @@ def check(
     _require_live_input(plan, tails)
     chains, finish = chains_of([*targets.values()]), {}
     chosen = (names or spread_over(list(tails))) if probe else []
+    subject = subject_of(call, plan.batch, names, seed)
+    warn(filter(None, (fault_in(subject, outcome) for outcome in subject.outcomes)))
+    if x is not None and x.ndim == 1 and not fit:
+        line = TracedLine.of(call, subject.rows)
     with Probes(**options) as probes:
         for name, target in targets.items():
             why_not = "" if name in chosen else _TOO_MANY if probe else "The probe was not run."
             finish[name] = start_site(target, tails[name], chains[name], probes, why_not)
+        survey, predicted = full_survey(call, subject, line, draws, **options)
         groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, rows=plan.row, **options)
         results = {}
         for name, estimate in estimate_sites(groups["prior"], estimator, index=plan.index).items():
             doubts = *about([targets[name].site], sampler.cautions), *estimate.warnings
             values = site_values(groups["prior"], name, plan.index, None)
             results[name] = finish[name](values, replace(estimate, warnings=doubts))
-    compared, notes = None, (*plan.notes, *cautions)
+    compared, notes = None, (*plan.notes, *cautions, *subject.notes)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = more | groups, (*notes, *filter(None, [after.sampler.note]))
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",
-        idata=container(groups),
+        idata=container(groups | predicted),
         tails=tails,
         estimates={name: result.estimate for name, result in results.items()},
         findings=results,
         notes=notes,
         posterior=compared,
         recipe=recipe,
+        survey=survey,
+        advice=advice_on(subject, survey),
     )
 
 

@@ -1,7 +1,6 @@
 """A report's tables and paragraphs, laid out for a terminal, a notebook or a page."""
 
 import base64
-import html
 import textwrap
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -12,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bnnprior.curve import power_of_ten
-from bnnprior.report import layout
 
 _WIDTH = 88
+NO_APPROVAL = (
+    "A verdict says whether the probe bears out the theory, not whether the prior is good."
+)
 
 
 class Section(NamedTuple):
@@ -40,14 +41,15 @@ def _chance(value: float) -> str:
     return "-" if np.isnan(value) else f"{value:.2g}"
 
 
-def blocks(table: pd.DataFrame) -> list[pd.DataFrame]:
-    """The table of β, and for a model the table of practical answers."""
+def blocks(table: pd.DataFrame, layers: pd.DataFrame | None = None) -> list[pd.DataFrame]:
+    """The table of β, and for a model those of practical answers and of any power laws."""
     names = table.index.map(printable)
     betas = pd.DataFrame({"site": names}, index=table.index)
     if "theory" in table:
         betas["theory"], betas["status"] = table["theory"].map(number), table["status"]
         betas["probe"], betas["verdict"] = table["probe"].map(number), table["verdict"]
     betas["visible"] = [">100" if slope > 100 else number(slope) for slope in table["visible"]]
+    betas["Gaussian's"] = table["visible_gaussian"].map(number)
     betas["fitted"] = table["fitted"].map(number)
     betas["95% range"] = [*map(interval, table["fitted_low"], table["fitted_high"])]
     if "theory" not in table:
@@ -60,7 +62,23 @@ def blocks(table: pd.DataFrame) -> list[pd.DataFrame]:
         "exactly 0": table["p_zero"].map(_chance),
         "onset": table["log10_onset"].map(power_of_ten),
     }
-    return [betas, pd.DataFrame(answers, index=table.index)]
+    tables, power_laws = [betas, pd.DataFrame(answers, index=table.index)], powerlike(table)
+    if power_laws.any():
+        sizes = pd.DataFrame(layers).reindex(table.index, columns=["scale", "one_in_a_thousand"])
+        powers = {
+            "power law": names,
+            "tail index": table["tail_index"].map(number),
+            "probed": table["probe_index"].map(number),
+            "visible": table["visible_index"].map(number),
+            "scale": sizes["scale"].map(number),
+            "1 in 1,000": sizes["one_in_a_thousand"].map(number),
+        }
+        tables.append(pd.DataFrame(powers, index=table.index)[power_laws])
+    return tables
+
+
+def powerlike(table: pd.DataFrame) -> pd.Series:
+    return table["probe"].fillna(table["theory"]) == 0
 
 
 def as_text(section: Section) -> str:
@@ -78,11 +96,11 @@ def as_text(section: Section) -> str:
 
 
 def as_html(section: Section) -> str:
-    parts = [f"<p><b>{html.escape(section.title)}</b></p>"]
+    parts = [f"<p><b>{escape(section.title)}</b></p>"]
     parts += [cells.to_html(index=False, border=0) for cells in section.tables]
     for heading, items in section.paragraphs.items():
-        listed = "".join(f"<li>{html.escape(item)}</li>" for item in items)
-        parts += [f"<p><b>{heading}</b></p><ul>{listed}</ul>"] * bool(items)
+        listed = "".join(f"<li>{escape(item)}</li>" for item in items)
+        parts += [f"<p><b>{escape(heading)}</b></p><ul>{listed}</ul>"] * bool(items)
     # These classes keep a notebook's MathJax away from dollar signs in names.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -103,10 +121,17 @@ th, td { text-align: left; white-space: pre; padding: .2rem 1.2rem .2rem 0;
   border-bottom: 1px solid #ddd }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr));
   gap: 1.5rem }
-figure { margin: 0 } img { width: 100% } figcaption { font-size: .9rem; color: #555 }
+figure { margin: 0 } figure:only-child { grid-column: 1 / -1 }
+img { width: 100% } figcaption { font-size: .9rem; color: #555 }
 pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap }
 </style>"""
 _CAPTIONS = {
+    "predictive": "What the prior predicts, beside any data. A sane prior is somewhat wider.",
+    "classes": "How sure each draw of the prior is of its likeliest class.",
+    "functions": "Functions drawn from the prior, along a line through the inputs.",
+    "scales": "The size of the units by depth. Within the band they neither explode nor vanish.",
+    "shares": "How much of each layer is flat or dead, and how alike two inputs look to it.",
+    "comparison": "The priors side by side, on the same unstandardised axes.",
     "slopes": "The tail's slope, from the draws out to its limit β. Lower is heavier.",
     "weibull": "The Weibull plot. A tail with parameter β tends to a line of slope β.",
     "depth": "β site by site, by each method.",
@@ -119,28 +144,31 @@ _CAPTIONS = {
 
 
 def page(
+    opening: Sequence[Section],
     findings: Mapping[str, pd.DataFrame | None],
-    sections: Sequence[layout.Section],
+    sections: Sequence[Section],
     figures: Mapping[str, bytes],
     recipe: str,
 ) -> str:
-    """`findings` has each group's table, and `figures` each plot as a PNG image."""
-    parts = [_HEAD, f"<title>{escape(sections[0].title)}</title></head><body>"]
-    parts.append("<h1>The tails of a network</h1>")
-    for group, table in findings.items():
-        if table is not None and "verdict" in table:
-            items = (f"<li>{_in_words(str(site), row)}</li>" for site, row in table.iterrows())
-            parts.append(f"<h2>{group}</h2><ul>{''.join(items)}</ul>")
-    parts += ["<h2>The numbers</h2>", *map(layout.as_html, sections)]
-    parts.append('<h2>Figures</h2><div class="figures">')
+    """`findings` has each group's table of tails, and `figures` each plot as a PNG image."""
+    parts = [_HEAD, f"<title>{escape([*opening, *sections][0].title)}</title></head><body>"]
+    parts.append(f"<h1>{'What this prior does' if opening else 'The tails of a network'}</h1>")
+    parts += [*map(as_html, opening), '<h2>Figures</h2><div class="figures">']
     for name, image in figures.items():
         source, caption = base64.b64encode(image).decode(), escape(_CAPTIONS[name])
         parts.append(
             f'<figure><img src="data:image/png;base64,{source}" alt="{caption}">'
             f"<figcaption>{caption}</figcaption></figure>"
         )
+    parts += ["</div><h2>The numbers</h2>", *map(as_html, sections)]
+    for group, table in findings.items():
+        if table is not None and "verdict" in table:
+            items = (f"<li>{_in_words(str(site), row)}</li>" for site, row in table.iterrows())
+            parts.append(
+                f"<h2>{group}: its tails</h2><p>{NO_APPROVAL}</p><ul>{''.join(items)}</ul>"
+            )
     versions = ", ".join(f"{name} {version(name)}" for name in ("bnnprior", "numpyro", "jax"))
-    parts.append(f"</div><h2>To reproduce it</h2><p>With {escape(versions)}:</p>")
+    parts.append(f"<h2>To reproduce it</h2><p>With {escape(versions)}:</p>")
     return "\n".join([*parts, f"<pre>{escape(recipe)}</pre></body></html>"])
 
 
@@ -148,7 +176,7 @@ def _in_words(site: str, row: pd.Series) -> str:
     beta = row["probe"]
     measured = "" if pd.isna(beta) else f"Its tail is {_heaviness(beta)} (β = {beta:.3g}). "
     text = escape(measured + row["verdict_reason"])
-    return f"<code>{escape(layout.printable(site))}</code>: <b>{row['verdict']}</b>. {text}"
+    return f"<code>{escape(printable(site))}</code>: <b>{row['verdict']}</b>. {text}"
 
 
 def _heaviness(beta: float) -> str:

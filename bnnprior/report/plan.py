@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from bnnprior.arguments import Index, Side, element_of
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.model import Graph, Target, Window
+from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.rewrites.cut import cut
+from bnnprior.predictive.line import POINTS, TracedLine
 from bnnprior.priors.tail import Tail
 from bnnprior.sampling.sampler import Sampler
 from bnnprior.theory.predict import tails_in
@@ -21,8 +23,7 @@ _WORK_BUDGET = 2e9  # normal draws: about half a minute on two cores
 _MOST_WORK, _WORK_AIMED_AT = 2e6, 2e5  # of one draw, with all rows and with fewer
 _VALUE_BUDGET = 2**25  # 270 MB
 _MOST_UNITS = 8
-# More rows may be too many even to trace. The trial's number is a prime, to be told from a width.
-_MANY_ROWS, _TRIAL_ROWS, _FEWER_ROWS = 2000, 251, [4, 16, 64, 256]
+_MANY_ROWS, _FEWER_ROWS = 2000, [4, 16, 64, 256]  # more may be too many even to trace
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,9 @@ def make_plan(
     sites: list[str] | None,
     draws: int | None,
     index: Index,
+    trial: TracedLine | None = None,
 ) -> Plan:
-    batch, wanted = _largest_batch(call, trace, sites, index), draws or _DRAW_COUNTS[-1]
+    batch, wanted = largest_batch(call, trace, sites, index, trial), draws or _DRAW_COUNTS[-1]
     sampler, elements, notes = batch.sampler, batch.elements, [batch.note] * bool(batch.note)
     windows, within, row = sampler.windows(), batch.index, None
     is_heavy = not _fits(windows, wanted) or wanted * sampler.cost(windows).work > _WORK_BUDGET
@@ -114,6 +116,7 @@ def make_plan(
         units = min(max(_VALUE_BUDGET // (count * len(windows)), 1), _MOST_UNITS)
         return {s.name: _window(elements[s.name], s.node.shape, units) for s in sampler.sites}
 
+    notes += _on_padding(sampler, elements)
     if draws is None:
         most = min(_WORK_BUDGET / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows))
         draws = max((count for count in _DRAW_COUNTS if count <= most), default=_DRAW_COUNTS[0])
@@ -128,10 +131,24 @@ def make_plan(
     return Plan(batch, draws, fewer, within, tuple(notes), row)
 
 
-def _largest_batch(
-    call: ModelCall, trace: Callable[[ModelCall], Graph], sites: list[str] | None, index: Index
+def largest_batch(
+    call: ModelCall,
+    trace: Callable[[ModelCall], Graph],
+    sites: list[str] | None = None,
+    index: Index = None,
+    trial: TracedLine | None = None,
 ) -> Batch:
-    """All rows, unless they mix and that takes too long; then the described one's neighbours."""
+    """All rows, unless they mix and that takes too long; then the described one's neighbours.
+
+    Args:
+        trial: A trace on a few rows that exists already, and saves one.
+    """
+
+    def tried() -> Batch | None:
+        with suppress(Exception):
+            batch = trial and Batch(Sampler(trial.call, trial.graph, sites), _in_row(0, index))
+            return batch if batch and batch.elements else None
+        return None
 
     def whole() -> Batch:
         return Batch(Sampler(call, trace(call), sites), index)
@@ -139,13 +156,7 @@ def _largest_batch(
     def around(count: int) -> Batch | None:
         (row,) = element_of("x", (total,), index)
         start = int(np.clip(row - count // 2, 0, total - count))
-
-        def rows_of(value: Any) -> Any:
-            has_rows = getattr(value, "shape", ())[:1] == (total,)
-            return value[start : start + count] if has_rows else value
-
-        args, kwargs = map(rows_of, call.args), {k: rows_of(v) for k, v in call.kwargs.items()}
-        part = replace(call, args=tuple(args), kwargs=kwargs)
+        part = call.at_rows(slice(start, start + count), total)
         note = (
             f"The model may mix its rows, and all {total:,} would take too long, so it was run on "
             f"rows {start:,} to {start + count - 1:,} alone. Pass the batch that you mean."
@@ -156,7 +167,7 @@ def _largest_batch(
         return None
 
     total = 1 if call.input is None or call.input.ndim < 2 else len(call.input)
-    first = (around(_TRIAL_ROWS) if total > _MANY_ROWS else None) or whole()
+    first = (tried() or around(POINTS) if total > _MANY_ROWS else None) or whole()
     if total > _FEWER_ROWS[0] and first.work(total) > _MOST_WORK and first.mixing:
         aim = max(_WORK_AIMED_AT, 2 * first.work(_FEWER_ROWS[0]))
         fewer = around(max(n for n in _FEWER_ROWS if n < total and first.work(n) <= aim))
@@ -165,6 +176,38 @@ def _largest_batch(
         if fewer and helps and _weights(fewer) == _weights(first):
             return fewer
     return first if first.rows == total else whole()
+
+
+def _on_padding(sampler: Sampler, elements: Mapping[str, tuple[int, ...]]) -> list[str]:
+    """A note if the described element of a convolution sees its padding."""
+    layers = [at for at in sampler.graph.layers.values() if at.product.op != "dot_general"]
+    for site in sampler.sites if layers else []:
+        behind, shape, element = ancestors([site.node]), site.node.shape, elements[site.name]
+        conv = next((node for node in reversed(behind) if node.op in PRODUCTS), None)
+        if conv is None or conv.op == "dot_general" or conv.size != site.node.size:
+            continue
+        sizes = tuple(conv.shape[axis] for axis in conv.params["dimension_numbers"][2][2:])
+        starts = (len(shape) - len(sizes) - 1, len(shape) - len(sizes))  # channels last, or first
+        start = next((a for a in starts if a >= 0 and shape[a : a + len(sizes)] == sizes), None)
+        if start is None:
+            continue
+        axes = zip(
+            element[start:],
+            sizes,
+            conv.params["window_strides"],
+            conv.params["padding"],
+            strict=False,
+        )
+        padded = [i * step < low or (n - 1 - i) * step < high for i, n, step, (low, high) in axes]
+        if any(padded):
+            middle = (*element[:start], *(n // 2 for n in sizes), *element[start + len(sizes) :])
+            place = "corner" if len(padded) > 1 and all(padded) else "edge"
+            return [
+                f"In {site.name} that element lies in a padded {place}, where part of the filter "
+                f"sees only zeros. The middle is at the index {middle}. The table of layers covers "
+                "all positions."
+            ]
+    return []
 
 
 def _weights(batch: Batch) -> dict[str, tuple[int, ...]]:

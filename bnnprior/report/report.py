@@ -10,12 +10,15 @@ import pandas as pd
 
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.estimators.sample import gaussian_slope
 from bnnprior.estimators.table import tabulate
 from bnnprior.files import StrPath, require_replaceable, writable_folder, write_files
 from bnnprior.inference_data import as_netcdf, holds_a_fit
+from bnnprior.predictive.advice import Advice
+from bnnprior.predictive.survey import Survey
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.tail import TailProbe
-from bnnprior.report import layout, text
+from bnnprior.report import layout, survey_text, text
 from bnnprior.report.layout import page
 from bnnprior.report.results import PosteriorReport, SiteResult
 
@@ -24,14 +27,15 @@ if TYPE_CHECKING:
 
 _LAST_COLUMNS = (
     "probe probe_se log10_onset verdict kurtosis p_beyond_10_sd one_in_a_million p_zero "
-    "verdict_reason warnings theory_reason"
+    "verdict_reason warnings theory_reason tail_index probe_index visible_index"
 )
+_TABLE_FILES = ["table.csv", "posterior_table.csv", "layers.csv", "predictive.csv"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report:
-    """Theory, probe and draws side by side. Print it for the table and how to read it.
+    """What `check` found. Print it for the advice, the tables and how to read them.
 
     Attributes:
         idata: The draws, in ArviZ's container.
@@ -40,6 +44,9 @@ class Report:
         notes: What was chosen on the user's behalf.
         posterior: The posterior's results, if one was given. The plot functions take it too.
         recipe: The command or call that made it.
+        advice: What is wrong with the prior, the most important first; empty for a sane one.
+            Each has a `code`, a `site` and a `message`.
+        survey: What `layers` and `predictive` rest on.
         sources: The files that it was made from, which `save` refuses to overwrite.
     """
 
@@ -52,6 +59,18 @@ class Report:
     posterior: PosteriorReport | None = None
     recipe: str = ""
     sources: tuple[Path, ...] = ()
+    survey: Survey | None = None
+    advice: list[Advice] = field(default_factory=list)
+
+    @property
+    def layers(self) -> pd.DataFrame:
+        """A row per site, over all its units and all inputs."""
+        return pd.DataFrame() if self.survey is None else self.survey.layers
+
+    @property
+    def predictive(self) -> pd.DataFrame:
+        """A row per observed site: what the prior predicts, beside the data."""
+        return pd.DataFrame() if self.survey is None else self.survey.predictive
 
     @property
     def probes(self) -> dict[str, TailProbe]:
@@ -65,15 +84,21 @@ class Report:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row per site."""
+        """A row per site, on the tail of one element."""
         table = tabulate(self.estimates)
         if not self.tails:
-            return table
+            return self._beside_a_gaussian(table)
         first, last = (
             pd.DataFrame([self.findings[site].row(columns) for site in table.index], table.index)
             for columns in ("theory status", _LAST_COLUMNS)
         )
-        return pd.concat([first, table.drop(columns="warnings"), last], axis=1)
+        return self._beside_a_gaussian(
+            pd.concat([first, table.drop(columns="warnings"), last], axis=1)
+        )
+
+    def _beside_a_gaussian(self, table: pd.DataFrame) -> pd.DataFrame:
+        slopes = [gaussian_slope(e.visible_probability, e.side) for e in self.estimates.values()]
+        return table.assign(visible_gaussian=slopes)
 
     @cached_property
     def posterior_table(self) -> pd.DataFrame | None:
@@ -86,14 +111,31 @@ class Report:
 
         return plot_overview(self)
 
-    def save(self, folder: StrPath) -> None:
-        """Write `report.html`, the tables as CSV, `draws.nc`, and each figure as PNG and PDF.
+    def save(self, folder: StrPath, *, draws: bool = True) -> None:
+        """Write `report.html`, the tables as CSV, each figure as PNG and PDF, and `draws.nc`.
 
         If that fails or is interrupted, the folder's files stay as they were.
+
+        Args:
+            draws: False leaves out `draws.nc`, which takes 8 bytes a value: up to 300 MB.
         """
-        names = file_names(draws=self.idata is not None, posterior=self.posterior is not None)
+        names = self.file_names(draws)
         folder, files = prepare(folder, names, self.sources), self._files()
+        if "draws.nc" in names:
+            files["draws.nc"] = as_netcdf(self.idata)
         write_files({folder / name: files[name] for name in names})
+
+    def file_names(self, draws: bool = True) -> list[str]:
+        """What `save` writes."""
+        from bnnprior.plots.overview import figure_names, plots_for
+
+        stored = ["draws.nc"] * (draws and self.idata is not None)
+        return ["report.html", *self._tables(), *stored, *figure_names(plots_for(self))]
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        tables = [self.table, self.posterior_table, self.layers, self.predictive]
+        named = zip(_TABLE_FILES, tables, strict=True)
+        return {name: table for name, table in named if table is not None and len(table)}
 
     def _files(self) -> dict[str, bytes]:
         from bnnprior.plots.overview import figure_files
@@ -101,14 +143,12 @@ class Report:
         figures = figure_files(self)
         images = {name[:-4]: image for name, image in figures.items() if name.endswith(".png")}
         findings = {"The prior": self.table, "The posterior": self.posterior_table}
-        html = page(findings, self._sections(), images, self.recipe)
-        files: dict[str, bytes] = {"report.html": _encoded(html), **figures}
-        files["table.csv"] = _as_csv(self.table)
-        if self.posterior_table is not None:
-            files["posterior_table.csv"] = _as_csv(self.posterior_table)
-        if self.idata is not None:
-            files["draws.nc"] = as_netcdf(self.idata)
-        return files
+        sections, opening = self._sections(), self.survey is not None
+        if self.survey is not None:
+            sections.insert(1, survey_text.priors_section(self.survey))
+        html = page(sections[:opening], findings, sections[opening:], images, self.recipe)
+        tables = {name: as_csv(table) for name, table in self._tables().items()}
+        return {"report.html": encoded(html), **figures, **tables}
 
     def __repr__(self) -> str:
         return "\n\n".join(map(layout.as_text, self._sections()))
@@ -118,30 +158,34 @@ class Report:
 
     def _sections(self) -> list[layout.Section]:
         paragraphs = text.paragraphs(self.table, self.estimates, self.notes)
-        sections = [layout.Section(self.title, layout.blocks(self.table), paragraphs)]
+        sections, title = [], self.title
+        if self.survey is not None:
+            sections = survey_text.sections(self.title, self.survey, self.advice)
+            title = f"The tails, at one element of each site: {self.title.rpartition(': ')[2]}"
+        sections.append(layout.Section(title, layout.blocks(self.table, self.layers), paragraphs))
         if self.posterior is not None:
             sections.append(text.posterior_section(self.posterior, self.table))
         return sections
 
 
-def _encoded(content: str) -> bytes:
+def encoded(content: str) -> bytes:
     return content.encode("utf-8", errors="backslashreplace")
 
 
-def _as_csv(table: pd.DataFrame) -> bytes:
-    return _encoded(table.reset_index().map(_as_spreadsheet_text).to_csv(index=False))
+def as_csv(table: pd.DataFrame) -> bytes:
+    return encoded(table.reset_index().map(_as_spreadsheet_text).to_csv(index=False))
 
 
 def _as_spreadsheet_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
-def file_names(*, draws: bool, posterior: bool) -> list[str]:
-    from bnnprior.plots.overview import FORMATS, plots  # Matplotlib is slow to import
+def possible_files(*, draws: bool, posterior: bool, survey: bool) -> list[str]:
+    from bnnprior.plots.overview import figure_names, plots  # Matplotlib is slow to import
 
-    figures = [f"{name}.{suffix}" for name in plots(posterior) for suffix in FORMATS]
-    optional = ["draws.nc"] * draws + ["posterior_table.csv"] * posterior
-    return ["report.html", "table.csv", *optional, *figures]
+    wanted = zip(_TABLE_FILES, [True, posterior, survey, survey], strict=True)
+    tables = [name for name, is_possible in wanted if is_possible]
+    return ["report.html", *tables, *["draws.nc"] * draws, *figure_names(plots(posterior, survey))]
 
 
 def prepare(path: StrPath, names: list[str], inputs: Iterable[StrPath]) -> Path:
@@ -158,5 +202,5 @@ def prepare(path: StrPath, names: list[str], inputs: Iterable[StrPath]) -> Path:
 
 def left_over(folder: Path, names: list[str]) -> list[str]:
     """The files that look like part of this report, but were there before."""
-    possible = file_names(draws=True, posterior=True)
+    possible = possible_files(draws=True, posterior=True, survey=True)
     return [name for name in possible if name not in names and (folder / name).exists()]

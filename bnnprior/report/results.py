@@ -26,6 +26,8 @@ class Answers(NamedTuple):
     p_zero: float = math.nan
     median: float = math.nan
     sd: float = math.nan
+    tail_index: float = math.nan  # of a power law
+    visible_index: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,14 @@ class SiteResult:
     @property
     def verdict_reason(self) -> str:
         return judge(self.tail, self.probe)[1]
+
+    @property
+    def is_powerlike(self) -> bool:
+        return (self.probe.beta if self.probe.resolved else self.tail.beta) == 0
+
+    @property
+    def probe_index(self) -> float:
+        return self.curve.power_index if self.curve and self.is_powerlike else math.nan
 
     def row(self, columns: str, prefix: str = "") -> dict[str, object]:
         """Those columns of a table, given with spaces between them."""

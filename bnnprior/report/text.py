@@ -9,11 +9,15 @@ import pandas as pd
 from bnnprior.arguments import TAIL_EVENTS
 from bnnprior.curve import power_of_ten
 from bnnprior.estimators.estimate import TailEstimate
-from bnnprior.report.layout import Section, interval, number, printable
+from bnnprior.report.layout import NO_APPROVAL, Section, interval, number, powerlike, printable
 from bnnprior.report.mixing import VISIBLE_PROBABILITY
 from bnnprior.report.results import PosteriorReport
 
 _CLEAR_GAP = 1.25
+_OF_POWER_LAWS = (
+    "A power law falls like t^-α, and has moments only below its tail index α: under 2, no "
+    "variance. The probe measures it far out, and the largest draws show the visible one."
+)
 
 
 def paragraphs(
@@ -23,7 +27,8 @@ def paragraphs(
     notes = [note for note in notes if not any(note in e.warnings for e in estimates.values())]
     return {
         "Verdicts": verdicts(table),
-        "How to read it": _key(next(iter(estimates.values())), "theory" in table),
+        "How to read it": _key(next(iter(estimates.values())), "theory" in table)
+        + [_OF_POWER_LAWS] * bool("theory" in table and powerlike(table).any()),
         "Why the draws look lighter than the theory": _lighter(table),
         "Why the draws look heavier than the theory": _heavier(table),
         "Warnings": warnings(table, estimates),
@@ -42,8 +47,8 @@ def _key(estimate: TailEstimate, with_theory: bool) -> list[str]:
     theory = [
         "theory: the β that the far tail tends to. 'bound' means no heavier than this; inf is "
         "bounded and 0 a power law or the like.",
-        "probe: β measured far beyond any sample, without the theory. The verdict compares the "
-        "two; the draws have no vote.",
+        f"probe: β measured far beyond any sample, without the theory. {NO_APPROVAL} The draws "
+        "have no vote.",
     ]
     answers = [
         "kurtosis is 3 for a Gaussian, whose chance of going beyond 10 standard deviations is "
@@ -56,7 +61,8 @@ def _key(estimate: TailEstimate, with_theory: bool) -> list[str]:
         "A Gaussian has 2, a Laplace law 1; smaller is heavier.",
         *theory * with_theory,
         f"visible: the slope that the draws show at probability {estimate.visible_probability:g}. "
-        "It is the tail that you meet in practice, not an estimate of β.",
+        "It is the tail that you meet in practice, not an estimate of β: compare it with a "
+        "Gaussian's, beside it.",
         f"fitted: β extrapolated from the draws ({estimate.method}). Its 95% range covers "
         "sampling error only" + (", so it can miss a true theory." if with_theory else "."),
         *answers * with_theory,

@@ -59,7 +59,9 @@ class WeightsReport(Report):
             for name, fit in self.fits.items()
         ]
         fits = pd.DataFrame(rows, table.index, columns)
-        return pd.concat([table.drop(columns="warnings"), fits, table["warnings"]], axis=1)
+        return self._beside_a_gaussian(
+            pd.concat([table.drop(columns="warnings"), fits, table["warnings"]], axis=1)
+        )
 
     def _sections(self) -> list[layout.Section]:
         table, (tails,) = self.table, layout.blocks(self.table)

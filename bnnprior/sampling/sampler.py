@@ -78,6 +78,11 @@ _CHUNK_BYTES = 2**23
 _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
 
 
+def draw_bar(draws: int, shown: bool) -> tqdm:
+    style: dict[str, Any] = {"unit": "draw", "unit_scale": True, "leave": False}
+    return tqdm(total=draws, delay=_PROGRESS_DELAY, disable=not shown, **style)
+
+
 class Sampler:
     """A graph's chosen sites, ready to draw."""
 
@@ -94,6 +99,8 @@ class Sampler:
             graph.require_proper(self.sites)
         self._rewrite = for_draws if shortcut else exactly
         self._rewritten: dict[object, Graph] = {}
+        self._programs: dict[object, tuple[Spread, Any]] = {}
+        self.outputs = {site.name: site.node for site in self.sites}  # all that may have a window
 
     @cached_property
     def exchangeable(self) -> set[str]:
@@ -114,12 +121,15 @@ class Sampler:
     def rewritten(self, windows: Mapping[str, Window]) -> Graph:
         """The graph that is run for these parts of the sites."""
         if (parts := (*windows.items(),)) not in self._rewritten:
-            needed = self.graph.only({site.name: site.node for site in self.sites})
+            needed = self.graph.only({name: self.outputs[name] for name in windows})
             self._rewritten[parts] = self._rewrite(needed, windows)
         return self._rewritten[parts]
 
     def cost(self, windows: Mapping[str, Window]) -> Cost:
         return Cost.of(self.rewritten(windows).outputs.values())
+
+    def chunk_size(self, windows: Mapping[str, Window]) -> int:
+        return max(_CHUNK_BYTES // self.cost(windows).scratch_bytes, 1)
 
     def draw(
         self,
@@ -133,26 +143,18 @@ class Sampler:
         """Arrays of shape `(draws, *window)`. Draw i depends on `seed` and i alone."""
         scratch_bytes = self.cost(windows).scratch_bytes
         if chunk_size is None:
-            chunk_size = max(_CHUNK_BYTES // scratch_bytes, 1)
+            chunk_size = self.chunk_size(windows)
         chunk_size = min(whole_number("chunk_size", chunk_size), draws)
         size = sum(math.prod(map(len, window)) for window in windows.values())
         require_memory(draws, size, 2 * chunk_size * scratch_bytes)
         results: dict[str, np.ndarray] = {}
-        with tqdm(
-            total=draws,
-            unit="draw",
-            unit_scale=True,
-            leave=False,
-            delay=_PROGRESS_DELAY,
-            disable=not progress,
-        ) as bar:
-            for start, chunk in self._chunks(windows, draws, seed_words(seed), chunk_size):
-                count = min(len(chunk[0]), draws - start)
+        with draw_bar(draws, progress) as bar:
+            for start, chunk in self.chunks(windows, draws, seed, chunk_size):
                 for name, values in zip(windows, chunk, strict=True):
                     if name not in results:
                         results[name] = np.empty((draws, *values.shape[1:]), values.dtype)
-                    results[name][start : start + count] = values[:count]
-                bar.update(count)
+                    results[name][start : start + len(values)] = values
+                bar.update(len(values))
         return results
 
     def _program(self, outputs: list[Node]) -> Any:
@@ -163,15 +165,21 @@ class Sampler:
         """What these draws need besides their keys, with a row for each."""
         return []
 
-    def _chunks(
-        self, windows: Mapping[str, Window], draws: int, words: np.ndarray, size: int
+    def _compiled(self, windows: Mapping[str, Window]) -> tuple[Spread, Any]:
+        """The data goes in as arguments: as constants, the compiler would spend long folding it."""
+        if (parts := (*windows.items(),)) not in self._programs:
+            with jax.enable_x64(True):
+                closed = self._program([self.rewritten(windows).outputs[name] for name in windows])
+            run = compiled(Program(closed.jaxpr, fingerprint(closed.jaxpr), usable_devices()))
+            self._programs[parts] = run, run.share(list(closed.consts))
+        return self._programs[parts]
+
+    def chunks(
+        self, windows: Mapping[str, Window], draws: int, seed: Any, size: int
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
-        """Each chunk with its first draw's number. All have one size, to compile once."""
-        with jax.enable_x64(True):
-            closed = self._program([self.rewritten(windows).outputs[name] for name in windows])
-        run = compiled(Program(closed.jaxpr, fingerprint(closed.jaxpr), usable_devices()))
-        # The data goes in as arguments: as constants, the compiler would spend long folding it.
-        constants, size = run.share(list(closed.consts)), size * run.count
+        """Each chunk with its first draw's number. All are run at one size, to compile once."""
+        words, (run, constants) = seed_words(seed), self._compiled(windows)
+        size *= run.count
 
         def launch(start: int) -> Callable[[], list[np.ndarray]]:
             numbers = np.arange(start, start + size).clip(max=draws - 1)
@@ -183,4 +191,4 @@ class Sampler:
             finished = wait()
             if start + size < draws:
                 wait = launch(start + size)
-            yield start, finished
+            yield start, [values[: draws - start] for values in finished]

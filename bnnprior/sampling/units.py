@@ -1,7 +1,8 @@
 """`sample_units`: draws, labelled and with their provenance, in ArviZ's container."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -14,6 +15,8 @@ from bnnprior.graph.cautions import about, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.model import Window
+from bnnprior.graph.outcomes import Outcome, outcomes_of
+from bnnprior.graph.rewrites.cut import whole
 from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container, with_provenance
 from bnnprior.posterior.guides import is_guide
@@ -23,6 +26,7 @@ from bnnprior.sampling.posterior import GuideSampler, StoredSampler
 from bnnprior.sampling.sampler import Sampler
 
 _DEFAULT_DRAWS = 10_000
+_MOST_SIMULATED = 2**27  # values, or 1 GB
 _REWRITES = "fast_generator gaussian_shortcut mixture_shortcut sum_shortcut unkept_shortcut".split()
 
 
@@ -38,6 +42,7 @@ def sample_units(
     chunk_size: int | None = None,
     progress: bool = True,
     model_kwargs: Mapping[str, Any] | None = None,
+    predictive: bool | None = None,
 ) -> Any:
     """Draw a model's units from its prior or a posterior, in float64, into ArviZ's container.
 
@@ -57,6 +62,9 @@ def sample_units(
         shortcut: Take the fast paths, which leave the law as it is.
         chunk_size: Draws computed at once on each device, by default a few MB of them.
         progress: Show a progress bar on stderr.
+        predictive: Beside a prior's units, simulate each observed site into `prior_predictive`,
+            whether or not its data are passed, and keep those in `observed_data`. By default it
+            is done unless that would add over 1 GB, and more than the units take.
     """
     draws = None if draws is None else whole_number("draws", draws)
     units = None if units is None else whole_number("units", units)
@@ -69,8 +77,13 @@ def sample_units(
         reading = Reading(StoredDraws.of(posterior), call)
         sampler = StoredSampler(call, trace_model(reading.of(call)), names, reading, draws)
     options = {"seed": seed, "chunk_size": chunk_size, "progress": progress}
+    windows, draws = sampler.windows(units), draws or _DEFAULT_DRAWS
+    outcomes = outcomes_of(sampler.graph)[0] if posterior is None else []
+    if predictive is None:
+        kept = sum(math.prod(map(len, window)) for window in windows.values())
+        predictive = sum(each.drawn.size for each in outcomes) <= max(kept, _MOST_SIMULATED / draws)
     groups, overflowed = draw_labelled(
-        sampler, sampler.windows(units), draws=draws or _DEFAULT_DRAWS, **options
+        sampler, windows, draws=draws, outcomes=outcomes if predictive else [], **options
     )
     warn(filter(None, [sampler.note, *about(sampler.sites, sampler.cautions)]))
     x = sampler.call.input
@@ -98,6 +111,7 @@ def draw_labelled(
     draws: int,
     seed: Any,
     rows: slice | None = None,
+    outcomes: Sequence[Outcome] = (),
     **options: Any,
 ) -> tuple[dict[str, xr.Dataset], dict[str, int]]:
     """A container's groups, and how many values are not finite in each site that has any.
@@ -106,7 +120,11 @@ def draw_labelled(
         rows: Those of the input that are kept with the draws, by default all.
     """
     variables, draws = _variable_names(windows), sampler.draws or draws
+    simulated = {f"{each.name} simulated": each for each in outcomes}
+    sampler.outputs |= {key: each.drawn_beside(sampler.sites) for key, each in simulated.items()}
+    windows = {**windows, **{key: whole(sampler.outputs[key]) for key in simulated}}
     values = sampler.draw(windows, draws=draws, seed=seed, **options)
+    predicted = predictive_groups((each, values.pop(key), None) for key, each in simulated.items())
     overflowed = {
         name: int(array.size - np.isfinite(array).sum()) for name, array in values.items()
     }
@@ -136,13 +154,34 @@ def draw_labelled(
             for name, variable in variables.items()
         },
     }
-    groups = {sampler.group: with_provenance(dataset, record)}
+    groups = {sampler.group: with_provenance(dataset, record), **predicted}
     if sampler.diverging is not None:
         groups["sample_stats"] = xr.Dataset({"diverging": ([*coords], sampler.diverging)}, coords)
     if (x := sampler.call.input) is not None:
         x = x if rows is None else x[rows]
         groups["constant_data"] = xr.Dataset({"x": ([f"x_dim_{i}" for i in range(x.ndim)], x)})
     return groups, {name: count for name, count in overflowed.items() if count}
+
+
+def predictive_groups(
+    simulated: Iterable[tuple[Outcome, np.ndarray, tuple[int, np.ndarray] | None]],
+) -> dict[str, xr.Dataset]:
+    """From each outcome, its draws and, if those are of some rows only, their axis and numbers."""
+    groups: dict[str, dict[str, xr.DataArray]] = {"prior_predictive": {}, "observed_data": {}}
+    for outcome, values, rows in simulated:
+        axes, data = [*map(np.arange, values.shape[1:])], outcome.data
+        if rows is not None:
+            axes[rows[0]], data = rows[1], None if data is None else data.take(rows[1], rows[0])
+        coords = {f"{outcome.name}_dim_{i}": kept for i, kept in enumerate(axes)}
+        values = outcome.as_stored(values)[None]
+        lead = {"chain": np.arange(1), "draw": np.arange(values.shape[1])}
+        groups["prior_predictive"][outcome.name] = xr.DataArray(
+            values, lead | coords, [*lead, *coords]
+        )
+        if data is not None:
+            data = outcome.as_stored(data)
+            groups["observed_data"][outcome.name] = xr.DataArray(data, coords, [*coords])
+    return {name: with_provenance(xr.Dataset(each), {}) for name, each in groups.items() if each}
 
 
 def _variable_names(windows: Mapping[str, Window]) -> dict[str, str]:

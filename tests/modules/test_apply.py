@@ -194,3 +194,42 @@ def test_a_layer_after_dropout_is_exact():
 
     tail = [*bp.predict_tails(model, X).values()][-1]
     assert (tail.beta, tail.status) == (1, "exact")
+
+
+class Mixed(linen.Module):
+    @linen.compact
+    def __call__(self, x):
+        h = linen.Conv(2, (3,))(x[..., None] * np.ones(4)).reshape(len(x), -1)
+        return linen.Dense(5)(linen.LayerNorm()(h))
+
+
+def scales_of(model):
+    sites = numpyro.handlers.trace(numpyro.handlers.seed(model, 0)).get_trace(X)
+    return {n: float(s["fn"].variance.mean()) for n, s in sites.items() if s["type"] == "sample"}
+
+
+def test_scaling_finds_each_weights_fan_in_and_leaves_the_rest():
+    variances = scales_of(lambda x: bp.apply_module("n", Mixed(), x, prior=LAPLACE, scaling="he"))
+    scaled = {"n/Conv_0.kernel": 2 / 12, "n/Dense_0.kernel": 2 / 6}
+    assert variances == pytest.approx(dict.fromkeys(variances, 2) | scaled)
+    net = eqx.nn.Linear(3, 7, key=KEY)
+    variances = scales_of(
+        lambda x: bp.apply_module("n", net, x, prior=NORMAL, scaling="lecun", vmap=True)
+    )
+    assert variances == pytest.approx({"n/weight": 1 / 3, "n/bias": 1})
+    with pytest.raises(ValueError, match="Unknown scaling"):
+        scales_of(lambda x: bp.apply_module("n", Mixed(), x, prior=NORMAL, scaling="hee"))
+
+
+@pytest.mark.parametrize("value", ["he", 3.0, None])
+def test_a_module_with_a_keyword_named_scaling_still_gets_it(value):
+    got = []
+
+    class Own(linen.Module):
+        @linen.compact
+        def __call__(self, x, scaling):
+            got.append(scaling)
+            return linen.Dense(1)(x)
+
+    variances = scales_of(lambda x: bp.apply_module("n", Own(), x, prior=NORMAL, scaling=value))
+    assert (set(got), set(variances.values())) == ({value}, {1})

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from bnnprior.graph.cost import Cost
 from bnnprior.graph.model import Graph, Window
-from bnnprior.graph.rewrites.cut import cut
+from bnnprior.graph.rewrites.cut import Rows, cut
 from bnnprior.graph.rewrites.loops import rolled
 from bnnprior.graph.rewrites.products import (
     with_gaussian_products,
@@ -19,6 +19,11 @@ _WORTH_UNROLLING = 4  # a scan stays unrolled if cutting it divides the work by 
 def exactly(graph: Graph, windows: Mapping[str, Window]) -> Graph:
     """These parts of the outputs, as the same function of the same latent sites."""
     return cut(_with_loops(graph, windows), windows, shrink=False)
+
+
+def at_rows(graph: Graph, windows: Mapping[str, Window], rows: Rows) -> Graph:
+    """The outputs at some scattered rows of the batch."""
+    return cut(_with_loops(graph, windows), windows, rows=rows)
 
 
 def in_law(graph: Graph, windows: Mapping[str, Window]) -> Graph:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,23 @@ from bnnprior.graph.nodes import Node, as_node, is_key
 from bnnprior.graph.rewrites.sites import redrawn
 
 
-def cut(graph: Graph, windows: Mapping[str, Window], shrink: bool = True) -> Graph:
+class Rows(NamedTuple):
+    """Some of a batch's rows. In a window, `range(len(chosen))` then stands for them."""
+
+    chosen: np.ndarray
+    total: int
+
+    def positions(self, stretch: range, size: int) -> np.ndarray | None:
+        """Along the rows' axis, or one that a reshape has merged with it; None along any other."""
+        each, rest = divmod(size, self.total)
+        if rest or len(stretch) == size or stretch != range(each * len(self.chosen)):
+            return None
+        return (each * self.chosen[:, None] + np.arange(each)).ravel()
+
+
+def cut(
+    graph: Graph, windows: Mapping[str, Window], shrink: bool = True, rows: Rows | None = None
+) -> Graph:
     """The outputs cut to these windows. With `shrink`, i.i.d. sites lose their unread values."""
     computed, read = _needs(graph, windows, shrink)
     if all(window == whole(node) for node, window in computed.items()) and all(
@@ -33,10 +49,10 @@ def cut(graph: Graph, windows: Mapping[str, Window], shrink: bool = True) -> Gra
     @cache
     def part(node: Node, window: Window) -> Node:
         if not node.is_random:
-            return _of_constant(node, window)
+            return _of_constant(node, window, rows)
         starts = (axis.start for axis in computed[node])
         within = (range(a.start - by, a.stop - by) for a, by in zip(window, starts, strict=True))
-        return _sliced(new.get(node, node), tuple(within))
+        return _sliced(new.get(node, node), tuple(within), rows)
 
     def swap(node: Node, _: Renamed) -> Node | None:
         if not (node.is_random and node.inputs):
@@ -123,6 +139,8 @@ def _resized(node: Node, shape: tuple[int, ...], inputs: tuple[Node, ...]) -> di
     """The parameters that spell out sizes."""
     if node.op in ("broadcast_in_dim", "reshape"):
         return {"shape" if node.op == "broadcast_in_dim" else "new_sizes": shape}
+    if node.op == "outcome":
+        return {"work": node.params["work"] * math.prod(shape) / node.size}
     if node.op in ("slice", "gather"):
         name = "limit_indices" if node.op == "slice" else "slice_sizes"
         sizes = zip(node.params[name], node.inputs[0].shape, inputs[0].shape, strict=True)
@@ -138,19 +156,28 @@ def _part_for(result: Node, operand: Node, computed: Mapping[Node, Window]) -> W
     return has if (own == whole(result) and has == whole(operand)) or not operand.shape else None
 
 
-def _sliced(node: Node, window: Window) -> Node:
+def _sliced(node: Node, window: Window, rows: Rows | None = None) -> Node:
     if window == whole(node):
         return node
+    if rows:
+        return expression(lambda array: _taken(array, window, rows), node)
     starts, stops = [axis.start for axis in window], [axis.stop for axis in window]
     return expression(lambda array: jax.lax.slice(array, starts, stops), node)
 
 
-def _of_constant(node: Node, window: Window) -> Node:
+def _taken(array: Any, window: Window, rows: Rows | None) -> Any:
+    for axis, (stretch, size) in enumerate(zip(window, array.shape, strict=True)):
+        if size > 1:  # else it is broadcast
+            scattered = rows.positions(stretch, size) if rows else None
+            kept = slice(stretch.start, stretch.stop) if scattered is None else scattered
+            array = array[*[slice(None)] * axis, kept]
+    return array
+
+
+def _of_constant(node: Node, window: Window, rows: Rows | None) -> Node:
     if window == whole(node) or is_key(node.dtype):
-        return _sliced(node, window)
-    value, shape = node.compact, tuple(map(len, window))
-    pairs = zip(window, value.shape, strict=True)
-    value = value[tuple(slice(a.start, a.stop) if size > 1 else slice(None) for a, size in pairs)]
+        return _sliced(node, window, rows)
+    value, shape = _taken(node.compact, window, rows), tuple(map(len, window))
     compact = as_node(np.array(value, node.dtype))
     return (
         compact

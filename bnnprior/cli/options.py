@@ -1,0 +1,102 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+Data = Annotated[
+    Path | None,
+    option("FILE", "Inputs, one per row: a text table or .npy.  [default: 10,000 normal values]"),
+]
+Rows = Annotated[str | None, option("LIST", "Rows of the file, counted from 0: 3 or 0,5,10:20.")]
+Columns = Annotated[
+    str | None, option("LIST", "Columns of the file, by name or from 0: age,bmi or 0:64.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header",
+        help="Whether a text file's first row names its columns. Detected by default.",
+        show_default=False,
+    ),
+]
+Decimal = Annotated[
+    str | None, option("MARK", "A text file's decimal mark, '.' or ','. Detected by default.")
+]
+Separator = Annotated[
+    str | None,
+    option("MARK", "Between a text file's cells: , ; | tab space or none. Detected by default."),
+]
+Sites = Annotated[str | None, option("LIST", "Only these sites: layer1,layer3.")]
+Index = Annotated[
+    str | None,
+    option("LIST", "The element of each site to describe: 3, or 3,1 for unit 1 at input 3."),
+]
+Side = Annotated[str, option("NAME", "The tail: both (magnitudes), left or right.")]
+Method = Annotated[
+    str,
+    option(
+        "NAME", "The estimator: generalized_gamma, girard, least_squares, bias_reduced, moments."
+    ),
+]
+Out = Annotated[Path | None, option("DIR", "Write report.html, figures, tables and draws here.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only the table and notes, as JSON.")]
+Widths = Annotated[
+    str | None,
+    option(
+        "LIST",
+        "Every layer's width, the output included.  "
+        "[default: 4,4,4,4; with --target, 32,32 and the output]",
+    ),
+]
+Prior = Annotated[
+    str | None,
+    option(
+        "LIST",
+        "The weight prior, or one per layer: normal, laplace, logistic, uniform, cauchy, "
+        "gennorm:BETA, dweibull:BETA, dgamma:SHAPE or student-t:DF. One more number is the "
+        "scale: normal:0.1, gennorm:0.8:2.  [default: normal]",
+    ),
+]
+Activation = Annotated[
+    str | None, option("NAME", "A function in jax.nn, or linear.  [default: relu]")
+]
+Bias = Annotated[
+    str | None, option("LIST", "The bias prior, written as --prior is.  [default: none]")
+]
+Scaling = Annotated[
+    str | None,
+    option("NAME", "Rescale the prior to variance 2/fan_in (he) or 1/fan_in (lecun)."),
+]
+Likelihood = Annotated[
+    str | None, option("NAME", "regression or classification.  [default: what --target calls for]")
+]
+Noise = Annotated[float | None, option("SD", "A regression's fixed noise.  [default: 1]")]
+Model = Annotated[
+    str | None, option("FILE:NAME", "Your own NumPyro model, instead of the options above.")
+]
+Arg = Annotated[
+    list[str] | None,
+    option("NAME=VALUE", "A keyword for that model: width=8 or y=None. May be repeated."),
+]
+Target = Annotated[
+    str | None, option("LIST", "The columns that hold y: numbers, or the names of classes.")
+]
+Draws = Annotated[
+    float | None, option("N", "How many draws.  [default: 1e6, or fewer for a slow model]")
+]
+Seed = Annotated[int, option("N", "The seed of the draws and the probe.")]
+Probe = Annotated[
+    bool, typer.Option(help="Measure β itself, far beyond the draws, and give a verdict.")
+]
+Standardize = Annotated[
+    bool,
+    typer.Option("--standardize", help="Give each column, and a regression's y, mean 0 and sd 1."),
+]
+Several = Annotated[list[str] | None, option("VALUE", "As in check. Repeat it for each candidate.")]

@@ -1,0 +1,251 @@
+"""A model's outcomes: the sites that data is observed at, whether or not it was passed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from bnnprior.graph.cost import Cost
+from bnnprior.graph.flatten import expression
+from bnnprior.graph.keys import KEY_WORDS, site_key
+from bnnprior.graph.layers import PRODUCTS
+from bnnprior.graph.model import Graph, Site, fixed
+from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, key_node, opaque, sources_behind
+from bnnprior.graph.scans import without_steps
+from bnnprior.priors.anatomy import masks_of, parameters_of, replace_parameters, unwrap
+from bnnprior.priors.simulation import class_count, expected, simulated
+
+FIRST_STREAM = 2**20  # beyond every site's own
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Attributes:
+    law: Of one step, if the site is in a scan, and without its wrappers.
+    drawn: A simulated value.
+    expected: Each class's probability, or else the value without its noise, if the law has one.
+    data: As floats in the shape of `drawn`, with NaN for what is missing.
+    fault: What is wrong with the data that was passed.
+    latent: The model's own draw, if no data was passed.
+    """
+
+    name: str
+    law: Any
+    drawn: Node
+    expected: Node | None
+    data: np.ndarray | None = None
+    fault: str = ""
+    has_gaps: bool = False  # NaN that no mask hides
+    latent: Node | None = None
+
+    @property
+    def classes(self) -> int:
+        """0 for a number."""
+        return class_count(fixed(self.law))
+
+    @property
+    def is_discrete(self) -> bool:
+        return bool(fixed(self.law).is_discrete)
+
+    @property
+    def is_real(self) -> bool:
+        return isinstance(_support(self.law), type(constraints.real))
+
+    def drawn_beside(self, sites: Iterable[Site]) -> Node:
+        """Sites that read the model's own draw must see the same value."""
+        is_read = self.name in sources_behind(site.node for site in sites)
+        return self.latent if self.latent and is_read else self.drawn
+
+    def as_stored(self, values: np.ndarray) -> np.ndarray:
+        is_whole = self.is_discrete and np.all(np.abs(values) < 2**53) and not np.any(values % 1)
+        return values.astype(int) if is_whole else values
+
+
+def outcomes_of(graph: Graph) -> tuple[list[Outcome], list[str]]:
+    """Those that can be simulated, and a note on each of the others."""
+    steps, notes = defaultdict(list), []
+    for stream, (name, law) in enumerate(_likelihood(graph).items(), FIRST_STREAM):
+        try:
+            graph.require_proper(Site(name, node) for node in parameters_of(law, Node))
+            outcome = _outcome(graph, name, law, stream)
+            steps[without_steps(name)].append(outcome)
+        except Exception as error:  # a user's distribution need have no more than a density
+            cause = str(error).partition("\n")[0].rstrip(".") or "its law has no sample method"
+            notes.append(f"The site {name!r} could not be simulated: {cause}.")
+    outcomes = [
+        parts[0] if parts[0].name == name else _stacked(name, parts)
+        for name, parts in steps.items()
+    ]
+    return outcomes, notes
+
+
+def _likelihood(graph: Graph) -> dict[str, Any]:
+    """The observed sites that follow a unit, and the latent ones of which the same would hold."""
+    laws = {name: site.distribution for name, site in graph.latent.items()} | graph.observed
+    parameters = {name: parameters_of(law, Node) for name, law in laws.items()}
+    products = [node for node in graph.nodes if node.op in PRODUCTS]
+    read = sources_behind([*products, *(node for nodes in parameters.values() for node in nodes)])
+    units = {site.node for site in graph.units}
+
+    def is_outcome(name: str) -> bool:
+        if name in read or isinstance(unwrap(laws[name]), dist.Unit | dist.Delta):
+            return False
+        if name.endswith("_unobserved") and name.replace("_unobserved", "_observed") in laws:
+            return False
+        behind = (node for node in ancestors(parameters[name]) if node.sources - {KEY})
+        return any(node in units or node.op in (*PRODUCTS, "scan") for node in behind)
+
+    return {name: law for name, law in laws.items() if is_outcome(name)}
+
+
+def _outcome(graph: Graph, name: str, outer: Any, stream: int) -> Outcome:
+    site, value = graph.sites.get(name), graph.values.get(name)
+    law, shape, fault = unwrap(outer), site.node.shape if site else outer.shape(), ""
+    if isinstance(value, Node):
+        value = None if value.is_random else value.constant
+    if value is not None:
+        value = np.asarray(value)
+        shape, fault = _shape_with(name, shape, value.shape)
+    batch = shape[: len(shape) - law.event_dim]
+    drawn = _of_law(law, batch, lambda law, words: simulated(law, site_key(words, stream)))
+    centre = None
+    if _has_expected(law):
+        centre = _of_law(law, batch, lambda law, _: expected(law))
+    outcome = Outcome(name, law, drawn, centre, fault=fault, latent=site.node if site else None)
+    return outcome if value is None or fault else _with_data(outcome, value, masks_of(outer), outer)
+
+
+def _shape_with(
+    name: str, shape: tuple[int, ...], given: tuple[int, ...]
+) -> tuple[tuple[int, ...], str]:
+    """The site's shape beside this data, and why they do not go together."""
+    pairs = list(zip(shape[::-1], given[::-1], strict=False))
+    if all(own in (1, theirs) for own, theirs in pairs):
+        both = np.broadcast_shapes(shape, given)
+        if np.prod(both) == max(np.prod(shape), np.prod(given)):
+            return both, ""
+    return shape, (
+        f"The data of {name!r} has shape {given}, but the model predicts shape {shape}. Give one "
+        "value for each input, in that shape."
+    )
+
+
+def _with_data(outcome: Outcome, value: np.ndarray, masks: Sequence[Any], outer: Any) -> Outcome:
+    name, shape = outcome.name, outcome.drawn.shape
+    if value.dtype.kind not in "biuf":
+        fault = f"The data of {name!r} must be numbers, but it holds {str(value.flat[0])!r}."
+        return replace(outcome, fault=f"{fault} Number any classes from 0.")
+    data, kept = np.broadcast_to(value, shape).astype(float), np.ones(shape, bool)
+    for mask in map(as_node, masks):
+        if not mask.is_random:
+            events = [1] * outcome.law.event_dim if mask.shape == shape[: -outer.event_dim] else []
+            kept &= mask.constant.reshape(*mask.shape, *events).astype(bool)
+    gaps = kept & ~np.isfinite(data)
+    if (outside := kept & ~gaps & ~_is_possible(outcome, data)).any():
+        top = outcome.classes - 1
+        rule = f"classes from 0 to {top}" if top > 0 else f"values that {_kind(outcome)} can take"
+        return replace(outcome, fault=_holding(name, rule, data, outside))
+    fault = _holding(name, "finite numbers", data, gaps) if gaps.any() else ""
+    data = np.where(kept & ~gaps, data, np.nan)
+    return replace(outcome, data=data, fault=fault, has_gaps=bool(fault))
+
+
+def _is_possible(outcome: Outcome, data: np.ndarray) -> np.ndarray:
+    support = _support(outcome.law)
+    if any(node.is_random for node in parameters_of(support, Node)) or support.event_dim:
+        return np.ones(data.shape, bool)
+    with jax.enable_x64(True), np.errstate(invalid="ignore"):
+        return np.asarray(fixed(support)(data))
+
+
+def _holding(name: str, rule: str, data: np.ndarray, bad: np.ndarray) -> str:
+    position = tuple(np.argwhere(bad)[0].tolist())
+    found = "NaN" if np.isnan(data[position]) else f"{data[position]:g}"
+    return (
+        f"The data of {name!r} must hold {rule}, but at position {position} it holds {found}. "
+        f"Mend or leave out such rows; there are {bad.sum():,}."
+    )
+
+
+def _kind(outcome: Outcome) -> str:
+    return f"a {type(outcome.law).__name__} law"
+
+
+def _support(law: Any) -> Any:
+    try:
+        support = law.support
+    except TypeError:  # it is computed from the parameters
+        support = fixed(law).support
+    while hasattr(support, "base_constraint"):
+        support = support.base_constraint
+    return support
+
+
+def _has_expected(law: Any) -> bool:
+    try:
+        _of_law(law, law.batch_shape, lambda law, _: expected(law))
+    except NotImplementedError:
+        return False
+    return True
+
+
+def _of_law(law: Any, batch: tuple[int, ...], function: Callable[[Any, Any], Any]) -> Node:
+    """A function of the law and the key, as one node that can be cut to some of its rows."""
+
+    def by_row(shape: tuple[int, ...]) -> bool:
+        return len(shape) >= len(batch) > 0 and shape[0] == batch[0] > 1
+
+    law = replace_parameters(
+        law, np.ndarray | jax.Array, lambda array: as_node(array) if by_row(array.shape) else array
+    )
+    nodes = [n for n in dict.fromkeys(parameters_of(law, Node)) if n.is_random or by_row(n.shape)]
+    axes = [0 if by_row(node.shape) else None for node in nodes]
+    others = {n: n.constant for n in parameters_of(law, Node) if n not in nodes}
+
+    def run(words: jax.Array, *values: jax.Array) -> jax.Array:
+        known = others | dict(zip(nodes, values, strict=True))
+        live = replace_parameters(law, Node, known.__getitem__)
+        rows = values[axes.index(0)].shape[:1] if 0 in axes else batch[:1]
+        _resize(live, rows, by_row)
+        return jnp.asarray(function(live.expand(rows + batch[1:]), words), float)
+
+    words = Node("key", KEY_WORDS.shape, sources=frozenset([KEY]), dtype=KEY_WORDS.dtype)
+    stand_ins = [Node("key", n.shape, sources=n.sources, dtype=n.dtype) for n in nodes]
+    spelt_out = expression(run, words, *stand_ins)
+    work = Cost.of([spelt_out]).work
+    node = opaque("outcome", run, spelt_out.shape, key_node(), *nodes, work=work)
+    node.params = {**node.params, "by_row": [None, *axes]}
+    return node
+
+
+def _resize(law: Any, rows: tuple[int, ...], by_row: Callable[[tuple[int, ...]], bool]) -> None:
+    if by_row(law.batch_shape):
+        law._batch_shape = rows + law.batch_shape[1:]
+    for part in vars(law).values():
+        for inner in part if type(part) in (list, tuple) else [part]:
+            if isinstance(inner, dist.Distribution):
+                _resize(inner, rows, by_row)
+
+
+def _stacked(name: str, steps: Sequence[Outcome]) -> Outcome:
+    """The steps of a scan, along a first axis as NumPyro records them."""
+
+    def stack(nodes: list[Any]) -> Any:
+        return expression(lambda *parts: jnp.stack(parts), *nodes) if all(nodes) else None
+
+    data: list[Any] = [step.data for step in steps]
+    faulty = next((step for step in steps if step.fault), steps[0])
+    return replace(
+        faulty,
+        name=name,
+        drawn=stack([step.drawn for step in steps]),
+        expected=stack([step.expected for step in steps]),
+        data=None if any(each is None for each in data) else np.stack(data),
+        latent=None,
+    )

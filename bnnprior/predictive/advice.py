@@ -1,0 +1,252 @@
+"""From a survey's figures to what is wrong with the prior, in order, and how to mend it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bnnprior.graph.nodes import Node
+from bnnprior.graph.outcomes import Outcome
+from bnnprior.predictive.subject import Subject
+from bnnprior.predictive.survey import MOST_ROWS, Survey
+from bnnprior.predictive.tallies import spread
+
+# docs/advice.md gives the reason for each.
+_WIDE, _NARROW, _COVERED = 3.0, 0.5, 2 / 3
+_CERTAIN, _UNIFORM = 0.75, 1.05
+USUAL_SCALES = _SMALL, _LARGE = 0.1, 10.0
+_MORE_FLAT, _DEAD, _ENOUGH_ROWS = 0.2, 0.4, 20
+_ALIKE, _FAR = 0.95, 30.0
+_RAW, _OFFSET, _DOMINANT = 3.0, 0.8, 30.0
+_ORDER = (
+    "bad_data too_wide overconfident too_narrow off_centre saturated exploding vanishing dead "
+    "collapsed heavy unscaled".split()
+)
+_TUNE = "bp.tune(model, x, y) rescales the priors to mend it."
+_STANDARDISE = "Standardise the columns first, by (x - x.mean(0)) / x.std(0) or --standardize."
+_MOST_NAMED = 3
+
+
+class Advice(NamedTuple):
+    """One finding. `code` names its kind, and `site` is where it shows most."""
+
+    code: str
+    site: str
+    message: str
+
+
+def advice_on(subject: Subject, survey: Survey) -> list[Advice]:
+    found = [*_on_layers(subject, survey)]
+    for outcome in subject.outcomes:
+        if fault := fault_in(subject, outcome):
+            rest = "The figures use the others." if outcome.has_gaps else "The figures ignore it."
+            found.append(Advice("bad_data", outcome.name, f"{fault} {rest}"))
+        found += _on_outcome(subject, survey, outcome)
+    found.sort(key=lambda advice: _ORDER.index(advice.code))
+    return _with_raw_inputs(subject, survey, found)
+
+
+def fault_in(subject: Subject, outcome: Outcome) -> str:
+    return "" if outcome.has_gaps and subject.call.has_masks else outcome.fault
+
+
+def _on_outcome(subject: Subject, survey: Survey, outcome: Outcome) -> Iterator[Advice]:
+    name, row = outcome.name, survey.predictive.loc[outcome.name]
+    if classes := outcome.classes:
+        chance, output = 1 / classes, subject.output_of(outcome)
+        figure = (
+            f"Before any data, the likeliest class of {name} gets a probability of "
+            f"{row['confidence']:.3f} on average, where {classes} equal classes have {chance:.3g}"
+        )
+        if output in survey.layers.index:
+            figure += f"; {output} has scale {survey.layers.loc[output, 'scale']:.3g}"
+        if not row["confidence"] <= chance + _CERTAIN * (1 - chance):
+            meaning = "Each draw is sure of an arbitrary answer. That can be a deliberate choice."
+            yield Advice("overconfident", name, f"{figure}. {meaning} If not, {_TUNE}")
+        elif row["confidence"] < _UNIFORM * chance:
+            meaning = "The prior all but rules out telling the classes apart."
+            yield Advice("too_narrow", name, f"{figure}. {meaning} {_TUNE}")
+        return
+    values, data = survey.predictions[name].values, survey.predictions[name].data
+    if len(data):
+        yield from _beside_data(outcome, row, data)
+    with np.errstate(invalid="ignore"):
+        far = np.mean(np.abs(values - row["median"]) > _FAR * spread(values) / 1.349)
+    if outcome.is_real and far > 1e-3 and spread(values):
+        yield Advice(
+            "heavy",
+            name,
+            f"{far:.2%} of the prior's values of {name} lie over {_FAR:g} typical deviations from "
+            "its median, so a few draws predict wild values. If you do not mean that, lighten the "
+            "prior of the noise or the last weights, and set both side by side with bp.compare.",
+        )
+
+
+def _beside_data(outcome: Outcome, row: pd.Series, data: np.ndarray) -> Iterator[Advice]:
+    name, ratio = outcome.name, row["spread_ratio"]
+    ranges = (
+        f"95% of the prior's values lie from {row['low']:.3g} to {row['high']:.3g}, and of the "
+        "data from {:.3g} to {:.3g}.".format(*np.quantile(data, [0.025, 0.975]))
+    )
+    is_raw = outcome.is_real and not 1 / _RAW < np.sqrt(np.mean(data**2)) < _RAW
+    raw = f"{name} is not standardised: it has mean {data.mean():.3g} and sd {data.std():.3g}."
+    mend = f"{raw} Standardise it, or else {_TUNE}" if is_raw else _TUNE
+    if ratio > _WIDE:
+        if outcome.is_real and row["noise_ratio"] > _WIDE:
+            mend = (
+                f"The noise alone is {row['noise_ratio']:.3g} times as wide as the data, which no "
+                f"weight can change: narrow it. {mend * bool(is_raw or row['signal_ratio'] > _WIDE)}"
+            )
+        figure = f"The prior's predictions of {name} spread {ratio:.3g} times as wide as the data."
+        meaning = "Most of the prior lies on functions that the data rule out."
+        yield Advice("too_wide", name, f"{figure} {ranges} {meaning} {mend}".strip())
+    elif ratio < _NARROW:
+        figure = f"The prior's predictions of {name} have only {ratio:.2g} of the data's spread."
+        meaning = "A fit would be held back from the data."
+        yield Advice("too_narrow", name, f"{figure} {ranges} {meaning} {mend}")
+    elif row["coverage"] < _COVERED:
+        figure = f"The prior's predictions of {name} cover only {row['coverage']:.0%} of the data."
+        centre = f"Subtract the mean of {name}, or centre" if outcome.is_real else "Centre"
+        mend = f"{centre} the prior of the output's bias on the data: bp.tune does not shift it."
+        yield Advice("off_centre", name, f"{figure} {ranges} {mend}")
+
+
+def _on_layers(subject: Subject, survey: Survey) -> Iterator[Advice]:
+    """One finding of each kind. An output is judged by what it predicts."""
+    units = {name: each for name, each in subject.units.items() if not each.is_output}
+    activations = {name: each.activation for name, each in units.items() if each.activation}
+    table = survey.layers.loc[[n for n, each in units.items() if each.layer or each.activation]]
+    scale = table["scale"][[not units[name].is_normalised for name in table.index]]
+    scale = scale[scale > 0]
+    usual = {n: each.flat_at_scale_one for n, each in activations.items() if each.saturates}
+    flat = table["flat"].loc[list(usual)]
+    dead = table["dead"][table["dead"] > _DEAD] if survey.rows >= _ENOUGH_ROWS else {}
+    reach = table["one_in_a_thousand"] / table["scale"].where(table["scale"] > 0)
+    yield from _worst(
+        "saturated",
+        flat[flat > pd.Series(usual, dtype=float) + _MORE_FLAT],
+        "{value:.0%} of the values of {site} lie where its activation is flat{others}. Those "
+        f"units pass on only a sign, and give a fit almost no gradient. {_TUNE}",
+    )
+    yield from _worst(
+        "exploding",
+        scale[scale > _LARGE],
+        "The units of {site} have scale {value:.3g}{others}, where activations and the usual "
+        f"priors are made for about 1. {_TUNE}",
+    )
+    yield from _worst(
+        "vanishing",
+        scale[scale < _SMALL],
+        "The units of {site} have scale {value:.3g}{others}, where activations and the usual "
+        f"priors are made for about 1. Little of the input gets through. {_TUNE}",
+        min,
+    )
+    yield from _worst(
+        "dead",
+        dead,
+        "{value:.0%} of the units of {site} are flat at every input{others}, so they tell no two "
+        "inputs apart and get no gradient. Centre the inputs and the biases, and narrow wide "
+        'biases with bp.tune. With "leaky_relu" no unit dies.',
+    )
+    yield from _worst(
+        "collapsed",
+        table["correlation"][table["correlation"] > _ALIKE],
+        "In {site}, a unit's values at two inputs have correlation {value:.3f}{others}, so each "
+        "draw treats all inputs nearly alike. Centre the inputs, narrow wide biases with bp.tune, "
+        "or use fewer layers or skips.",
+    )
+    yield from _worst(
+        "heavy",
+        reach[reach > _FAR],
+        "One value in a thousand of {site} passes {value:.3g} times its scale{others}; for a "
+        "Gaussian it is 3.3. A few draws or inputs then dwarf the rest. If you do not mean that, "
+        "take lighter weights or wider layers, and set both side by side with bp.compare.",
+    )
+
+
+def _worst(code: str, values: Mapping[str, float], text: str, pick: Any = max) -> Iterator[Advice]:
+    if found := dict(values):
+        site = pick(found, key=found.get)
+        rest = [name for name in found if name != site]
+        others = f" (also {_listed(rest)})" if rest else ""
+        yield Advice(code, site, text.format(site=site, value=found[site], others=others))
+
+
+def _with_raw_inputs(subject: Subject, survey: Survey, found: list[Advice]) -> list[Advice]:
+    """The first finding that unscaled columns explain says so."""
+    name, layer = next(iter(subject.layers.items()), ("", None))
+    if layer is None or name not in survey.layers.index or subject.rows < _ENOUGH_ROWS:
+        return found
+    if (columns := Columns.of(layer.inputs, subject.rows, subject.call.columns)) is None:
+        return found
+    causes = _causes(columns, name, survey.layers.loc[name, "scale"])
+    for i, advice in enumerate(found):
+        if cause := causes.get(advice.code):
+            head, mend, _ = advice.message.partition(_TUNE)
+            head = head.removesuffix("If not, ").replace(", or else ", ".").strip()
+            message = f"{head} The raw, unscaled inputs are a cause: {cause}. {_STANDARDISE}"
+            message += f" For the rest, {_TUNE}" * bool(mend)
+            return [*found[:i], advice._replace(message=message), *found[i + 1 :]]
+    typical = np.median(columns.sd[columns.sd > 0]) if columns.sd.any() else np.inf
+    if (dominant := columns.sd > _DOMINANT * typical).any():
+        message = (
+            f"The inputs are unscaled: beside {columns.named(dominant)}, {name} hardly sees the "
+            f"others, whose median sd is {typical:.3g}. {_STANDARDISE}"
+        )
+        return [*found, Advice("unscaled", name, message)]
+    return found
+
+
+class Columns(NamedTuple):
+    """The input where the first layer gets it, since the model may scale it itself."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    names: list[str]  # none for an image, whose values count as one column
+
+    @classmethod
+    def of(cls, inputs: Node, rows: int, names: Sequence[str]) -> "Columns | None":
+        if inputs.is_random or rows not in inputs.shape:
+            return None
+        x = np.moveaxis(inputs.constant, inputs.shape.index(rows), 0)[:: -(-rows // MOST_ROWS)]
+        if x.ndim != 2:
+            return cls(np.array([x.mean(dtype=float)]), np.array([x.std(dtype=float)]), [])
+        labels = [*map(repr, names if len(names) == x.shape[1] else range(x.shape[1]))]
+        return cls(x.mean(0, dtype=float), x.std(0, dtype=float), labels)
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.hypot(self.mean, self.sd)
+
+    def named(self, suspect: np.ndarray) -> str:
+        worst = [i for i in np.argsort(-self.size, kind="stable") if suspect[i]]
+        figures = {i: f"(mean {self.mean[i]:.3g}, sd {self.sd[i]:.3g})" for i in worst}
+        if not self.names:
+            return f"their values {figures[0]}"
+        columns = [f"{self.names[i]} {text}" for i, text in figures.items()]
+        return f"column{'s' * (len(worst) > 1)} {_listed(columns)}"
+
+
+def _causes(columns: Columns, layer: str, scale: float) -> dict[str, str]:
+    """By the codes that they can explain."""
+    causes, size = dict[str, str](), columns.size
+    overall = np.sqrt(np.mean(size**2))
+    if overall > _RAW and scale > _RAW:
+        text = f"{layer} is {overall:.3g} times as wide as on standardised ones"
+        wide = ["too_wide", "overconfident", "saturated", "exploding"]
+        causes |= dict.fromkeys(wide, f"{text}, through {columns.named(size > _RAW)}")
+    if 0 < overall < 1 / _RAW and scale < 1 / _RAW:
+        text = f"{layer} is {1 / overall:.3g} times as narrow as on standardised ones"
+        text += f", through {columns.named(size > 0)}"
+        causes |= dict.fromkeys(["too_narrow", "vanishing"], text)
+    if np.sum(columns.mean**2) > _OFFSET * np.sum(size**2):
+        text = "they lie far from 0, and so look alike, through "
+        text += columns.named(np.abs(columns.mean) > columns.sd)
+        causes |= dict.fromkeys(["dead", "collapsed"], text)
+    return causes
+
+
+def _listed(names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + rest

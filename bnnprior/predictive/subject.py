@@ -1,0 +1,141 @@
+"""What a survey looks at in a traced model: its rows, its units and its outcomes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from bnnprior.graph.activations import Activation, activation_after, is_normalised
+from bnnprior.graph.axes import row_axis
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.layers import FoundLayer, consumers_in
+from bnnprior.graph.model import Graph, Site
+from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors
+from bnnprior.graph.outcomes import Outcome, outcomes_of
+
+LAYER_COLUMNS = ["scale", "flat", "dead", "correlation", "one_in_a_thousand"]
+NUMBER_COLUMNS = "low median high spread_ratio coverage signal_ratio noise_ratio".split()
+CLASS_COLUMNS = ["confidence", "one_class"]
+
+
+@dataclass(frozen=True)
+class Units:
+    """A site and its part in the network.
+
+    Attributes:
+        layer: The one whose pre-activations it holds, if any.
+        is_output: It reaches an outcome through no other layer.
+        is_normalised: What follows divides its scale out.
+    """
+
+    node: Node
+    layer: FoundLayer | None
+    activation: Activation | None
+    is_output: bool
+    is_normalised: bool
+
+
+class Subject:
+    """Without `sites`: the model's units, and any layers that it does not record."""
+
+    def __init__(self, call: ModelCall, graph: Graph, sites: list[str] | None = None) -> None:
+        self.call, self.graph = call, graph
+        self.sites, self._are_named = graph.select(sites), sites is not None
+        outcomes, self.notes = outcomes_of(graph)
+        # One that is asked for by name is described as a unit.
+        self.outcomes = [each for each in outcomes if each.name not in (sites or ())]
+
+    @cached_property
+    def rows(self) -> int:
+        """A 1-D input may be one row of features, or a row for each of its values."""
+        x, lengths = self.call.input, [each.drawn.shape[:1] for each in self.outcomes]
+        if x is not None and x.ndim > 1:
+            return len(x)
+        sizes = (size for shape in [() if x is None else x.shape, *lengths] for size in shape)
+        nodes = [site.node for site in self.sites]
+        return next((n for n in sizes if any(row_axis(node, n) is not None for node in nodes)), 1)
+
+    @cached_property
+    def layers(self) -> dict[str, FoundLayer]:
+        """All that can be drawn, under the name of the site that records each, if one does."""
+        owners = {n: name for name, at in self.graph.layers.items() for n in (at.product, at.units)}
+        recorded: dict[str, Site] = {}
+        for site in self.graph.sites.values():
+            if site.distribution is None and (name := _owner(site.node, owners)):
+                recorded.setdefault(name, site)
+        last_use = {layer.weight_site: name for name, layer in self.graph.layers.items()}
+        uses = [layer.weight_site for layer in self.graph.layers.values()]
+        # A step inside a long scan would have to be compiled unrolled.
+        has_loop = any(node.loop for node in self.graph.nodes)
+        shown, layers = {site.name for site in self.sites}, {}
+        for name, layer in self.graph.layers.items():
+            is_last = last_use[layer.weight_site] == name
+            if name in recorded and name not in shown:
+                name, layer = recorded[name].name, layer._replace(units=recorded[name].node)
+            elif name not in shown and (
+                not is_last or (has_loop and uses.count(layer.weight_site) > 1)
+            ):
+                continue
+            if self.is_proper(layer.units):
+                layers[name] = layer
+        return layers
+
+    @cached_property
+    def units(self) -> dict[str, Units]:
+        nodes = {site.name: site.node for site in self.sites}
+        if not self._are_named:
+            nodes |= {name: layer.units for name, layer in self.layers.items()}
+            nodes = dict(sorted(nodes.items(), key=lambda item: item[1].order))
+        drawn = [each.drawn for each in self.outcomes]
+        kept = {site.node for site in self.graph.sites.values() if site.distribution is None}
+        products = {layer.product for layer in self.graph.layers.values()}
+        consumers = consumers_in(ancestors([*kept, *drawn, *products]))
+        last = {n for node in ancestors(drawn, stop=products) for n in node.inputs} & products
+        units = {}
+        for name, node in nodes.items():
+            layer = self.layers.get(name)
+            units[name] = Units(
+                node,
+                layer,
+                activation_after(node, consumers, kept) if node.is_random else None,
+                layer is not None and layer.product in last,
+                is_normalised(node, consumers),
+            )
+        return units
+
+    @cached_property
+    def columns(self) -> dict[str, list[str]]:
+        """What a survey measures of each site."""
+        of_outcomes = {
+            o.name: CLASS_COLUMNS if o.classes else NUMBER_COLUMNS for o in self.outcomes
+        }
+        return dict.fromkeys(self.units, LAYER_COLUMNS) | of_outcomes
+
+    def layer_before(self, nodes: Iterable[Node]) -> str | None:
+        """The last one that these depend on."""
+        behind = set(ancestors(nodes))
+        return next((n for n, at in reversed(self.layers.items()) if at.product in behind), None)
+
+    def output_of(self, outcome: Outcome) -> str | None:
+        """The layer that sets its location, where it has one."""
+        location = vars(outcome.law).get("loc")
+        located = self.layer_before([location]) if isinstance(location, Node) else None
+        return located or self.layer_before([outcome.drawn])
+
+    def is_proper(self, node: Node) -> bool:
+        if KEY in node.sources and self.graph.improper_inside:
+            return False
+        return not any(self.graph.sites[name].improper for name in node.sources - {KEY})
+
+
+def _owner(node: Node, layers: dict[Node, str]) -> str | None:
+    """The layer of which this is only a reshaped, shifted or scaled copy."""
+    while node not in layers:
+        random = [each for each in node.inputs if each.is_random]
+        if node.op == "add":  # a bias is smaller than the units
+            random = [each for each in random if each.size == node.size]
+        is_linear = node.op in ("add", "sub", "mul", "neg", "slice", *RESHAPING) or node.is_copy
+        divides = node.op == "div" and not node.inputs[1].is_random
+        if not (is_linear or divides) or len(random) != 1 or random[0].size != node.size:
+            return None
+        node = random[0]
+    return layers[node]

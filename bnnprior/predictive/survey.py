@@ -1,0 +1,187 @@
+"""The prior over all units and all inputs: how much to run, and the tables that result."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bnnprior.graph.keys import seed_words
+from bnnprior.graph.nodes import Node
+from bnnprior.predictive.line import Line
+from bnnprior.predictive.stream import Stream
+from bnnprior.predictive.subject import CLASS_COLUMNS, LAYER_COLUMNS, NUMBER_COLUMNS, Subject
+from bnnprior.predictive.tallies import LayerTally, OutcomeTally
+from bnnprior.sampling.sampler import draw_bar
+from bnnprior.sampling.units import predictive_groups
+
+WORK_BUDGET = 2.5e8  # normal draws: a few seconds on two cores
+_FEWEST_ROWS, MOST_ROWS = 64, 2000
+_FEWEST_DRAWS, _ENOUGH_DRAWS, _MOST_DRAWS, _DRAWS_FOR_DEAD = 100, 500, 4000, 16
+_SIMULATED, _PICKED, _PICKED_IN_ALL = 2**21, 2**18, 2**22  # values kept
+_WORK_OF_TALLY, _MOST_SCRATCH = 0.1, 4e8
+
+Tally = LayerTally | OutcomeTally
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What the figures need of one outcome.
+
+    Attributes:
+        values: `(draw, value)`: simulated numbers, or the largest class probabilities.
+        data: The known values, if any were passed.
+    """
+
+    values: np.ndarray
+    data: np.ndarray
+    classes: int
+    is_discrete: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The tables over all units and inputs, and what they rest on.
+
+    Attributes:
+        rows: How many inputs were run, of `total_rows`; for `dead` it was `rows_for_dead`.
+        priors: Each latent site's shape and prior, in words.
+    """
+
+    layers: pd.DataFrame
+    predictive: pd.DataFrame
+    predictions: dict[str, Prediction]
+    draws: int
+    rows: int
+    rows_for_dead: int
+    total_rows: int
+    line: Line | None = None
+    priors: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def basis(self) -> str:
+        inputs = f"all {self.rows:,} inputs" if self.rows > 1 else "one input"
+        if self.rows < self.total_rows:
+            inputs = f"a random subsample of {self.rows:,} of the {self.total_rows:,} inputs"
+        more = f" (dead: {self.rows_for_dead:,})" * (self.rows_for_dead > self.rows)
+        return f"{self.draws:,} draws at {inputs}{more}"
+
+
+class Surveyor:
+    """Chooses the rows and the number of draws from the graph's cost, and runs them."""
+
+    def __init__(
+        self, subject: Subject, seed: Any, most_draws: int | None = None, scaled: Iterable[str] = ()
+    ) -> None:
+        self.subject, self.seed, self._scaled = subject, seed, list(scaled)
+        self._order = np.random.default_rng(seed_words(seed)).permutation(subject.rows)
+        nodes = [units.node for units in subject.units.values()] + self._activated
+        nodes += [n for each in subject.outcomes for n in (each.drawn, each.expected) if n]
+        self.stream = self._largest(nodes, WORK_BUDGET / _ENOUGH_DRAWS, _FEWEST_ROWS)
+        self.work = self._work(self.stream)
+        affordable = np.clip(WORK_BUDGET / self.work, _FEWEST_DRAWS, _MOST_DRAWS)
+        self.draws = min(int(float(f"{affordable:.2g}")), most_draws or _MOST_DRAWS)
+
+    @property
+    def _activated(self) -> list[Node]:
+        return [each.activation.argument for each in self.subject.units.values() if each.activation]
+
+    def _stream(self, nodes: list[Node], rows: int) -> Stream:
+        return Stream(self.subject, nodes, np.sort(self._order[:rows]), self._scaled)
+
+    def _largest(self, nodes: list[Node], work: float, fewest: int) -> Stream:
+        """With as many rows as one draw of that work allows."""
+        few, most = (min(count, self.subject.rows) for count in (fewest, MOST_ROWS))
+        stream = self._stream(nodes, most)
+        if few == most or max(self._load(stream, work)) <= 1:
+            return stream
+        small = self._stream(nodes, few)
+        loads = zip(self._load(small, work), self._load(stream, work), strict=True)
+        rows = min(np.interp(1, load, [few, most]) if load[1] > load[0] else most for load in loads)
+        # Rows that cost little beside the weights, or that are all computed anyway, are kept.
+        rows = max(rows, few) if self._work(stream) > 2 * self._work(small) else most
+        return stream if rows == most else self._stream(nodes, int(rows) // 8 * 8)
+
+    def _load(self, stream: Stream, work: float) -> tuple[float, float]:
+        return self._work(stream) / work, stream.price.scratch_bytes / _MOST_SCRATCH
+
+    def _work(self, stream: Stream) -> float:
+        sizes = {node: site.node.size for node, site in zip(stream.axes, stream.sites, strict=True)}
+        stored = sum(sizes.get(each.drawn, 0) for each in self.subject.outcomes)
+        work = stream.price.work + _WORK_OF_TALLY * sum(sizes.values())
+        return max(work, stored * WORK_BUDGET / _SIMULATED)
+
+    def tallies(
+        self,
+        draws: int | None = None,
+        factors: Mapping[str, float] | None = None,
+        sites: Iterable[str] | None = None,
+        progress: bool = False,
+    ) -> dict[str, Tally]:
+        """The same draws each time, so that two sets of factors differ by no chance."""
+        subject, stream, draws = self.subject, self.stream, draws or self.draws
+        picked = max(min(_PICKED, _PICKED_IN_ALL // len(subject.units)) // draws, 8)
+        tallies: dict[str, Tally] = {
+            name: LayerTally(units, stream, draws, picked, seed_words(self.seed))
+            for name, units in subject.units.items()
+        }
+        tallies |= {each.name: OutcomeTally(each, stream, draws) for each in subject.outcomes}
+        tallies = tallies if sites is None else {name: tallies[name] for name in sites}
+        with draw_bar(draws, progress) as bar:
+            for at, chunk in stream.run(draws, self.seed, factors):
+                for tally in tallies.values():
+                    tally.add(at, chunk)
+                bar.update(at.stop - at.start)
+        return tallies
+
+    def survey(self, tallies: Mapping[str, Tally]) -> Survey:
+        layers = {n: each for n, each in tallies.items() if isinstance(each, LayerTally)}
+        outcomes = {n: each for n, each in tallies.items() if isinstance(each, OutcomeTally)}
+        table, rows = self._table(layers, LAYER_COLUMNS), len(self.stream.rows)
+        rows_for_dead = rows
+        if rows < min(self.subject.rows, MOST_ROWS) and table["dead"].max() > 0:
+            rows_for_dead = self._with_more_rows(table)
+        return Survey(
+            table,
+            self._table(outcomes, [*NUMBER_COLUMNS, *CLASS_COLUMNS]),
+            {name: _prediction(tally) for name, tally in outcomes.items()},
+            self.draws,
+            rows,
+            rows_for_dead,
+            self.subject.rows,
+        )
+
+    def _with_more_rows(self, table: pd.DataFrame) -> int:
+        """A unit that is dead on some rows may wake on others, so `dead` trades draws for rows."""
+        rows = len(self.stream.rows)
+        stream = self._largest(self._activated, 2 * WORK_BUDGET / _DRAWS_FOR_DEAD, rows)
+        if len(stream.rows) <= rows:
+            return rows
+        draws = int(np.clip(WORK_BUDGET / 2 / self._work(stream), _DRAWS_FOR_DEAD, self.draws))
+        activations = {n: u.activation for n, u in self.subject.units.items() if u.activation}
+        dead = dict.fromkeys(activations, 0.0)
+        for _, chunk in stream.run(draws, self.seed):
+            for name, each in activations.items():
+                flat = each.is_flat(stream.by_row(each.argument, chunk[each.argument]))
+                dead[name] += flat.all(axis=1).mean(axis=1).sum() / draws
+        table["dead"] = pd.Series(dead)
+        return len(stream.rows)
+
+    def groups(self, tallies: Mapping[str, Tally]) -> dict[str, xr.Dataset]:
+        def rows(node: Node) -> tuple[int, np.ndarray] | None:
+            axis = self.stream.axes[node]
+            return None if axis is None else (axis, self.stream.rows)
+
+        simulated = (each for each in tallies.values() if isinstance(each, OutcomeTally))
+        return predictive_groups((t.outcome, t.drawn, rows(t.outcome.drawn)) for t in simulated)
+
+    def _table(self, tallies: Mapping[str, Tally], columns: list[str]) -> pd.DataFrame:
+        rows = [{c: each.value(c) for c in self.subject.columns[n]} for n, each in tallies.items()]
+        return pd.DataFrame(rows, pd.Index(list(tallies), name="site"), columns, dtype=float)
+
+
+def _prediction(tally: OutcomeTally) -> Prediction:
+    values = (tally.expected if tally.classes else tally.drawn).reshape(tally.draws, -1)
+    return Prediction(values, tally.data, tally.classes, tally.outcome.is_discrete)

@@ -1,0 +1,132 @@
+"""`compare`: several priors side by side."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bnnprior.files import StrPath, write_files
+from bnnprior.report import layout, survey_text
+from bnnprior.report.checking import check
+from bnnprior.report.layout import Section, number, printable
+from bnnprior.report.report import Report, as_csv, encoded, prepare
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FILES = [f"comparison.{suffix}" for suffix in ("html", "csv", "png", "pdf")]
+_OF_TAILS = {"theory": ("β", number), "kurtosis": ("kurtosis", number)}
+
+
+def compare(
+    candidates: Mapping[str, Callable[..., Any] | Report], *args: Any, **options: Any
+) -> "Comparison":
+    """Check several models on the same data, and set the results side by side.
+
+    Args:
+        candidates: By name, NumPyro models or the Reports that `check` gave for them.
+        *args: For each model, as in `check`.
+        **options: Any keywords of `check`, such as `draws`, `seed` and `probe`.
+    """
+    if not isinstance(candidates, Mapping) or not candidates:
+        raise TypeError(
+            'candidates must be a dict of models or Reports, such as {"mine": model, "tuned": '
+            f"tuned.model}}; got {candidates!r:.80}."
+        )
+    for name, each in candidates.items():
+        if not (each.survey if isinstance(each, Report) else callable(each)):
+            raise TypeError(
+                f"The candidate {name!r} must be a NumPyro model or a Report from check, got "
+                f"{type(each).__name__}. Of a Tuned, pass its model."
+            )
+    return Comparison(
+        {
+            name: each if isinstance(each, Report) else check(each, *args, **options)
+            for name, each in candidates.items()
+        }
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The result of `compare`. The plot functions take its `reports`.
+
+    Attributes:
+        reports: Each candidate's Report, by name.
+    """
+
+    reports: dict[str, Report]
+    recipe: str = "bnnprior.compare(candidates, x, ...)"
+    sources: tuple[Path, ...] = ()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row per candidate and site, with the columns of all three tables and the advice."""
+        return pd.concat({n: _all_columns(r) for n, r in self.reports.items()}, names=["name"])
+
+    def plot(self) -> "Figure":
+        """The predictions, the functions and the layers of all candidates, on shared axes."""
+        import matplotlib.pyplot as plt
+
+        from bnnprior.plots.overview import draw_comparison
+
+        return draw_comparison(self.reports, plt.figure())
+
+    def save(self, folder: StrPath) -> None:
+        """Write `comparison.html`, the table as CSV, and the figure as PNG and PDF."""
+        from matplotlib.figure import Figure
+
+        from bnnprior.plots.overview import draw_comparison, files_of
+
+        folder, (opening, numbers) = prepare(folder, FILES, self.sources), self._sections()
+        files = files_of(draw_comparison(self.reports, Figure()), "comparison")
+        priors = [
+            survey_text.priors_section(report.survey)._replace(title=f"{name}: {report.title}")
+            for name, report in self.reports.items()
+            if report.survey
+        ]
+        figures = {"comparison": files["comparison.png"]}
+        files["comparison.html"] = encoded(
+            layout.page([opening], {}, [numbers, *priors], figures, self.recipe)
+        )
+        files["comparison.csv"] = as_csv(self.table)
+        write_files({folder / name: files[name] for name in FILES})
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(layout.as_text, self._sections()))
+
+    def _repr_html_(self) -> str:
+        return "".join(map(layout.as_html, self._sections()))
+
+    def _sections(self) -> list[Section]:
+        surveys = {
+            printable(str(n)): (r.survey, r.advice) for n, r in self.reports.items() if r.survey
+        }
+        advice = {f"Advice on {n}": survey_text.advice_lines(*each) for n, each in surveys.items()}
+        is_layer = self.table["scale"].notna()
+        tables = survey_text.predictive_blocks(self.table[~is_layer])
+        tables.append(
+            survey_text.cells(self.table[is_layer], {**survey_text.OF_LAYERS, **_OF_TAILS})
+        )
+        paragraphs = {
+            "How to read it": [
+                *survey_text.key_to(tables),
+                "β and kurtosis describe the tail of one element; a Gaussian has 2 and 3.",
+            ],
+            "Notes": [f"{name}: {survey.basis}." for name, (survey, _) in surveys.items()],
+        }
+        title = f"{len(surveys)} priors side by side"
+        return [Section(title, [], advice), Section("Over all units", tables, paragraphs)]
+
+
+def _all_columns(report: Report) -> pd.DataFrame:
+    table = report.layers.join(report.table)
+    if len(outcomes := report.predictive.drop(table.index, errors="ignore")):
+        table = pd.DataFrame.from_dict(table.to_dict("index") | outcomes.to_dict("index"), "index")
+        table = table.loc[[*report.layers.index, *outcomes.index]]
+    table = table.reindex(columns=[*dict.fromkeys([*report.layers, *report.predictive, *table])])
+    codes = [" ".join(a.code for a in report.advice if a.site == site) for site in table.index]
+    return table.assign(advice=codes).rename_axis("site")

@@ -1,0 +1,99 @@
+"""The advice, and the tables over all inputs, in words."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bnnprior.predictive.advice import Advice
+from bnnprior.predictive.survey import Survey
+from bnnprior.report.layout import Section, number, printable
+
+_MOST_PRIORS = 200
+
+
+def share(value: float) -> str:
+    return "-" if math.isnan(value) else "<1%" if 0 < value < 0.005 else f"{value:.0%}"
+
+
+def _correlation(value: float) -> str:
+    return "-" if math.isnan(value) else f"{round(value, 2) + 0:.2f}"
+
+
+Formats = Mapping[str, tuple[str, Callable[[float], str]]]  # a column's heading and its format
+OF_NUMBERS: Formats = {
+    "low": ("low", number),
+    "median": ("median", number),
+    "high": ("high", number),
+    "spread_ratio": ("spread ratio", number),
+    "coverage": ("coverage", share),
+    "theory": ("tail β", number),
+    "tail_index": ("tail index", number),
+}
+OF_CLASSES: Formats = {"confidence": ("confidence", number), "one_class": ("one class", share)}
+OF_LAYERS: Formats = {
+    "scale": ("scale", number),
+    "flat": ("flat", share),
+    "dead": ("dead", share),
+    "correlation": ("correlation", _correlation),
+    "one_in_a_thousand": ("1 in 1,000", number),
+}
+_KEY = {
+    "low": "low to high: the central 95% of the values that the prior predicts.",
+    "spread ratio": "spread ratio: their interquartile range over the data's. coverage: the share "
+    "of the data from low to high.",
+    "tail β": "tail β: 2 for a Gaussian, and smaller is heavier. 0 is a power law or the like, "
+    "which has moments only below its tail index.",
+    "confidence": "confidence: the mean probability of the likeliest class. one class: the share "
+    "of draws that give one class to over 90% of the inputs.",
+    "scale": "scale: a unit's typical size, which for a Gaussian is its standard deviation. One "
+    "value in 1,000 passes the last column's; for a Gaussian that is 3.3 scales.",
+    "flat": "flat: the share of values where the next activation has under 1% of its steepest "
+    "slope; half is normal for a ReLU. dead: the share of units that are flat at every input.",
+    "correlation": "correlation: of a unit's values at two inputs. At 1 all inputs look alike.",
+}
+
+
+def cells(table: pd.DataFrame, formats: Formats) -> pd.DataFrame:
+    """As text, with the index in front, and without the columns that say nothing."""
+    labels = table.index.to_frame().map(lambda name: printable(str(name)))
+    known = {c: each for c, each in formats.items() if c in table and table[c].notna().any()}
+    return labels.assign(**{head: table[c].map(show) for c, (head, show) in known.items()})
+
+
+def predictive_blocks(table: pd.DataFrame) -> list[pd.DataFrame]:
+    is_number = table["median"].notna()
+    parts = [(table[is_number], OF_NUMBERS), (table[~is_number], OF_CLASSES)]
+    return [cells(rows, formats) for rows, formats in parts if len(rows)]
+
+
+def key_to(tables: Sequence[pd.DataFrame]) -> list[str]:
+    return [text for heading, text in _KEY.items() if any(heading in each for each in tables)]
+
+
+def advice_lines(survey: Survey, advice: Sequence[Advice]) -> list[str]:
+    lines = [f"{i}. [{each.code}] {printable(each.message)}" for i, each in enumerate(advice, 1)]
+    predictions = survey.predictions.values()
+    unseen = [
+        "The model has no observed site, so its predictions were not judged." * (not predictions),
+        "Pass y to set the predictions beside your data."
+        * any(not each.classes and not np.size(each.data) for each in predictions),
+        "Pass all your inputs to see dead and collapsed layers." * (survey.total_rows == 1),
+    ]
+    nothing = "None: no figure below is out of the ordinary."
+    return [*(lines or [nothing]), *filter(None, [" ".join(filter(None, unseen))])]
+
+
+def sections(title: str, survey: Survey, advice: Sequence[Advice]) -> list[Section]:
+    tables = [*predictive_blocks(survey.predictive), cells(survey.layers, OF_LAYERS)]
+    return [
+        Section(title, [], {"Advice": advice_lines(survey, advice)}),
+        Section(f"Over all units: {survey.basis}", tables, {"How to read it": key_to(tables)}),
+    ]
+
+
+def priors_section(survey: Survey) -> Section:
+    table = survey.priors.head(_MOST_PRIORS).reset_index().map(lambda cell: printable(str(cell)))
+    more = len(survey.priors) - len(table)
+    return Section("What was checked" + f", with {more:,} more sites" * bool(more), [table], {})

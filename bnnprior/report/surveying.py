@@ -1,0 +1,131 @@
+"""The part of `check` that covers all inputs, and the tails of its outcomes."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import xarray as xr
+
+from bnnprior.graph.flatten import sample_node
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.keys import seed_words
+from bnnprior.graph.model import Graph, Site, Target
+from bnnprior.graph.nodes import KEY, Node, sources_behind
+from bnnprior.graph.outcomes import FIRST_STREAM, Outcome
+from bnnprior.graph.rewrites.cut import cut
+from bnnprior.graph.rewrites.sites import standardised
+from bnnprior.graph.trace import trace_model
+from bnnprior.predictive.line import TracedLine
+from bnnprior.predictive.subject import Subject
+from bnnprior.predictive.survey import Survey, Surveyor
+from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
+from bnnprior.priors.family import Family
+from bnnprior.priors.tail import Tail
+from bnnprior.report.plan import Batch
+from bnnprior.theory.power_laws import tail_index
+from bnnprior.theory.predict import tails_in
+
+_FEWEST_MIXED = 16
+
+
+def subject_of(call: ModelCall, batch: Batch, sites: list[str] | None, seed: Any) -> Subject:
+    """Where the model mixes too many rows to run them all, a random batch stands for them."""
+    if not batch.note or call.input is None:
+        return Subject(call, batch.sampler.graph, sites)
+    total = len(call.input)
+    order = np.random.default_rng(seed_words(seed)).permutation(total)
+    part = call.at_rows(np.sort(order[: max(batch.rows, _FEWEST_MIXED)]), total)
+    return Subject(part, trace_model(part), sites)
+
+
+def full_survey(
+    call: ModelCall,
+    subject: Subject,
+    line: TracedLine | None,
+    draws: int | None,
+    seed: Any,
+    progress: bool,
+) -> tuple[Survey, dict[str, xr.Dataset]]:
+    surveyor = Surveyor(subject, seed, draws)
+    tallies = surveyor.tallies(progress=progress)
+    survey = replace(
+        surveyor.survey(tallies),
+        line=line.draw(subject, seed) if line else None,
+        priors=_priors(subject),
+    )
+    survey = replace(survey, predictive=survey.predictive.join(outcome_tails(subject)))
+    if subject.call is not call and call.input is not None:
+        survey = replace(survey, total_rows=len(call.input))
+    return survey, surveyor.groups(tallies)
+
+
+def _priors(subject: Subject) -> pd.DataFrame:
+    outcomes = {each.name: each for each in subject.outcomes}
+    sites = {name: s for name, s in subject.graph.latent.items() if name not in outcomes}
+    rows = {name: (site.node.shape, described(site.distribution)) for name, site in sites.items()}
+    rows |= {name: (each.drawn.shape, described(each.law)) for name, each in outcomes.items()}
+    return pd.DataFrame(rows.values(), pd.Index(list(rows), name="site"), ["shape", "law"])
+
+
+def described(law: Any) -> str:
+    """As it would be written, with the latent sites that a random parameter comes from."""
+
+    def shown(value: Any) -> str:
+        if isinstance(value, Node) and value.is_random:
+            names = sorted(value.sources - {KEY})
+            return f"from {', '.join(names)}" if 0 < len(names) < 3 else "from the network"
+        array = np.asarray(value.compact if isinstance(value, Node) else value, float)
+        low, high = array.min(initial=math.inf), array.max(initial=-math.inf)
+        return f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
+
+    law = unwrap(law)
+    own = vars(law)
+    parameters = [
+        f"{name}={shown(own[name])}"
+        for name in law.arg_constraints
+        if isinstance(own.get(name), Node | np.ndarray | jax.Array | float | int)
+    ]
+    if not parameters and "base_dist" in own:
+        scales = [vars(step).get("scale") for step in own.get("transforms", ())]
+        parameters = [
+            described(law.base_dist),
+            *(f"times {shown(s)}" for s in scales if s is not None),
+        ]
+    return f"{type(law).__name__}({', '.join(parameters)})"
+
+
+def outcome_tails(subject: Subject) -> pd.DataFrame:
+    """Of each outcome's first value, by theory."""
+    rows = {}
+    for outcome in subject.outcomes:
+        tail, target = _tail(subject.graph, outcome)
+        index = tail_index(target) if target and tail.beta == 0 else math.nan
+        rows[outcome.name] = tail.beta, tail.status, index, tail.reason
+    return pd.DataFrame(rows.values(), [*rows], ["theory", "status", "tail_index", "theory_reason"])
+
+
+def _tail(graph: Graph, outcome: Outcome) -> tuple[Tail, Target | None]:
+    name, law, node = outcome.name, outcome.law, outcome.drawn
+    if outcome.classes:
+        return Tail(math.inf, reason="a class"), None
+    is_count = class_of(law) is dist.Poisson and isinstance(law.rate, Node)
+    if is_count:
+        graph = graph.only({name: law.rate})
+    elif Family.of(law).is_location_scale and node.op == "outcome" and not law.event_dim:
+        site = Site(name, sample_node(name, node), law, stream=FIRST_STREAM - 1)
+        site.node.sources |= sources_behind(parameters_of(law, Node))
+        graph = standardised(
+            replace(graph, sites=graph.sites | {name: site}).only({name: site.node})
+        )
+    else:
+        return Tail.unknown(f"no rule for a {type(law).__name__} outcome"), None
+    graph = cut(graph, {name: (range(1),) * len(graph.outputs[name].shape)})
+    target = Target.of(graph, name, None, "both")
+    tail = tails_in(graph, [target.site], 0, "both")[name]
+    if is_count and tail.beta > 1:  # a count has its rate's tail only if that is the heavier one
+        tail = Tail(1, "bound", "a Poisson count whose rate is lighter than an exponential")
+    return tail, target

@@ -1,0 +1,210 @@
+import inspect
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from helpers import Z, assert_agrees, plain_draws, quick_check, weight
+from hypothesis import given
+from hypothesis import strategies as st
+from numpyro.contrib.control_flow import scan
+from numpyro.infer import MCMC, NUTS, SVI, Trace_ELBO, autoguide
+from scipy import special, stats
+
+import bnnprior as bp
+from bnnprior.predictive.search import TOLERANCE, OutOfReach, Wish, solve
+
+RNG = np.random.default_rng(2)
+X, Y = RNG.normal(size=(40, 5)), RNG.normal(size=40)
+CLASSIFIER = bp.MLP([16, 4], bias=dist.Normal(0, 0.1), likelihood="classification")
+AIM = (TOLERANCE + 0.005) / Z  # the search's tolerance, and factors of three digits
+slow = pytest.mark.slow
+
+
+def scale(units):
+    return np.median(np.abs(units)) / 0.6745
+
+
+def tune(*args, **options):
+    return bp.tune(*args, **{"draws": 1000, "progress": False} | options)
+
+
+@pytest.fixture(scope="module")
+def tuned(diabetes):
+    return tune(*diabetes)
+
+
+def test_numpyros_example_meets_its_wishes_by_predictive_and_gets_no_advice(diabetes, tuned):
+    _, x, y = diabetes
+    sites = plain_draws(tuned.model, x)
+    first = x @ sites["w1"]
+    for units in (first, np.tanh(first) @ sites["w2"]):
+        assert_agrees(1, 1000, scale, units, extra=AIM)
+    assert_agrees(1, 1000, lambda v: stats.iqr(v) / stats.iqr(y), sites["y"], extra=AIM)
+    assert tuned.advice == quick_check(tuned.model, x, y).advice == []
+    assert list(tuned.table["wanted"]) == [1, 1, 1]
+    assert tuned.table["before"].min() > 2
+
+
+def test_the_code_makes_the_same_model_which_keeps_its_signature(diabetes, tuned):
+    model, x, _ = diabetes
+    exec(tuned.code, names := {"bp": bp, "model": model})
+    ours, pasted = (plain_draws(each, x[:2], draws=2) for each in (tuned.model, names["tuned"]))
+    np.testing.assert_equal(ours, pasted)
+    assert inspect.signature(tuned.model) == inspect.signature(model)
+    assert f"Normal(loc=0, scale={tuned.values['w2']:g})" in str(tuned)
+
+
+@slow
+def test_the_tuned_model_fits_with_stock_nuts_and_svi(diabetes, tuned):
+    x, y = (part[:60] for part in diabetes[1:])
+    mcmc = MCMC(NUTS(tuned.model, max_tree_depth=6), num_warmup=150, num_samples=100)
+    mcmc.run(jax.random.key(0), x, y)
+    # 60 rows say little of 1,024 weights, which so keep about their prior's scale.
+    assert np.std(mcmc.get_samples()["w2"]) == pytest.approx(tuned.values["w2"], rel=0.1)
+    svi = SVI(
+        tuned.model, autoguide.AutoNormal(tuned.model), numpyro.optim.Adam(0.05), Trace_ELBO()
+    )
+    losses = svi.run(jax.random.key(0), 300, x, y, progress_bar=False).losses
+    assert losses[-20:].mean() < losses[0] / 10
+
+
+@slow
+def test_a_flax_cnn_is_overconfident_until_it_is_tuned(digits):
+    assert quick_check(*digits).advice[0].code == "overconfident"
+    tuned = tune(*digits)
+    assert quick_check(tuned.model, *digits[1:]).advice == []
+    sites = plain_draws(tuned.model, digits[1][::4], draws=400)
+    for name, _ in tuned.table.index:
+        # Both take a subsample of the images, whose norms vary by a tenth.
+        assert_agrees(1, 400, scale, sites[name], extra=AIM + 0.1 / np.sqrt(200))
+    assert 0.2 < tuned.values["nn/Dense_0.bias"] < 0.4  # a tenth of the variance
+
+
+def test_wishes_replace_the_defaults_and_a_small_bias_stays():
+    tuned = tune(CLASSIFIER, X, targets={"layer1": {"scale": 0.5}, "y": {"confidence": 0.4}})
+    sites = plain_draws(tuned.model, X, draws=2000)
+    assert_agrees(0.5, 1000, scale, sites["layer1"], extra=AIM / 2)
+    top = special.softmax(sites["layer2"], -1).max(-1)
+    assert_agrees(0.4, 1000, np.mean, top, extra=AIM / 2)
+    assert list(tuned.values) == ["layer1_weight", "layer2_weight"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"targets": {"y": {"confidence": 0.1}}}, r"cannot be 0.1: .* from 0.25 to 1\b"),
+        ({"targets": {"layer2": {"scale": 0.5}, "y": {"confidence": 0.9}}}, "Keep one of the two"),
+        ({"targets": {"layer2": {"flat": 0.5}}}, "has no flat of 'layer2'"),
+        ({"targets": {"layer_1": {"scale": 1}}}, "Did you mean 'layer1'"),
+        ({"targets": {"y": {"confidense": 1}}}, "Did you mean 'confidence'"),
+        ({"targets": {"y": {"confidence": np.nan}}}, "finite number"),
+        ({"over": {"shape": (1, 2)}}, "Unknown keyword of the model"),
+    ],
+)
+def test_a_wish_that_cannot_be_met_is_refused_with_its_cause(options, message):
+    with pytest.raises(ValueError, match=message):
+        tune(CLASSIFIER, X, draws=200, **options)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "y", "wanted"),
+    [
+        (lambda f: dist.Poisson(jnp.exp(f)), RNG.poisson(4, 40), 1),
+        (lambda f: dist.Normal(f, 2.0), Y, 0.7),
+    ],
+)
+def test_counts_and_wide_noise_get_a_signal_as_wide_as_suits_the_data(likelihood, y, wanted):
+    def model(x, y=None):
+        law = likelihood(x @ weight("w", 5))
+        numpyro.deterministic("mean", law.mean)
+        numpyro.sample("y", law, obs=y)
+
+    means = plain_draws(tune(model, X, y).model, X, draws=2000)["mean"]
+    assert_agrees(wanted, 1000, lambda v: stats.iqr(v) / stats.iqr(y), means, extra=AIM)
+
+
+@slow
+def test_learned_scales_and_tied_weights_are_tuned():
+    def model(x):
+        tau = numpyro.sample("tau", dist.HalfNormal(3.0))
+        h = jnp.tanh(bp.dense("first", x, 8, prior=dist.Laplace(0, tau)))
+        w = weight("w", 8, 8)
+        numpyro.deterministic("last", jnp.tanh(h @ w) @ w)
+
+    tuned = tune(model, X, draws=4000)
+    sites = plain_draws(tuned.model, X, draws=4000)
+    assert list(tuned.values) == ["first_weight", "w"]
+    for name in ("first", "last"):
+        assert_agrees(1, 4000, scale, sites[name], extra=AIM)
+
+
+def shaped(x, y=None, shape=2.0, size=1.0):
+    bp.MLP([8, 8], prior=bp.GeneralizedNormal(shape, 0, size))(x)
+
+
+def test_a_keyword_is_tuned_for_a_wish_on_the_tail():
+    over = {"shape": (0.3, 4)}
+    tuned = tune(shaped, X[0], targets={"layer2": {"theory": 0.4}}, over=over)
+    assert tuned.values["shape"] == pytest.approx(0.8, rel=TOLERANCE)
+    assert bp.predict_tails(tuned.model, X[0], None, 3.0)["layer1"].beta == 3
+    with pytest.raises(ValueError, match=r"from 0\.15 to 2\b"):
+        tune(shaped, X[0], targets={"layer2": {"theory": 3}}, over=over)
+
+
+@slow
+def test_two_keywords_meet_two_wishes():
+    wishes = {"layer1": {"kurtosis": 6, "scale": 1}}
+    tuned = tune(shaped, [1.0], targets=wishes, over={"shape": (0.5, 4), "size": (0.1, 5)})
+    # Laplace weights, whose median size is their scale times log 2.
+    assert tuned.values["shape"] == pytest.approx(1, rel=0.01)
+    error = Z / np.log(2) / np.sqrt(8000)
+    assert tuned.values["size"] == pytest.approx(0.6745 / np.log(2), rel=error)
+
+
+@pytest.mark.parametrize(
+    ("prior", "keeps_its_class"),
+    [
+        (dist.Normal(1.0, 2.0), True),
+        (dist.StudentT(3.0), True),
+        (bp.GeneralizedNormal(0.7), True),
+        (dist.Uniform(-1, 3), True),
+        (dist.HalfCauchy(2.0), True),
+        (dist.MultivariateNormal(jnp.ones(2), jnp.array([[2, 1], [1, 2.0]])), True),
+        (dist.Gamma(2.0), False),
+    ],
+)
+def test_a_rescaled_prior_has_the_density_of_the_stretched_value(prior, keeps_its_class):
+    def model():
+        with numpyro.plate("units", 3):
+            numpyro.sample("w", prior)
+
+    stretched = numpyro.handlers.seed(bp.rescaled(model, {"w": 0.25}), 0)
+    site = numpyro.handlers.trace(stretched).get_trace()["w"]
+    expected = prior.log_prob(4 * site["value"]) + np.prod(prior.event_shape) * np.log(4)
+    np.testing.assert_allclose(site["fn"].log_prob(site["value"]), expected, atol=1e-5)
+    assert (type(site["fn"].base_dist) is type(prior)) == keeps_its_class
+    assert site["fn"].support(site["value"]).all()
+
+
+def test_a_prior_that_no_handler_reaches_is_never_left_as_it_was_in_silence():
+    def model(x):
+        scan(lambda h, _: (h @ weight("w", 5, 5), None), jnp.asarray(x), None, length=2)
+
+    with pytest.raises(ValueError, match="no layer whose prior can be rescaled"):
+        tune(model, X)
+    with pytest.raises(ValueError, match="Unknown sample site to rescale"):
+        numpyro.handlers.seed(bp.rescaled(model, {"w": 2}), 0)(X)
+
+
+@given(st.floats(-30, 30), st.floats(0.1, 5), st.sampled_from([-1, 1]))
+def test_the_search_finds_the_root_of_any_power(root, power, sign):
+    def measure(at):
+        return np.exp(sign * power * (at - root))
+
+    found = solve(Wish("a", "scale", 1), measure, 0, (-40, 40), "a lever")
+    assert abs(found - root) * power <= TOLERANCE
+    with pytest.raises(OutOfReach):
+        solve(Wish("a", "scale", 1), lambda at: 2 + measure(at), 0, (-40, 40), "a lever")
