@@ -55,9 +55,13 @@ def fit(model: Model, task: Task, draws: int) -> tuple[np.ndarray, dict[str, flo
     return special.logsumexp(densities, (0, 1)) - np.log(CHAINS * draws), sampling
 
 
-def study(model: Model, task: Task, draws: int = 500) -> pd.DataFrame:
+def study(model: Model, task: Task, draws: int = 500, confidence: float = 0) -> pd.DataFrame:
     """`tune` sees the training rows only. A gain's error is paired over the held-out rows."""
     priors = {"untuned": model, "tuned": bp.tune(model, *task.train, progress=False).model}
+    if confidence:
+        wish = {"y": {"confidence": confidence}}
+        confident = bp.tune(model, *task.train, targets=wish, progress=False)
+        priors[f"tuned to confidence {confidence}"] = confident.model
     fits, rows = {name: fit(each, task, draws) for name, each in priors.items()}, {}
     for name, (score, sampling) in fits.items():
         gain = score - fits["untuned"][0]
@@ -67,20 +71,22 @@ def study(model: Model, task: Task, draws: int = 500) -> pd.DataFrame:
 
 
 def draw(tables: dict[str, pd.DataFrame], path: Path) -> None:
-    figure, axes = plt.subplots(len(tables), figsize=(7, 3.2), squeeze=False, layout="constrained")
+    figure, axes = plt.subplots(len(tables), figsize=(8, 3.4), squeeze=False, layout="constrained")
     for (name, table), ax in zip(tables.items(), axes[:, 0], strict=True):
         labels = [f"{prior}, {count} divergences" for prior, count in table["divergences"].items()]
         ax.errorbar(table["score"], labels, xerr=table["score_se"], fmt="o", capsize=3)
-        ax.set(title=name, ylim=(1.6, -0.6))
+        ax.set(title=name, ylim=(len(table) - 0.4, -0.6))
         ax.spines[["top", "right"]].set_visible(False)
     ax.set_xlabel("held-out log density per row; higher is better")
     figure.savefig(path, dpi=110)
 
 
 if __name__ == "__main__":
-    tables = {}
-    for (name, task), model in zip(tasks().items(), [regression, classification], strict=True):
-        tables[name] = study(model, task)
-        print(f"{name}\n{tables[name].round(3).to_string()}\n", flush=True)
+    tables = {
+        "diabetes": study(regression, tasks()["diabetes"]),
+        # Nearly the most that ten classes can have without being called overconfident.
+        "digits": study(classification, tasks()["digits"], confidence=0.75),
+    }
+    print(pd.concat(tables).round(3).to_string())
     draw(tables, Path("tuned_priors.png"))
     print("Saved tuned_priors.png")

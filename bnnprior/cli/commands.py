@@ -1,6 +1,7 @@
 """From a command's options to its report."""
 
 import itertools
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from bnnprior.cli.models import NetworkOptions, load_model, loading_code, model_
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
 from bnnprior.inference_data import get_group, group_names, load_draws
+from bnnprior.predictive.advice import Advice
 from bnnprior.report import checking, tuning
 from bnnprior.report.comparison import Comparison
 from bnnprior.report.report import Report
@@ -50,14 +52,21 @@ class Candidate:
 
     def check(self, note: str = "", **options: Any) -> Report:
         report = checking.check(self.model, *self.args, **self._options, **options)
-        return replace(report, notes=tuple(filter(None, [self.note, note, *report.notes])))
+        notes = tuple(filter(None, [self.note, note, *report.notes]))
+        return replace(report, notes=notes, advice=_as_commands(report.advice))
 
     def tune(self, **options: Any) -> Tuned:
-        return tuning.tune(self.model, *self.args, **self._options, **options)
+        tuned = tuning.tune(self.model, *self.args, **self._options, **options)
+        return replace(tuned, advice=_as_commands(tuned.advice))
 
     @property
     def _options(self) -> dict[str, Any]:
         return {"model_kwargs": self.keywords, "progress": sys.stderr.isatty()}
+
+
+def _as_commands(advice: list[Advice]) -> list[Advice]:
+    call = re.compile(r"\bbp\.(tune|compare)\b(\(model, x, y\))?")
+    return [each._replace(message=call.sub(r"'bnnprior \1'", each.message)) for each in advice]
 
 
 def check(

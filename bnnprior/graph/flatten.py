@@ -154,7 +154,7 @@ def identity_of(value: Any) -> Hashable:
     """Equal constants are one, however often the model converts them."""
     if is_key(jax.typeof(value).dtype) or isinstance(value, jax.core.Tracer):
         return id(value)
-    return hashlib.blake2b(np.asarray(value).tobytes()).digest()
+    return hashlib.blake2b(np.ravel(value).view(np.uint8).data).digest()  # with no copy
 
 
 def _type_of(aval: Any) -> tuple[tuple[int, ...], Any]:

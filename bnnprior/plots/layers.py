@@ -23,8 +23,8 @@ _SHARES = {"flat": "o-", "dead": "x--", "correlation": "s:"}
 def plot_scales(result: Any, *, ax: Axes | None = None) -> Axes:
     """Each site's scale, and the size that one value in 1,000 passes. For a Report or a dict."""
     ax, key = axes_for(ax), list[Any]()
-    for label, colour, survey in (surveys := surveys_of(result)):
-        depth = np.arange(1, len(survey.layers) + 1)
+    for i, (label, colour, survey) in enumerate(surveys := surveys_of(result)):
+        depth = _depths(len(survey.layers), i, len(surveys))
         for column, style, fill in [("scale", "o-", colour), ("one_in_a_thousand", "^:", "none")]:
             values = survey.layers[column].where(lambda v: (v > 0) & (v < 1e300))
             ax.plot(depth, values, style, color=colour, markerfacecolor=fill)
@@ -40,15 +40,20 @@ def plot_scales(result: Any, *, ax: Axes | None = None) -> Axes:
 def plot_shares(result: Any, *, ax: Axes | None = None) -> Axes:
     """Each site's flat and dead shares, and its correlation. For a Report or a dict of them."""
     ax, key = axes_for(ax), list[Any]()
-    for label, colour, survey in (surveys := surveys_of(result)):
+    for i, (label, colour, survey) in enumerate(surveys := surveys_of(result)):
+        depth = _depths(len(survey.layers), i, len(surveys))
         for column, style in _SHARES.items():
-            depth = np.arange(1, len(survey.layers) + 1)
             ax.plot(depth, survey.layers[column], style, color=colour, markersize=5)
         key += [key_entry(label, "-", color=colour, linewidth=4)] * bool(label)
     colour = GREY if key else surveys[0][1]
     key += [key_entry(c, style[1:], marker=style[0], color=colour) for c, style in _SHARES.items()]
     ax.set(ylim=(min(ax.get_ylim()[0], -0.04), 1.04), ylabel="share, or correlation")
     return _by_depth(ax, surveys, key)
+
+
+def _depths(sites: int, report: int, reports: int) -> np.ndarray:
+    """Each report a little aside, so that equal values do not hide each other."""
+    return np.arange(1, sites + 1) + 0.2 * (report - (reports - 1) / 2) / reports
 
 
 def _by_depth(ax: Axes, surveys: list[Any], key: list[Any]) -> Axes:
@@ -71,6 +76,7 @@ def plot_sizes(result: Any, *, ax: Axes | None = None) -> Axes:
     for (label, colour, _), report in zip(surveys_of(result), reports.values(), strict=True):
         site = series_of(report)[-1]
         curve, label = site.estimate.survival, label or site.label
+        curve = curve[curve["probability"] <= 0.5]
         beta = f", β {'≥' if site.tail.status == 'bound' else '='} {site.tail.beta:.3g}"
         label += beta.replace("inf", "∞") * (site.tail.status != "unknown")
         ax.plot(curve["value"], curve["probability"], color=colour, label=label)
@@ -79,5 +85,5 @@ def plot_sizes(result: Any, *, ax: Axes | None = None) -> Axes:
         ax.set(xscale="log", yscale="log")
     name = labels.pop() if len(labels) == 1 else "the last site"
     ax.set(xlabel=f"size of one element of {name}", ylabel="chance of passing it")
-    ax.legend(frameon=False, fontsize="small", loc="lower left")
+    ax.legend(handles=ax.lines, frameon=False, fontsize="small", loc="lower left")
     return ax

@@ -15,7 +15,7 @@ _UNLIKE = 30  # ranges that differ by more get an axis that is logarithmic far o
 
 
 def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = None) -> Axes:
-    """The density of the values that the prior predicts, over the data's histogram.
+    """The histogram of the values that the prior predicts, over the data's.
 
     Args:
         result: A Report, or a dict of them.
@@ -32,16 +32,20 @@ def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = N
         ax.set_xscale("asinh", linear_width=linear)
     ends = ranges.min(), max(ranges.max(), ranges.min() + (widths.max() == 0))
     edges = _edges(*ends, linear, found[0][2].is_discrete)
+    per = (
+        np.diff(edges) if linear else 1
+    )  # shares of unequal bins would make one peak look like two
     if len(data):
-        shares = np.histogram(data, edges)[0] / len(data)
+        shares = np.histogram(data, edges)[0] / len(data) / per
         ax.stairs(shares, edges, fill=True, color=GREY, alpha=0.35, label="data")
     for (label, colour, each), sample in zip(found, samples, strict=True):
-        shares = np.histogram(sample, edges)[0] / each.values.size
+        shares = np.histogram(sample, edges)[0] / each.values.size / per
         ax.stairs(shares, edges, color=colour, linewidth=2, label=label or "prior")
     ax.set(xlabel=as_label(site), ylabel="share of the values", xlim=edges[[0, -1]])
     if linear:
+        ax.set(xlabel=f"{as_label(site)} (logarithmic away from 0)", ylabel="density", yscale="log")
         ax.xaxis.set_major_locator(AsinhLocator(linear, numticks=7, subs=(1,)))
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(handles=ax.patches, frameon=False, fontsize="small")
     return ax
 
 
@@ -74,7 +78,7 @@ def plot_classes(result: Any, *, site: str | None = None, ax: Axes | None = None
     ax.set(xlabel=f"probability of the likeliest class of {as_label(site)}", xlim=(0, 1.02))
     ax.set_ylabel("share of the predictions")
     start_at_zero(ax, "y")
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(handles=[*ax.patches, ax.lines[0]], edgecolor="none", fontsize="small")
     return ax
 
 

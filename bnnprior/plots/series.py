@@ -108,9 +108,10 @@ def _of_several(results: Mapping[str, Any]) -> list[Series]:
 def surveys_of(result: Any) -> list[tuple[str, Any, Survey]]:
     """Of a report or a dict of them: the label, which is empty for a lone one, and the colour."""
     named = result if isinstance(result, Mapping) else {"": result}
-    if not named or not all(getattr(each, "survey", None) for each in named.values()):
-        got = type(result).__name__
-        raise TypeError(f"This plot needs a Report from check, or a dict of them; got {got}.")
+    for each in named.values() or [result]:
+        if not getattr(each, "survey", None):
+            got = type(each).__name__
+            raise TypeError(f"This plot needs a Report from check, or a dict of them; got {got}.")
     surveys = [each.survey for each in named.values()]
     return list(zip(map(as_label, named), colours(len(named)), surveys, strict=False))
 

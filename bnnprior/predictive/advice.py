@@ -94,9 +94,10 @@ def _beside_data(outcome: Outcome, row: pd.Series, data: np.ndarray) -> Iterator
     mend = f"{raw} Standardise it, or else {_TUNE}" if is_raw else _TUNE
     if ratio > _WIDE:
         if outcome.is_real and row["noise_ratio"] > _WIDE:
+            rest = mend if is_raw or row["signal_ratio"] > _WIDE else ""
             mend = (
                 f"The noise alone is {row['noise_ratio']:.3g} times as wide as the data, which no "
-                f"weight can change: narrow it. {mend * bool(is_raw or row['signal_ratio'] > _WIDE)}"
+                f"weight can change: narrow it. {rest}"
             )
         figure = f"The prior's predictions of {name} spread {ratio:.3g} times as wide as the data."
         meaning = "Most of the prior lies on functions that the data rule out."

@@ -48,7 +48,9 @@ def test_check_writes_what_estimate_reads(tmp_path):
     checked = table("check", "--draws", "2e4", "--no-probe", "--out", "new/results")
     assert checked["theory"] == [2, 1, 2 / 3, 1 / 2]
     figures = ["slopes", "weibull", "depth", "densities", "survival", "moments", "threshold"]
+    figures += ["scales", "shares"]
     expected = {
+        "layers.csv",
         "table.csv",
         "draws.nc",
         "report.html",

@@ -72,7 +72,7 @@ def test_a_fitted_prior_goes_back_into_check():
         (f"{LINEAR} --posterior fit.npz", "Add --data or --fit-data"),
         (f"{LINEAR} {FIT}", "Add --likelihood"),
         (f"{LINEAR} --fit-data train.csv", "needs --posterior, and --target"),
-        (f"{LINEAR} --target y", "Add --fit-data"),
+        (f"{LINEAR} --target y", "Add --data, or --fit-data"),
         (f"{LINEAR} --posterior gone.nc --data train.csv", "gone.nc: No such file"),
         (f"{LINEAR} --posterior fit.npz --data train.csv", "'layer1_weight' has shape (4, 1)"),
         (f"--widths 1,1 --likelihood regression {FIT}", "lacks the site 'layer2_weight'"),

@@ -122,5 +122,5 @@ def test_report_plot_has_every_panel(paper_report):
     axes = paper_report.plot().axes
     assert all(map(has_points, axes))
     assert sorted(ax.get_ylabel() for ax in axes) == sorted(
-        plot(paper_report).get_ylabel() for plot in PLOTS
+        plot(paper_report).get_ylabel() for plot in [*PLOTS, bp.plot_scales, bp.plot_shares]
     )

@@ -62,6 +62,15 @@ def test_the_histogram_has_the_shares_of_the_draws_and_the_data(comparison):
         bp.plot_classes(report)
 
 
+def test_a_far_wider_prior_keeps_its_one_peak(comparison):
+    report = comparison.reports[HOSTILE]
+    prior = bp.plot_predictive(report).patches[-1].get_data()
+    drawn = report.idata["prior_predictive"]["y"].to_numpy()
+    assert np.diff(prior.edges).max() > 30 * np.diff(prior.edges).min()
+    inside = np.histogram(drawn, prior.edges, density=True)[0]
+    np.testing.assert_allclose(prior.values, inside * 0.98, rtol=0.01)  # 1% is cut at each end
+
+
 def test_the_page_opens_with_the_advice_and_says_what_was_checked(diabetes_report, tmp_path):
     diabetes_report.save(tmp_path, draws=False)
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -6,7 +6,10 @@ from html.parser import HTMLParser
 
 import matplotlib as mpl
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
+from helpers import quick_check
 from typer.testing import CliRunner
 
 import bnnprior as bp
@@ -57,7 +60,7 @@ def test_names_stay_text_in_the_page_the_terminal_and_the_table(run):
     folder, result = run
     page = Page(folder / "report.html")
     for name in NAMES:
-        assert page.texts.count(name) == 3  # the verdict and two tables
+        assert page.texts.count(name) == 4  # the verdict and three tables
         assert f"\n{name} " in result.stdout
     assert str(folder) in result.stderr
     with (folder / "table.csv").open(encoding="utf-8-sig") as file:
@@ -69,10 +72,25 @@ def test_names_stay_text_in_the_page_the_terminal_and_the_table(run):
 PLOTS = {n for n in bp.__all__ if n.startswith("plot_")} - {"plot_width_map", "plot_posterior"}
 
 
+OF_REPORTS = {f"plot_{name}" for name in "predictive classes functions scales shares sizes".split()}
+
+
+@pytest.fixture(scope="module")
+def two_outcomes():
+    def model(x):
+        units = bp.dense(NAMES[0], x, 2, prior=dist.Normal())
+        numpyro.sample(NAMES[3], dist.Normal(units[:, 0]), obs=x[:, 0])
+        numpyro.sample(NAMES[3] * 2, dist.Categorical(logits=units), obs=np.arange(len(x)) % 2)
+
+    return quick_check(model, np.random.default_rng(0).normal(size=(12, 3)))
+
+
 @pytest.mark.parametrize("plot", sorted(PLOTS))
-def test_names_stay_text_in_every_plot(plot, run, tmp_path):
+def test_names_stay_text_in_every_plot(plot, run, two_outcomes, tmp_path):
     draws = np.random.default_rng(0).laplace(size=20_000)
     result = dict.fromkeys(NAMES, 1 if plot == "plot_unit_balls" else bp.estimate_tail(draws))
+    if plot in OF_REPORTS:
+        result = dict.fromkeys(NAMES, two_outcomes)
     if plot == "plot_dependence":
         result = bp.unit_dependence(run[0] / "draws.nc")
     with mpl.rc_context({"svg.fonttype": "none"}):
