@@ -1,5 +1,5 @@
 site_name: bnnprior
-site_description: See what a Bayesian neural network's prior does to its hidden units
+site_description: See what a Bayesian neural network's prior does on your data, and mend it
 theme: readthedocs
 use_directory_urls: false
 strict: true
@@ -32,6 +32,8 @@ nav:
   - index.md
   - tutorial.md
   - report.md
+  - advice.md
+  - tuning.md
   - How to:
       - command-line.md
       - priors.md

@@ -85,5 +85,5 @@ def plot_sizes(result: Any, *, ax: Axes | None = None) -> Axes:
         ax.set(xscale="log", yscale="log")
     name = labels.pop() if len(labels) == 1 else "the last site"
     ax.set(xlabel=f"size of one element of {name}", ylabel="chance of passing it")
-    ax.legend(handles=ax.lines, frameon=False, fontsize="small", loc="lower left")
+    ax.legend(handles=ax.lines, edgecolor="none", fontsize="small")
     return ax

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import AsinhLocator
+from matplotlib.axis import Axis
+from matplotlib.ticker import AsinhLocator, FixedLocator, Formatter
 
 from bnnprior.arguments import check_choice
 from bnnprior.plots.series import GREY, as_label, axes_for, key_entry, start_at_zero, surveys_of
 from bnnprior.predictive.survey import Prediction
 
 _BINS, _SHOWN = 60, [0.01, 0.99]
-_UNLIKE = 30  # ranges that differ by more get an axis that is logarithmic far out
+_UNLIKE = 20
 
 
 def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = None) -> Axes:
@@ -25,11 +26,7 @@ def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = N
     ax, data = axes_for(ax), found[0][2].data
     samples = [each.values[np.isfinite(each.values)] for *_, each in found]
     ranges = np.array([np.quantile(s, _SHOWN) for s in [*samples, data] if len(s)] or [np.zeros(2)])
-    widths = np.ptp(ranges, axis=1)
-    narrowest = widths[widths > 0].min(initial=np.inf)
-    linear = narrowest / 2 if widths.max() > _UNLIKE * narrowest else None
-    if linear:
-        ax.set_xscale("asinh", linear_width=linear)
+    linear = _linear_width(widths := np.ptp(ranges, axis=1))
     ends = ranges.min(), max(ranges.max(), ranges.min() + (widths.max() == 0))
     edges = _edges(*ends, linear, found[0][2].is_discrete)
     per = (
@@ -44,9 +41,22 @@ def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = N
     ax.set(xlabel=as_label(site), ylabel="share of the values", xlim=edges[[0, -1]])
     if linear:
         ax.set(xlabel=f"{as_label(site)} (logarithmic away from 0)", ylabel="density", yscale="log")
-        ax.xaxis.set_major_locator(AsinhLocator(linear, numticks=7, subs=(1,)))
+        ax.set_xscale("asinh", linear_width=linear)
+        _tick_decades(ax.xaxis, linear)
     ax.legend(handles=ax.patches, frameon=False, fontsize="small")
     return ax
+
+
+def _linear_width(widths: np.ndarray) -> float | None:
+    """Of an axis that is logarithmic far out, where the widest range would hide the narrowest."""
+    narrowest = widths[widths > 0].min(initial=np.inf)
+    return narrowest / 2 if widths.max() > _UNLIKE * narrowest else None
+
+
+def _tick_decades(axis: Axis, linear: float) -> None:
+    ticks = AsinhLocator(linear, numticks=7, subs=(1,)).tick_values(*axis.get_view_interval())
+    axis.set_major_locator(FixedLocator([0, *(tick for tick in ticks if abs(tick) >= linear)]))
+    axis.set_major_formatter(lambda tick, _: Formatter.fix_minus(f"{tick:g}"))
 
 
 def _edges(low: float, high: float, linear: float | None, whole: bool) -> np.ndarray:
@@ -126,5 +136,12 @@ def plot_functions(result: Any, *, ax: Axes | None = None) -> Axes:
     place = "input" if first.is_the_input else "position along the inputs' first principal axis"
     ax.set(xlabel=place, ylabel=as_label(first.label))
     ax.margins(x=0)
+    widths = np.array(
+        [np.ptp(np.nan_to_num(line.values, posinf=0, neginf=0)) for *_, line in lines]
+    )
+    if linear := _linear_width(widths / 4):
+        ax.set_yscale("asinh", linear_width=linear)
+        ax.set_ylabel(f"{as_label(first.label)}\n(logarithmic away from 0)")
+        _tick_decades(ax.yaxis, linear)
     ax.legend(handles=key, framealpha=0.85, edgecolor="none", fontsize="small", loc="upper left")
     return ax

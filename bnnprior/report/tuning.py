@@ -21,6 +21,11 @@ from bnnprior.report.layout import Section, number, printable
 from bnnprior.report.surveying import described
 from bnnprior.report.trials import PARTS, Targets, Trial, wishes_in
 
+_ON_CONFIDENCE = (
+    "Logits of scale 1 expect doubt between the classes. If your labels are clean, a wish for a "
+    "higher confidence, such as 0.75, can predict much better."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuned:
@@ -134,6 +139,8 @@ class _Tuner:
                 )
         left = [name for name in subject.layers if name not in search.layers]
         notes = [f"These layers cannot be rescaled from outside: {', '.join(left)}."] * bool(left)
+        logits = [subject.output_of(each) for each in subject.outcomes if each.classes]
+        notes += [_ON_CONFIDENCE] * any(name in wishes and name not in led for name in logits)
         ordered = [wishes[name] for name in subject.layers if name in wishes]
         after = self._fresh(rescaled(model, values))
         laws = {site: described(after.subject.graph.sites[site].distribution) for site in values}
