@@ -48,6 +48,7 @@ def test_raw_columns_are_named_and_standardize_mends_them():
     raw = as_json(line)
     assert raw["advice"][0]["code"] == "overconfident"
     assert "'pay'" in raw["advice"][0]["message"]
+    assert "For the rest, 'bnnprior tune' rescales" in raw["advice"][0]["message"]
     assert "from 0, are ash, Elm, oak" in raw["sites"][0]["notes"]
     mended = as_json(f"{line} --standardize")
     assert mended["advice"] == []

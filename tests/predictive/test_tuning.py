@@ -208,3 +208,9 @@ def test_the_search_finds_the_root_of_any_power(root, power, sign):
     assert abs(found - root) * power <= TOLERANCE
     with pytest.raises(OutOfReach):
         solve(Wish("a", "scale", 1), lambda at: 2 + measure(at), 0, (-40, 40), "a lever")
+
+
+def test_a_classifier_is_told_of_confidence_unless_it_has_a_wish():
+    wishes = [None, {"y": {"confidence": 0.75}}]
+    notes = [" ".join(tune(CLASSIFIER, X, targets=each, draws=100).notes) for each in wishes]
+    assert ["labels are clean" in each for each in notes] == [True, False]
