@@ -1,6 +1,5 @@
 """A model with some of its priors made wider or narrower."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -20,18 +19,25 @@ def rescaled(model: Callable[..., Any], factors: Mapping[str, float]) -> Callabl
     for site, factor in factors.items():
         if not (isinstance(factor, Real) and 0 < float(factor) < math.inf):
             raise ValueError(f"The factor of {site!r} must be a number above 0, got {factor!r}.")
-    chosen = {site: float(factor) for site, factor in factors.items()}
+    return _Rescaled(model, {site: float(factor) for site, factor in factors.items()})
 
-    @functools.wraps(model, updated=())
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with _Rescaler(chosen) as handler:
-            result = model(*args, **kwargs)
-        for site in chosen:  # else a fit would use the old prior in silence
+
+class _Rescaled:
+    """A class, so that it can be pickled."""
+
+    def __init__(self, model: Callable[..., Any], factors: dict[str, float]) -> None:
+        self.__wrapped__, self.factors = model, factors
+        self.__name__ = f"{getattr(model, '__name__', None) or repr(model)}, rescaled"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with _Rescaler(self.factors) as handler:
+            result = self.__wrapped__(*args, **kwargs)
+        for site in self.factors:  # else a fit would use the old prior in silence
             check_choice("sample site to rescale,", site, handler.reached)
         return result
 
-    wrapper.__name__ = f"{getattr(model, '__name__', None) or repr(model)}, rescaled"
-    return wrapper
+    def __repr__(self) -> str:
+        return f"rescaled({self.__wrapped__!r}, {self.factors})"
 
 
 class _Rescaler(Messenger):

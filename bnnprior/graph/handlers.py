@@ -8,8 +8,10 @@ from threading import RLock
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.interpreters.xla import canonicalize_dtype_handlers
+from numpyro.primitives import Messenger
 
 
 @cache
@@ -46,3 +48,12 @@ def handled_by(*handlers: AbstractContextManager[Any]) -> Iterator[None]:
         for handler in handlers:
             stack.enter_context(handler)
         yield
+
+
+class WholePlates(Messenger):
+    """Plates take all their rows, in order, in place of a subsample."""
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "plate" and msg["value"] is None:
+            size = msg["args"][0]
+            msg["args"], msg["value"] = (size, size), jnp.arange(size)

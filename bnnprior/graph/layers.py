@@ -51,7 +51,10 @@ def consumers_in(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
 
 
 def find_layers(
-    nodes: Sequence[Node], sites: Mapping[Node, str], label: Callable[[str], str]
+    nodes: Sequence[Node],
+    sites: Mapping[Node, str],
+    label: Callable[[str], str],
+    is_product: Callable[[Node], bool] = lambda node: node.op in PRODUCTS,
 ) -> dict[str, FoundLayer]:
     """The layers, in the order of execution.
 
@@ -65,7 +68,7 @@ def find_layers(
     for node in nodes:
         weights = [operand for operand in node.inputs if operand in steps]
         others = [operand for operand in node.inputs if operand not in steps]
-        is_layer = node.op in PRODUCTS and bool(weights)
+        is_layer = is_product(node) and bool(weights)
         if is_layer and any(map(_is_cholesky, others)) and _makes_weights(node, consumers):
             is_layer = False
         if is_layer and (others or weights[0].sources.isdisjoint(weights[1].sources)):

@@ -80,6 +80,7 @@ class Graph:
         observed: Their distributions, and those of the factors, with nodes for tracers.
         values: The observed values; `scales` has the powers that densities are raised to.
         improper_inside: Such sites within `cond` or a long scan, which count as the key.
+        is_subsampled: A plate picks some of its rows at random.
         outputs: What a graph was cut down to. A rewrite keeps their joint law, and nothing else.
         rewrites: For each that has changed latent sites, their names.
     """
@@ -90,6 +91,7 @@ class Graph:
     values: dict[str, Any] = field(default_factory=dict)
     scales: dict[str, Any] = field(default_factory=dict)
     improper_inside: list[str] = field(default_factory=list)
+    is_subsampled: bool = False
     outputs: dict[str, Node] = field(default_factory=dict)
     rewrites: dict[str, list[str]] = field(default_factory=dict)
 
@@ -133,10 +135,13 @@ class Graph:
     @cached_property
     def layers(self) -> dict[str, FoundLayer]:
         """Recorded or not, and named after their weights."""
+        return self.layers_with(lambda node: node.op in PRODUCTS)
+
+    def layers_with(self, is_product: Callable[[Node], bool]) -> dict[str, FoundLayer]:
         names = {site.node: name for name, site in reversed(self.sites.items())}
         sampling = {node for site in self.sites.values() for node in site.sampling_steps}
         nodes = [node for node in self.nodes if node not in sampling]
-        return find_layers(nodes, names, lambda weight: f"{weight}_units")
+        return find_layers(nodes, names, lambda weight: f"{weight}_units", is_product)
 
     @cached_property
     def found(self) -> dict[str, Site]:

@@ -75,6 +75,8 @@ def outcomes_of(graph: Graph) -> tuple[list[Outcome], list[str]]:
             graph.require_proper(Site(name, node) for node in parameters_of(law, Node))
             outcome = _outcome(graph, name, law, stream)
             steps[without_steps(name)].append(outcome)
+            if isinstance(value := graph.values.get(name), Node) and value.is_random:
+                notes.append(f"The data of {name!r} differ from draw to draw, and were left out.")
         except Exception as error:  # a user's distribution need have no more than a density
             cause = str(error).partition("\n")[0].rstrip(".") or "its law has no sample method"
             notes.append(f"The site {name!r} could not be simulated: {cause}.")
@@ -94,7 +96,8 @@ def _likelihood(graph: Graph) -> dict[str, Any]:
     units = {site.node for site in graph.units}
 
     def is_outcome(name: str) -> bool:
-        if name in read or isinstance(unwrap(laws[name]), dist.Unit | dist.Delta):
+        law: Any = laws[name]
+        if name in read or isinstance(unwrap(law), dist.Unit | dist.Delta) or 0 in law.shape():
             return False
         if name.endswith("_unobserved") and name.replace("_unobserved", "_observed") in laws:
             return False
@@ -148,9 +151,10 @@ def _with_data(outcome: Outcome, value: np.ndarray, masks: Sequence[Any], outer:
             kept &= mask.constant.reshape(*mask.shape, *events).astype(bool)
     gaps = kept & ~np.isfinite(data)
     if (outside := kept & ~gaps & ~_is_possible(outcome, data)).any():
-        top = outcome.classes - 1
+        rows = outside.any((*range(-_support(outcome.law).event_dim, 0),))
+        top = 0 if outcome.law.event_dim else outcome.classes - 1
         rule = f"classes from 0 to {top}" if top > 0 else f"values that {_kind(outcome)} can take"
-        return replace(outcome, fault=_holding(name, rule, data, outside))
+        return replace(outcome, fault=_holding(name, rule, data, rows))
     fault = _holding(name, "finite numbers", data, gaps) if gaps.any() else ""
     data = np.where(kept & ~gaps, data, np.nan)
     return replace(outcome, data=data, fault=fault, has_gaps=bool(fault))
@@ -158,15 +162,18 @@ def _with_data(outcome: Outcome, value: np.ndarray, masks: Sequence[Any], outer:
 
 def _is_possible(outcome: Outcome, data: np.ndarray) -> np.ndarray:
     support = _support(outcome.law)
-    if any(node.is_random for node in parameters_of(support, Node)) or support.event_dim:
+    is_rounded = support.event_dim and not outcome.is_discrete  # as shares that add up to 1 are
+    if is_rounded or any(node.is_random for node in parameters_of(support, Node)):
         return np.ones(data.shape, bool)
     with jax.enable_x64(True), np.errstate(invalid="ignore"):
-        return np.asarray(fixed(support)(data))
+        events = (*range(-support.event_dim, 0),)
+        possible = np.expand_dims(np.asarray(fixed(support)(data)), events)
+    return possible | np.isnan(data).any(events, keepdims=True)
 
 
 def _holding(name: str, rule: str, data: np.ndarray, bad: np.ndarray) -> str:
     position = tuple(np.argwhere(bad)[0].tolist())
-    found = "NaN" if np.isnan(data[position]) else f"{data[position]:g}"
+    found = ", ".join(f"{value:g}" for value in np.ravel(data[position])).replace("nan", "NaN")
     return (
         f"The data of {name!r} must hold {rule}, but at position {position} it holds {found}. "
         f"Mend or leave out such rows; there are {bad.sum():,}."

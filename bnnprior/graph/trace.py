@@ -29,7 +29,7 @@ class _Recorder(Messenger):
 
     def __init__(self) -> None:
         super().__init__()
-        self.count = 0
+        self.count, self.is_subsampled = 0, False
         self.latent: dict[str, int] = {}  # with the number of its key
         self.drawn: dict[str, Any] = {}
         self.self_seeded: list[str] = []
@@ -38,6 +38,7 @@ class _Recorder(Messenger):
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] not in ("sample", "prng_key", "plate", "control_flow"):
             return
+        self.is_subsampled |= msg["type"] == "plate" and msg["value"] is None
         # Observed sites count too, so that passing y leaves the other sites' draws alone.
         self.count += 1
         if msg["value"] is None and msg["kwargs"]["rng_key"] is None:
@@ -137,6 +138,7 @@ def _traced(call: ModelCall, x64: bool) -> Graph:
         values={name: with_nodes(msg["value"]) for name, msg in observed.items()},
         scales={name: with_nodes(msg.get("scale")) for name, msg in recorder.messages.items()},
         improper_inside=recorder.improper_inside(),
+        is_subsampled=recorder.is_subsampled,
     )
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.outcomes import Outcome
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import MOST_ROWS, Survey
+from bnnprior.predictive.survey import MOST_ROWS, Prediction, Survey
 from bnnprior.predictive.tallies import spread
 
 # docs/advice.md gives the reason for each.
-_WIDE, _NARROW, _COVERED = 3.0, 0.5, 2 / 3
+_WIDE, _NARROW, _COVERED, _WIDE_RANGE = 3.0, 0.5, 2 / 3, 10.0
 _CERTAIN, _UNIFORM = 0.75, 1.05
 USUAL_SCALES = _SMALL, _LARGE = 0.1, 10.0
 _MORE_FLAT, _DEAD, _ENOUGH_ROWS = 0.2, 0.4, 20
@@ -25,6 +25,7 @@ _ORDER = (
 )
 _TUNE = "bp.tune(model, x, y) rescales the priors to mend it."
 _STANDARDISE = "Standardise the columns first, by (x - x.mean(0)) / x.std(0) or --standardize."
+_BY_HAND = "it remains after tuning, so change the priors behind it yourself, as with bp.rescaled."
 _MOST_NAMED = 3
 
 
@@ -47,30 +48,40 @@ def advice_on(subject: Subject, survey: Survey) -> list[Advice]:
     return _with_raw_inputs(subject, survey, found)
 
 
+def after_tuning(advice: Advice) -> Advice:
+    """What remains must not send the user round again."""
+    message = advice.message.replace(f". {_TUNE}", f". {_BY_HAND.capitalize()}")
+    return advice._replace(message=message.replace(_TUNE, _BY_HAND))
+
+
 def fault_in(subject: Subject, outcome: Outcome) -> str:
     return "" if outcome.has_gaps and subject.call.has_masks else outcome.fault
 
 
 def _on_outcome(subject: Subject, survey: Survey, outcome: Outcome) -> Iterator[Advice]:
     name, row = outcome.name, survey.predictive.loc[outcome.name]
+    prediction = survey.predictions[name]
     if classes := outcome.classes:
-        chance, output = 1 / classes, subject.output_of(outcome)
+        chance, output = 1 / classes, next(reversed(subject.outputs_of(outcome)), None)
         figure = (
             f"Before any data, the likeliest class of {name} gets a probability of "
             f"{row['confidence']:.3f} on average, where {classes} equal classes have {chance:.3g}"
         )
         if output in survey.layers.index:
             figure += f"; {output} has scale {survey.layers.loc[output, 'scale']:.3g}"
-        if not row["confidence"] <= chance + _CERTAIN * (1 - chance):
+        if not row["confidence"] <= 1 - (1 - _CERTAIN) * (1 - prediction.base_rate):
             meaning = "Each draw is sure of an arbitrary answer. That can be a deliberate choice."
             yield Advice("overconfident", name, f"{figure}. {meaning} If not, {_TUNE}")
         elif row["confidence"] < _UNIFORM * chance:
             meaning = "The prior all but rules out telling the classes apart."
             yield Advice("too_narrow", name, f"{figure}. {meaning} {_TUNE}")
         return
-    values, data = survey.predictions[name].values, survey.predictions[name].data
-    if len(data):
-        yield from _beside_data(outcome, row, data)
+    values = prediction.values
+    if subject.rows >= _ENOUGH_ROWS and (unlike := _on_columns(name, prediction.column_ratios)):
+        yield unlike
+        return
+    if len(prediction.data):
+        yield from _beside_data(outcome, row, prediction)
     with np.errstate(invalid="ignore"):
         far = np.mean(np.abs(values - row["median"]) > _FAR * spread(values) / 1.349)
     if outcome.is_real and far > 1e-3 and spread(values):
@@ -83,12 +94,32 @@ def _on_outcome(subject: Subject, survey: Survey, outcome: Outcome) -> Iterator[
         )
 
 
-def _beside_data(outcome: Outcome, row: pd.Series, data: np.ndarray) -> Iterator[Advice]:
-    name, ratio = outcome.name, row["spread_ratio"]
+def _on_columns(name: str, ratios: np.ndarray) -> Advice | None:
+    """Where no one width suits all outputs, a figure that pools them would mislead."""
+    known = ratios[np.isfinite(ratios)]
+    if not known.size or known.max() <= _WIDE / _NARROW * known.min():
+        return None
+    wide, narrow = known.max(), known.min()
+    first, second = (np.flatnonzero(ratios == each)[0] for each in (wide, narrow))
+    return Advice(
+        "too_wide" if wide / _WIDE * narrow > _NARROW else "too_narrow",
+        name,
+        f"The prior's predictions of {name} spread {wide:.3g} times as wide as the data in column "
+        f"{first}, but {narrow:.3g} times in column {second}. No one width suits both: standardise "
+        f"each column of {name}.",
+    )
+
+
+def _beside_data(outcome: Outcome, row: pd.Series, prediction: Prediction) -> Iterator[Advice]:
+    name, ratio, data = outcome.name, row["spread_ratio"], prediction.data
+    low, lower, upper, high = np.quantile(data, [0.025, 0.25, 0.75, 0.975])
     ranges = (
         f"95% of the prior's values lie from {row['low']:.3g} to {row['high']:.3g}, and of the "
-        "data from {:.3g} to {:.3g}.".format(*np.quantile(data, [0.025, 0.975]))
+        f"data from {low:.3g} to {high:.3g}."
     )
+    reach = (row["high"] - row["low"]) / (high - low) if high > low else np.nan
+    values = prediction.values
+    is_apart = max(np.mean(values < lower), np.mean(values > upper)) > 0.75
     is_raw = outcome.is_real and not 1 / _RAW < np.sqrt(np.mean(data**2)) < _RAW
     raw = f"{name} is not standardised: it has mean {data.mean():.3g} and sd {data.std():.3g}."
     mend = f"{raw} Standardise it, or else {_TUNE}" if is_raw else _TUNE
@@ -102,12 +133,19 @@ def _beside_data(outcome: Outcome, row: pd.Series, data: np.ndarray) -> Iterator
         figure = f"The prior's predictions of {name} spread {ratio:.3g} times as wide as the data."
         meaning = "Most of the prior lies on functions that the data rule out."
         yield Advice("too_wide", name, f"{figure} {ranges} {meaning} {mend}".strip())
-    elif ratio < _NARROW:
+    elif reach > _WIDE_RANGE:
+        figure = f"The prior's predictions of {name} range {reach:.3g} times as far as the data."
+        yield Advice("too_wide", name, f"{figure} {ranges} {mend}")
+    # The spread of a count or a positive value rises with its level, so that comes first.
+    elif ratio < _NARROW and reach < 1 and (outcome.is_real or not is_apart):
         figure = f"The prior's predictions of {name} have only {ratio:.2g} of the data's spread."
         meaning = "A fit would be held back from the data."
         yield Advice("too_narrow", name, f"{figure} {ranges} {meaning} {mend}")
-    elif row["coverage"] < _COVERED:
-        figure = f"The prior's predictions of {name} cover only {row['coverage']:.0%} of the data."
+    elif row["coverage"] < _COVERED or is_apart:
+        figure = (
+            f"The prior's predictions of {name} have the median {row['median']:.3g}, and the data "
+            f"{np.median(data):.3g}."
+        )
         centre = f"Subtract the mean of {name}, or centre" if outcome.is_real else "Centre"
         mend = f"{centre} the prior of the output's bias on the data: bp.tune does not shift it."
         yield Advice("off_centre", name, f"{figure} {ranges} {mend}")

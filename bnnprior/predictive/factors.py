@@ -2,156 +2,201 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from bnnprior.graph.layers import FoundLayer
-from bnnprior.graph.scans import without_steps
-from bnnprior.predictive.search import Wish, solve
+from bnnprior.graph.outcomes import Outcome
+from bnnprior.predictive.levers import Factors, Levers, adjustable
+from bnnprior.predictive.search import OutOfReach, Wish, solve
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import WORK_BUDGET, Surveyor, Tally
-from bnnprior.priors.anatomy import unwrap
-from bnnprior.priors.scaling import times
+from bnnprior.predictive.tallies import OutcomeTally, spread
 
 _ROOM = math.sqrt(0.5)  # of a scale: more than half of the variance is too much for bias or noise
 _BIAS_TO_WEIGHTS = 1 / 3  # a tenth of the variance
-_WIDEST, _FEWEST_DRAWS, _RUNS_PER_LAYER = 40.0, 32, 6
+_CROWDED = 0.9  # of a wish, reached with no weights at all
+_WIDEST = 40.0
+_ON_CONFIDENCE = (
+    "Logits of scale 1 expect doubt between the classes. If your labels are clean, a wish for a "
+    "higher confidence, such as 0.75, can predict much better."
+)
 
 
-def adjustable(subject: Subject) -> dict[str, FoundLayer]:
-    """The layers whose weight's prior a handler around the model can rescale."""
-    return {n: at for n, at in subject.layers.items() if _can_rescale(subject, at.weight_site)}
-
-
-def _can_rescale(subject: Subject, name: str) -> bool:
-    site = subject.graph.sites[name]
-    if without_steps(name) != name or site.stream is None:  # no handler reaches into a scan
-        return False
-    with suppress(ValueError):
-        return bool(times(site.fixed_distribution(), 1.0))
-    return False
-
-
-def default_wishes(subject: Subject, before: Mapping[str, Tally]) -> dict[str, Wish]:
-    """By layer: scale 1, but for an output of numbers the spread of its data."""
+def unit_scales(subject: Subject) -> dict[str, Wish]:
+    """By layer. A weight that is used twice serves its last use."""
     layers = adjustable(subject)
     last_use = {layer.weight_site: name for name, layer in layers.items()}
-    wishes = {name: Wish(name, "scale", 1.0) for name in layers if name in last_use.values()}
-    for outcome in reversed(subject.outcomes):
-        tally, output = before[outcome.name], subject.output_of(outcome)
-        if outcome.classes or output not in wishes or math.isnan(tally.value("spread_ratio")):
-            continue
-        wishes[output] = Wish(outcome.name, "spread_ratio", 1.0)
-        if outcome.expected and not outcome.is_real:  # a count's quartiles move in jumps
-            wishes[output] = Wish(outcome.name, "signal_ratio", 1.0)
-        elif tally.value("noise_ratio") > _ROOM:
-            wishes[output] = Wish(outcome.name, "signal_ratio", round(_ROOM, 1))
-    return wishes
+    return {name: Wish(name, "scale", 1.0) for name in layers if name in last_use.values()}
+
+
+def wish_on(tally: OutcomeTally) -> Wish | None:
+    """The spread that suits its data, if it has numbers that spread."""
+    outcome = tally.outcome
+    if outcome.classes or math.isnan(tally.value("spread_ratio")):
+        return None
+    if outcome.expected and not outcome.is_real:  # a count's quartiles move in jumps
+        return Wish(outcome.name, "signal_ratio", 1.0)
+    if tally.value("noise_ratio") > _ROOM:
+        return Wish(outcome.name, "signal_ratio", round(_ROOM, 1))
+    return Wish(outcome.name, "spread_ratio", 1.0)
 
 
 class FactorSearch:
-    """The model is compiled once, with the factors as arguments.
+    """Args:
+    defaults: By layer. An output's gives way to what suits its data.
+    asked: The user's wishes, by layer. These are met, or refused.
 
-    Args:
-        of_tails: Measures, at given factors, a wish that is no column of the survey.
+    Attributes:
+        wishes: After `run`, those that were met. `notes` tell of the other layers.
     """
 
     def __init__(
-        self,
-        subject: Subject,
-        seed: Any,
-        draws: int | None,
-        of_tails: Callable[[Wish, dict[str, float]], float],
-        tick: Callable[[], Any],
+        self, levers: Levers, defaults: Mapping[str, Wish], asked: Mapping[str, Wish]
     ) -> None:
-        self.subject, self.layers = subject, adjustable(subject)
-        self._of_tails, self._tick = of_tails, tick
-        weights = [layer.weight_site for layer in self.layers.values()]
-        self._biases = {
-            name: bias
-            for name, layer in self.layers.items()
-            if (bias := layer.bias_site) and bias not in weights and _can_rescale(subject, bias)
+        self.levers, self.subject, self._asked = levers, levers.subject, asked
+        self.wishes, self.notes = {**defaults, **asked}, list[str]()
+        self._outcomes = {
+            heads[-1]: outcome
+            for outcome in reversed(self.subject.outcomes)
+            if (heads := levers.heads[outcome.name])
         }
-        scaled = dict.fromkeys([*weights, *self._biases.values()])
-        self.surveyor = Surveyor(subject, seed, draws, scaled)
-        affordable = WORK_BUDGET / self.surveyor.work / _RUNS_PER_LAYER / max(len(weights), 1)
-        self._few = int(min(max(affordable, _FEWEST_DRAWS), self.surveyor.draws))
-        self._factors: dict[str, float] = {}
-        self._ratios: dict[str, float] = {}  # of a narrowed bias's factor to its weight's
+        # By layer: the sites that move with its weight, and their factors over the weight's.
+        self._followers: dict[str, dict[str, float]] = {name: {} for name in levers.weights}
 
-    def run(self, wishes: Mapping[str, Wish]) -> dict[str, float]:
+    def run(self) -> dict[str, float]:
         """On a few draws, and again with a correction for how those differ from all."""
-        hidden = [name for name in self.layers if name in wishes]
-        order = sorted(hidden, key=lambda name: wishes[name].site not in self.subject.units)
+        levers = self.levers
+        order = [name for name in levers.weights if name in self.wishes]
+        order.sort(key=lambda name: name in self._outcomes)
         for name in order:
-            self._meet(name, wishes[name])
+            try:
+                self._meet_output(name) if name in self._outcomes else self._meet(name)
+            except OutOfReach:
+                if name in self._asked:
+                    raise
+                self.notes.append(f"No width of its prior suits {name}, so it was left as it is.")
+                self.wishes.pop(name, None)
+                for site in (levers.weights[name], *levers.without_bias(name)):
+                    levers.factors.pop(site, None)
         uses = [layer.weight_site for layer in self.subject.graph.layers.values()]
         # A weight that is used twice also moves the layers before its last use.
         for _ in range(1 if len({*uses}) == len(uses) else 3):
-            scales = [wishes[name].site for name in order if wishes[name].column == "scale"]
-            few, full = (self._tallies(n, {}, scales) for n in (self._few, self.surveyor.draws))
-            for name in order:
-                site, column, value = wish = wishes[name]
-                if column != "scale":
-                    self._solve(name, wish, self.surveyor.draws)
-                else:
-                    correction = few[site].value(column) / full[site].value(column)
-                    self._solve(name, Wish(site, column, value * correction), self._few)
-        return {
-            site: float(f"{self._factors[site]:.3g}")
-            for site in self.subject.graph.sites
-            if self._factors.get(site, 1) != 1
-        }
+            self._refine({name: self.wishes[name] for name in order if name in self.wishes})
+        found = ((site, levers.factors.get(site, 1)) for site in self.subject.graph.sites)
+        return {site: float(f"{factor:.3g}") for site, factor in found if factor != 1}
 
-    def measure(
-        self, wish: Wish, draws: int | None = None, changes: Mapping[str, float] | None = None
-    ) -> float:
-        if wish.column not in self.subject.columns[wish.site]:
-            return self._of_tails(wish, self._factors | dict(changes or {}))
-        return self._tallies(draws, changes or {}, [wish.site])[wish.site].value(wish.column)
+    def _refine(self, wishes: Mapping[str, Wish]) -> None:
+        levers, draws = self.levers, self.levers.surveyor.draws
+        scales = [wish.site for wish in wishes.values() if wish.column == "scale"]
+        few, full = (levers.tallies(scales, count) for count in (levers.few, draws))
+        for name, wish in wishes.items():
+            if wish.column != "scale":
+                self._solve(name, wish, partial(levers.measure, wish, draws))
+            else:
+                correction = few[wish.site].value("scale") / full[wish.site].value("scale")
+                self._solve(name, wish._replace(value=wish.value * correction))
 
-    def _tallies(
-        self, draws: int | None, changes: Mapping[str, float], sites: list[str]
-    ) -> dict[str, Tally]:
-        self._tick()
-        return self.surveyor.tallies(draws, {**self._factors, **changes}, sites) if sites else {}
+    def _meet_output(self, name: str) -> None:
+        """Its bias may set the level of the data, and other terms may leave it no room."""
+        levers, outcome, is_default = self.levers, self._outcomes[name], name not in self._asked
+        keeps_bias = levers.has_shifted_bias(name)
+        if not is_default:
+            if self.wishes[name].site == outcome.name:
+                self._lead(name, outcome)
+            return self._meet(name, keeps_bias and self.wishes[name].site == outcome.name)
+        self.notes += [_ON_CONFIDENCE] * bool(outcome.classes)
+        silent = {levers.weights[head]: 0.0 for head in levers.heads[outcome.name]}
+        rest = levers.tally(outcome.name, None, silent)
+        if not keeps_bias and name in levers.biases:
+            bare = levers.tally(outcome.name, None, silent | levers.without_bias(name))
+            keeps_bias = wish_on(bare) is not None and not _is_level(bare)
+            rest = rest if keeps_bias else bare
+        if (wish := wish_on(rest)) is None:
+            return self._meet_without_bias(name, outcome) if keeps_bias else self._meet(name)
+        if not (outcome.is_real or _is_level(rest)):  # only a wild tail would reach the data
+            return self._meet_without_bias(name, outcome)
+        self._lead(name, outcome)
+        if rest.value(wish.column) > _CROWDED * wish.value:
+            return self._meet_own_part(name, silent, wish)
+        self.wishes[name] = wish
+        return self._meet(name, keeps_bias)
 
-    def _meet(self, name: str, wish: Wish) -> None:
+    def _lead(self, name: str, outcome: Outcome) -> None:
+        """Parallel branches, which have scale 1 by now, go on from there together."""
+        levers = self.levers
+        for head in levers.heads[outcome.name][:-1]:
+            if head in self.wishes and head not in (*self._asked, *self._outcomes):
+                del self.wishes[head]
+                site = levers.weights[head]
+                ratio = levers.factors[site] * levers.scale_of_weights(name)
+                self._followers[name][site] = ratio
+
+    def _meet_without_bias(self, name: str, outcome: Outcome) -> None:
+        levers, wish = self.levers, self.wishes.pop(name)
+        silent = levers.without_bias(name)
+        self._solve(name, wish, lambda changes: levers.measure(wish, None, {**changes, **silent}))
+        self.notes.append(
+            f"The weights of {name} alone were given scale 1. The level of {outcome.name} is a "
+            "matter for its bias, which was left as it is."
+        )
+
+    def _meet_own_part(self, name: str, silent: Factors, wish: Wish) -> None:
+        """What its weights add to the same draws without them."""
+        site, rest = wish.site, self.levers.tally(wish.site, None, silent)
+
+        def measure(changes: Factors) -> float:
+            with np.errstate(invalid="ignore"):
+                added = self.levers.tally(site, None, changes).signal - rest.signal
+                return spread(added) / spread(rest.data)
+
+        floor = rest.value(wish.column)
+        self._solve(name, self.wishes.pop(name)._replace(value=_ROOM), measure)
+        self.notes.append(
+            f"Even without the weights of {name}, {site} spreads {floor:.3g} times as wide as the "
+            "data, by a bias or another term that was left as it is. The weights were given half "
+            "of the data's variance."
+        )
+
+    def _meet(self, name: str, keeps_bias: bool = False) -> None:
         """A bias is narrowed only if it would otherwise outweigh the weights."""
-        weight, bias = self.layers[name].weight_site, self._biases.get(name)
-        # An output's bias may be centred on the data.
-        if bias and (wish.site in self.subject.units or not self._is_shifted(bias)):
+        levers, wish = self.levers, self.wishes[name]
+        weight, bias = levers.weights[name], levers.biases.get(name)
+        if bias and not keeps_bias:
             scale = Wish(name, "scale", 1.0)
-            of_bias = self.measure(scale, self._few, {weight: 0.0})
+            of_bias = levers.measure(scale, levers.few, {weight: 0.0})
             if wish[:2] != scale[:2] or of_bias > _ROOM * wish.value:
-                of_weights = self.measure(scale, self._few, {weight: 1.0, bias: 0.0})
+                of_weights = levers.scale_of_weights(name)
                 if 0 < of_weights < math.inf and of_bias:
-                    self._ratios[name] = _BIAS_TO_WEIGHTS * of_weights / of_bias
-                    self._factors[weight] = 1 / of_weights
-                    self._solve(name, wish, self._few)
-                    if of_bias > _ROOM * self._factors[weight] * of_weights:
+                    self._followers[name][bias] = _BIAS_TO_WEIGHTS * of_weights / of_bias
+                    levers.factors[weight] = 1 / of_weights
+                    self._solve(name, wish)
+                    if of_bias > _ROOM * levers.factors[weight] * of_weights:
                         return
-                    del self._ratios[name], self._factors[bias]
-        self._solve(name, wish, self._few)
+                    del self._followers[name][bias], levers.factors[bias]
+        self._solve(name, wish)
 
-    def _is_shifted(self, site: str) -> bool:
-        prior = unwrap(self.subject.graph.sites[site].fixed_distribution())
-        return bool(np.any(vars(prior).get("loc", 0)))
-
-    def _solve(self, name: str, wish: Wish, draws: int) -> None:
-        weight = self.layers[name].weight_site
+    def _solve(
+        self, name: str, wish: Wish, measure: Callable[[Factors], float] | None = None
+    ) -> None:
+        """By default on a few draws."""
+        levers, weight = self.levers, self.levers.weights[name]
+        measure = measure or partial(levers.measure, wish, levers.few)
 
         def changes(log_factor: float) -> dict[str, float]:
-            factors = {weight: math.exp(log_factor)}
-            if name in self._ratios:
-                factors[self._biases[name]] = min(self._ratios[name] * factors[weight], 1.0)
+            ratios = {weight: 1.0} | self._followers[name]
+            factors = {site: ratio * math.exp(log_factor) for site, ratio in ratios.items()}
+            if (bias := levers.biases.get(name)) and bias in factors:
+                factors[bias] = min(factors[bias], 1.0)
             return factors
 
-        def measure(log_factor: float) -> float:
-            return self.measure(wish, draws, changes(log_factor))
+        start, ends = math.log(levers.factors.get(weight, 1.0)), (-_WIDEST, _WIDEST)
+        lever = f"rescaling the prior of {weight!r}"
+        levers.factors |= changes(solve(wish, lambda at: measure(changes(at)), start, ends, lever))
 
-        start, ends = math.log(self._factors.get(weight, 1.0)), (-_WIDEST, _WIDEST)
-        point = solve(wish, measure, start, ends, f"rescaling the prior of {weight!r}")
-        self._factors |= changes(point)
+
+def _is_level(rest: OutcomeTally) -> bool:
+    """Whether the prediction without weights lies amid the data."""
+    centre = np.median(rest.signal)
+    if rest.outcome.is_real:
+        return bool(abs(centre - np.median(rest.data)) < spread(rest.data))
+    return bool(abs(rest.data.mean()) / 2 < abs(centre) < 2 * abs(rest.data.mean()))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
 from bnnprior.graph.trace import trace_model
@@ -60,7 +61,7 @@ class TracedLine:
             positions = np.linspace(inputs.min() - margin, inputs.max() + margin, POINTS)
             points = (centre + positions[:, None] * direction).reshape(POINTS, *x.shape[1:])
             along = call.at_rows(np.arange(POINTS) % total, total).with_input(points)
-            return cls(along, trace_model(along), positions, rows, inputs)
+            return cls(along, trace_model(along.under(WholePlates)), positions, rows, inputs)
         return None
 
     def draw(self, data: Subject, seed: Any) -> Line | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from bnnprior.graph.activations import Activation, activation_after, is_normalised
 from bnnprior.graph.axes import row_axis
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.layers import FoundLayer, consumers_in
+from bnnprior.graph.layers import PRODUCTS, FoundLayer, consumers_in
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors
 from bnnprior.graph.outcomes import Outcome, outcomes_of
@@ -55,19 +55,32 @@ class Subject:
         return next((n for n in sizes if any(row_axis(node, n) is not None for node in nodes)), 1)
 
     @cached_property
+    def _found(self) -> dict[str, FoundLayer]:
+        return self.graph.layers_with(lambda node: node.op in PRODUCTS or self._is_outer(node))
+
+    def _is_outer(self, node: Node) -> bool:
+        """A layer on one feature, written `x[:, None] * w`."""
+        x = self.call.input
+        if node.op != "mul" or x is None or not x.size == self.rows > 1:
+            return False
+        data, weight = sorted(node.inputs, key=lambda operand: operand.is_random)
+        is_input = not data.is_random and data.compact.size == x.size < node.size
+        return is_input and row_axis(weight, self.rows) is None
+
+    @cached_property
     def layers(self) -> dict[str, FoundLayer]:
         """All that can be drawn, under the name of the site that records each, if one does."""
-        owners = {n: name for name, at in self.graph.layers.items() for n in (at.product, at.units)}
+        owners = {n: name for name, at in self._found.items() for n in (at.product, at.units)}
         recorded: dict[str, Site] = {}
         for site in self.graph.sites.values():
             if site.distribution is None and (name := _owner(site.node, owners)):
                 recorded.setdefault(name, site)
-        last_use = {layer.weight_site: name for name, layer in self.graph.layers.items()}
-        uses = [layer.weight_site for layer in self.graph.layers.values()]
+        last_use = {layer.weight_site: name for name, layer in self._found.items()}
+        uses = [layer.weight_site for layer in self._found.values()]
         # A step inside a long scan would have to be compiled unrolled.
         has_loop = any(node.loop for node in self.graph.nodes)
         shown, layers = {site.name for site in self.sites}, {}
-        for name, layer in self.graph.layers.items():
+        for name, layer in self._found.items():
             is_last = last_use[layer.weight_site] == name
             if name in recorded and name not in shown:
                 name, layer = recorded[name].name, layer._replace(units=recorded[name].node)
@@ -87,9 +100,9 @@ class Subject:
             nodes = dict(sorted(nodes.items(), key=lambda item: item[1].order))
         drawn = [each.drawn for each in self.outcomes]
         kept = {site.node for site in self.graph.sites.values() if site.distribution is None}
-        products = {layer.product for layer in self.graph.layers.values()}
+        products = {layer.product for layer in self._found.values()}
         consumers = consumers_in(ancestors([*kept, *drawn, *products]))
-        last = {n for node in ancestors(drawn, stop=products) for n in node.inputs} & products
+        last = _last_of(products, drawn)
         units = {}
         for name, node in nodes.items():
             layer = self.layers.get(name)
@@ -115,16 +128,25 @@ class Subject:
         behind = set(ancestors(nodes))
         return next((n for n, at in reversed(self.layers.items()) if at.product in behind), None)
 
-    def output_of(self, outcome: Outcome) -> str | None:
-        """The layer that sets its location, where it has one."""
-        location = vars(outcome.law).get("loc")
-        located = self.layer_before([location]) if isinstance(location, Node) else None
-        return located or self.layer_before([outcome.drawn])
+    def outputs_of(self, outcome: Outcome) -> list[str]:
+        """The last layers before its location, where that has any, or else before all of it."""
+        products = {layer.product for layer in self._found.values()}
+        for node in (vars(outcome.law).get("loc"), outcome.drawn):
+            last = _last_of(products, [node]) if isinstance(node, Node) else ()
+            if names := [name for name, at in self.layers.items() if at.product in last]:
+                return names
+        return []
 
     def is_proper(self, node: Node) -> bool:
         if KEY in node.sources and self.graph.improper_inside:
             return False
         return not any(self.graph.sites[name].improper for name in node.sources - {KEY})
+
+
+def _last_of(products: set[Node], nodes: list[Node]) -> set[Node]:
+    """Those that reach these nodes through no other."""
+    later = [node for node in ancestors(nodes, stop=products) if node not in products]
+    return {*nodes, *(operand for node in later for operand in node.inputs)} & products
 
 
 def _owner(node: Node, layers: dict[Node, str]) -> str | None:

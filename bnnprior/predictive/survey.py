@@ -13,7 +13,7 @@ from bnnprior.graph.nodes import Node
 from bnnprior.predictive.line import Line
 from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import CLASS_COLUMNS, LAYER_COLUMNS, NUMBER_COLUMNS, Subject
-from bnnprior.predictive.tallies import LayerTally, OutcomeTally
+from bnnprior.predictive.tallies import LayerTally, OutcomeTally, dead_shares
 from bnnprior.sampling.sampler import draw_bar
 from bnnprior.sampling.units import predictive_groups
 
@@ -28,17 +28,21 @@ Tally = LayerTally | OutcomeTally
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """What the figures need of one outcome.
+    """What the figures and the advice need of one outcome.
 
     Attributes:
         values: `(draw, value)`: simulated numbers, or the largest class probabilities.
         data: The known values, if any were passed.
+        base_rate: The share of a class that the prior and the data both favour.
+        column_ratios: `spread_ratio` for each of several outputs.
     """
 
     values: np.ndarray
     data: np.ndarray
     classes: int
     is_discrete: bool
+    base_rate: float
+    column_ratios: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +169,7 @@ class Surveyor:
         for _, chunk in stream.run(draws, self.seed):
             for name, each in activations.items():
                 flat = each.is_flat(stream.by_row(each.argument, chunk[each.argument]))
-                dead[name] += flat.all(axis=1).mean(axis=1).sum() / draws
+                dead[name] += dead_shares(flat, stream).sum() / draws
         table["dead"] = pd.Series(dead)
         return len(stream.rows)
 
@@ -184,4 +188,7 @@ class Surveyor:
 
 def _prediction(tally: OutcomeTally) -> Prediction:
     values = (tally.expected if tally.classes else tally.drawn).reshape(tally.draws, -1)
-    return Prediction(values, tally.data, tally.classes, tally.outcome.is_discrete)
+    base_rate = tally.base_rate if tally.classes else np.nan
+    return Prediction(
+        values, tally.data, tally.classes, tally.outcome.is_discrete, base_rate, tally.column_ratios
+    )

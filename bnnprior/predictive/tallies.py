@@ -50,7 +50,7 @@ class LayerTally:
                 self.stream.by_row(activation.argument, chunk[activation.argument])
             )
             self.flat[at] = np.count_nonzero(flat.reshape(len(flat), -1), axis=1) / flat[0].size
-            self.dead[at] = flat.all(axis=1).mean(axis=1)
+            self.dead[at] = dead_shares(flat, self.stream)
 
     def value(self, column: str, part: slice = ALL) -> float:
         if column == "scale":
@@ -60,6 +60,11 @@ class LayerTally:
         if column == "correlation":
             return _mean_rank_correlation(self._series[part])
         return float(getattr(self, column)[part].mean())
+
+
+def dead_shares(flat: np.ndarray, stream: Stream) -> np.ndarray:
+    """For each draw of `(draw, row, unit)`; NaN where the rows cannot be told from the units."""
+    return flat.all(axis=1).mean(axis=1) * (1 if flat.shape[1] == len(stream.rows) else np.nan)
 
 
 def _mean_rank_correlation(series: np.ndarray) -> float:
@@ -100,6 +105,40 @@ class OutcomeTally:
             self.drawn = np.empty((self.draws, *drawn.shape[1:]))
             self.expected = np.empty((self.draws, *expected.shape[1:]))  # or the top probability
         self.drawn[at], self.expected[at] = drawn, expected
+
+    @property
+    def signal(self) -> np.ndarray:
+        """Without the noise, where the law allows that."""
+        return self.expected if self.outcome.expected else self.drawn
+
+    @property
+    def base_rate(self) -> float:
+        """How much the prior and any labels both favour one class."""
+        if self.outcome.law.event_dim:  # one-hot
+            drawn, data = self.drawn.argmax(-1), self.outcome.data
+            data = self.data if data is None else data[~np.isnan(data).any(-1)].argmax(-1)
+        else:
+            drawn, data = self.drawn, self.data
+        bins = np.arange(self.classes + 1)
+        shares = [np.histogram(each, bins)[0] / each.size for each in (drawn, data) if each.size]
+        return max(float(np.min(shares, axis=0).max()), 1 / self.classes)
+
+    @cached_property
+    def column_ratios(self) -> np.ndarray:
+        """`spread_ratio` of each output, if the data are a table of numbers."""
+        data = self.outcome.data
+        if (
+            data is None
+            or data.ndim != 2
+            or not self.outcome.is_real
+            or self.stream.axes[self.outcome.drawn] != 0
+        ):
+            return np.empty(0)
+        known = (column[~np.isnan(column)] for column in data.T)
+        pairs = zip(np.moveaxis(self.drawn, -1, 0), known, strict=True)
+        return np.array(
+            [spread(d) / (spread(k) or math.nan) if len(k) else math.nan for d, k in pairs]
+        )
 
     @cached_property
     def data(self) -> np.ndarray:

@@ -75,14 +75,15 @@ class Keywords:
         return self.values(fit.x - 1)
 
 
-def with_keywords(model: Callable[..., Any], values: Mapping[str, float]) -> Callable[..., Any]:
-    """With new defaults, which a caller can still override."""
+class WithKeywords:
+    """A model with new defaults, which a caller can still override."""
 
-    @functools.wraps(model, updated=())
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        given = list(inspect.signature(model).parameters)[: len(args)]
-        return model(*args, **{k: v for k, v in values.items() if k not in given} | kwargs)
+    def __init__(self, model: Callable[..., Any], values: Mapping[str, float]) -> None:
+        self.__wrapped__, self.values = model, values
+        listed = ", ".join(f"{name}={value:g}" for name, value in values.items())
+        self.__name__ = f"{getattr(model, '__name__', type(model).__name__)}, with {listed}"
 
-    listed = ", ".join(f"{name}={value:g}" for name, value in values.items())
-    wrapper.__name__ = f"{getattr(model, '__name__', type(model).__name__)}, with {listed}"
-    return wrapper
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given = list(inspect.signature(self.__wrapped__).parameters)[: len(args)]
+        defaults = {name: value for name, value in self.values.items() if name not in given}
+        return self.__wrapped__(*args, **defaults | kwargs)

@@ -1,6 +1,7 @@
 """The part of `check` that covers all inputs, and the tails of its outcomes."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bnnprior.graph.flatten import sample_node
+from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.model import Graph, Site, Target
@@ -25,7 +27,7 @@ from bnnprior.predictive.survey import Survey, Surveyor
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
 from bnnprior.priors.family import Family
 from bnnprior.priors.tail import Tail
-from bnnprior.report.plan import Batch
+from bnnprior.report.plan import Batch, largest_batch
 from bnnprior.theory.power_laws import tail_index
 from bnnprior.theory.predict import tails_in
 
@@ -34,6 +36,10 @@ _FEWEST_MIXED = 16
 
 def subject_of(call: ModelCall, batch: Batch, sites: list[str] | None, seed: Any) -> Subject:
     """Where the model mixes too many rows to run them all, a random batch stands for them."""
+    if batch.sampler.graph.is_subsampled:
+        with suppress(Exception):  # the model may count on the size of its subsample
+            whole = call.under(WholePlates)
+            return subject_of(whole, largest_batch(whole, trace_model, sites), sites, seed)
     if not batch.note or call.input is None:
         return Subject(call, batch.sampler.graph, sites)
     total = len(call.input)
@@ -58,7 +64,7 @@ def full_survey(
         priors=_priors(subject),
     )
     survey = replace(survey, predictive=survey.predictive.join(outcome_tails(subject)))
-    if subject.call is not call and call.input is not None:
+    if call.input is not None and getattr(subject.call.input, "shape", ()) != call.input.shape:
         survey = replace(survey, total_rows=len(call.input))
     return survey, surveyor.groups(tallies)
 

@@ -11,20 +11,16 @@ from bnnprior.arguments import whole_number
 from bnnprior.fitting.rescaling import rescaled
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
-from bnnprior.predictive.advice import Advice, advice_on, fault_in
-from bnnprior.predictive.factors import FactorSearch, adjustable, default_wishes
+from bnnprior.predictive.advice import Advice, advice_on, after_tuning, fault_in
+from bnnprior.predictive.factors import FactorSearch, unit_scales, wish_on
+from bnnprior.predictive.levers import Levers
 from bnnprior.predictive.search import MET, OutOfReach, Wish
-from bnnprior.predictive.subject import Subject
+from bnnprior.predictive.tallies import OutcomeTally
 from bnnprior.report import layout
-from bnnprior.report.keywords import Keywords, Ranges, with_keywords
+from bnnprior.report.keywords import Keywords, Ranges, WithKeywords
 from bnnprior.report.layout import Section, number, printable
 from bnnprior.report.surveying import described
 from bnnprior.report.trials import PARTS, Targets, Trial, wishes_in
-
-_ON_CONFIDENCE = (
-    "Logits of scale 1 expect doubt between the classes. If your labels are clean, a wish for a "
-    "higher confidence, such as 0.75, can predict much better."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,32 +112,32 @@ class _Tuner:
         def of_tails(wish: Wish, factors: dict[str, float]) -> float:
             return self._trial(rescaled(model, factors)).value(wish)
 
-        search = FactorSearch(subject, self.seed, self.draws, of_tails, self.tick)
-        first.surveyor = search.surveyor  # one compiled program serves both
-        wishes, led = default_wishes(subject, first.tallies), dict[str, Wish]()
+        levers = Levers(subject, self.seed, self.draws, of_tails, self.tick)
+        first.surveyor = levers.surveyor  # one compiled program serves both
+        defaults, led = unit_scales(subject), dict[str, Wish]()
         for site in targets:
-            wishes.pop(_layer_for(subject, site), None)
+            defaults.pop(levers.layer_for(site), None)
         for wish in asked:
-            led.setdefault(_layer_for(subject, wish.site), wish)
-        if not (wishes := wishes | led):
+            led.setdefault(levers.layer_for(wish.site), wish)
+        if not defaults | led:
             raise ValueError(
                 "This model has no layer whose prior can be rescaled from outside. Give it a "
                 "keyword for its scales, and tune that with over."
             )
-        values = search.run(wishes)
+        search = FactorSearch(levers, defaults, led)
+        values = search.run()
         for wish in asked:
-            leader = led[layer := _layer_for(subject, wish.site)]
-            if wish is not leader and not abs(wish.miss(found := search.measure(wish))) < MET:
+            leader = led[layer := levers.layer_for(wish.site)]
+            if wish is not leader and not abs(wish.miss(found := levers.measure(wish))) < MET:
                 raise OutOfReach(
                     f"The {wish} and the {leader} both follow from the prior of {layer!r}: at "
                     f"{leader.column} {leader.value:g}, {wish.column} can only be {found:.3g}, not "
                     f"{wish.value:g}. Keep one of the two wishes."
                 )
-        left = [name for name in subject.layers if name not in search.layers]
+        left = [name for name in subject.layers if name not in levers.weights]
         notes = [f"These layers cannot be rescaled from outside: {', '.join(left)}."] * bool(left)
-        logits = [subject.output_of(each) for each in subject.outcomes if each.classes]
-        notes += [_ON_CONFIDENCE] * any(name in wishes and name not in led for name in logits)
-        ordered = [wishes[name] for name in subject.layers if name in wishes]
+        notes += search.notes
+        ordered = [search.wishes[name] for name in subject.layers if name in search.wishes]
         after = self._fresh(rescaled(model, values))
         laws = {site: described(after.subject.graph.sites[site].distribution) for site in values}
         lines = [f"    {site!r}: {values[site]:g},  # {printable(laws[site])}" for site in values]
@@ -150,14 +146,14 @@ class _Tuner:
 
     def by_keywords(self, targets: Targets | None, over: Ranges) -> Tuned:
         model, keywords = self.call.model, Keywords(self.call, over)
-        middle = with_keywords(model, keywords.values([0.5] * len(over)))
+        middle = WithKeywords(model, keywords.values([0.5] * len(over)))
         first = self._trial(model if keywords.have_defaults else middle)
         asked = wishes_in(targets or {}, first.subject)
-        if not (wishes := asked or [*default_wishes(first.subject, first.tallies).values()]):
+        if not (wishes := asked or _default_wishes(first)):
             raise ValueError("This model has no layer, so there is no default wish. Pass targets.")
 
         def measure(values: dict[str, float]) -> list[float]:
-            return [*map(self._trial(with_keywords(model, values)).value, wishes)]
+            return [*map(self._trial(WithKeywords(model, values)).value, wishes)]
 
         found = keywords.meeting(wishes, measure, must=bool(asked))
         values = {name: float(f"{value:.4g}") for name, value in found.items()}
@@ -165,9 +161,7 @@ class _Tuner:
         code = f"import functools\n\ntuned = functools.partial(model, {listed})"
         notes = ["The default wishes were met as nearly as these keywords allow."] * (not asked)
         notes += ["Before means the middle of each range."] * (not keywords.have_defaults)
-        return _result(
-            first, self._fresh(with_keywords(model, values)), wishes, values, code, notes
-        )
+        return _result(first, self._fresh(WithKeywords(model, values)), wishes, values, code, notes)
 
     def _fresh(self, model: Callable[..., Any]) -> Trial:
         return self._trial(model, int(seed_words(self.seed)[0]))
@@ -188,22 +182,18 @@ def _result(
 
     table = pd.DataFrame(
         [(wish.value, before.value(wish), final(wish), after.error(wish)) for wish in wishes],
-        pd.MultiIndex.from_tuples([wish[:2] for wish in wishes], names=["site", "column"]),
+        pd.MultiIndex.from_frame(pd.DataFrame(wishes, columns=Wish._fields)[["site", "column"]]),
         ["wanted", "before", "after", "after_se"],
     )
-    advice = advice_on(after.subject, survey)
+    advice = [*map(after_tuning, advice_on(after.subject, survey))]
     return Tuned(after.call.model, values, table, code, advice, (f"{survey.basis}.", *notes))
 
 
-def _layer_for(subject: Subject, site: str) -> str:
-    """The one whose prior sets this site."""
-    outcome = next((each for each in subject.outcomes if each.name == site), None)
-    layer = (
-        subject.output_of(outcome) if outcome else subject.layer_before([subject.units[site].node])
-    )
-    if layer is None or layer not in adjustable(subject):
-        raise ValueError(
-            f"No layer right before {site!r} has a prior that can be rescaled from outside. Give "
-            "the model a keyword for it, and tune that with over."
-        )
-    return layer
+def _default_wishes(trial: Trial) -> list[Wish]:
+    wishes = unit_scales(trial.subject)
+    for name, tally in trial.tallies.items():
+        if isinstance(tally, OutcomeTally) and (wish := wish_on(tally)):
+            for output in trial.subject.outputs_of(tally.outcome):
+                wishes.pop(output, None)
+            wishes[name] = wish
+    return [*wishes.values()]

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -133,3 +134,74 @@ def test_a_padded_corner_is_named_with_the_way_to_the_middle():
     images = RNG.normal(size=(2, 5, 5, 1))
     assert "(0, 2, 2, 0)" in next(n for n in quick_check(model, images).notes if "corner" in n)
     assert "padded" not in str(quick_check(model, images, index=(0, 2, 2, 0)))
+
+
+def counts(x, y=None, level=0.0, width=1.0):
+    numpyro.sample("y", dist.Poisson(jnp.exp(level + width * x @ weight("w", 8))), obs=y)
+
+
+@pytest.mark.parametrize(
+    ("mean", "level", "width", "expected"),
+    [
+        (20, 0, 0.8, ["off_centre"]),
+        (100, 0, 0.3, ["off_centre"]),
+        pytest.param(20, 3, 0.1, [], marks=slow),
+        (0.2, -2, 1.2, ["too_wide"]),  # the data's quartiles are equal
+    ],
+)
+def test_counts_are_judged_by_their_level_and_their_range(mean, level, width, expected):
+    assert codes(counts, X, np.random.default_rng(0).poisson(mean, 60), level, width) == expected
+
+
+@pytest.mark.parametrize(("ones", "expected"), [(2, []), (58, ["overconfident"])])
+def test_a_prior_may_be_sure_of_the_class_that_the_labels_favour(ones, expected):
+    def model(x, y):
+        numpyro.sample("y", dist.Bernoulli(logits=x @ weight("w", 8) / 4 - 4), obs=y)
+
+    assert codes(model, X, (np.arange(60) < ones) * 1) == expected
+
+
+def test_an_output_of_another_scale_is_not_lost_among_the_rest():
+    model, y = bp.MLP([16, 4], scaling="he", **REGRESSION), X[:, :4] * [1, 1, 1, 1000]
+    (advice,) = quick_check(model, X, y).advice
+    assert (advice.code, "times in column 3" in advice.message) == ("too_narrow", True)
+    assert codes(model, X, X[:, :4]) == []
+
+
+def test_rows_that_a_multinomial_rules_out_are_faulty_data():
+    def model(x, y):
+        numpyro.sample("y", dist.Multinomial(1, logits=x @ weight("w", 8, 3) / 3), obs=y)
+
+    y = np.eye(3)[LABELS]
+    assert codes(model, X, y) == []
+    y[4] = 1
+    with pytest.warns(RuntimeWarning, match=r"\(4,\) it holds 1, 1, 1\. .* there are 1\."):
+        assert codes(model, X, y) == ["bad_data"]
+
+
+@pytest.mark.parametrize("counts_on_its_size", [False, True])
+def test_a_subsample_makes_no_unit_dead(counts_on_its_size):
+    def model(x, y):
+        w1, w2 = weight("w1", 8, 6) / 2, weight("w2", 6) / 2
+        with numpyro.plate("rows", len(x), subsample_size=16):
+            x, y = numpyro.subsample(x, 1), numpyro.subsample(y, 0)
+            x = x.reshape(16, 8) if counts_on_its_size else x
+            numpyro.sample("y", dist.Normal(jax.nn.relu(x @ w1) @ w2, 0.5), obs=y)
+
+    report = quick_check(model, X, 100 * Y)
+    if counts_on_its_size:
+        assert np.isnan(report.layers.loc["w1_units", "dead"])
+        assert "differ from draw to draw" in " ".join(report.notes)
+    else:
+        assert report.layers.loc["w1_units", "dead"] == 0
+        assert [advice.code for advice in report.advice] == ["too_narrow"]
+        np.testing.assert_array_equal(report.idata["observed_data"]["y"], 100 * Y)
+
+
+def test_an_observed_site_without_rows_is_left_out():
+    def model(x, y):
+        mean = x @ weight("w", 8) / 3
+        numpyro.sample("clean", dist.Normal(mean, 0.5), obs=y)
+        numpyro.sample("noisy", dist.Normal(mean[60:], 3), obs=y[60:])
+
+    assert list(quick_check(model, X, Y).predictive.index) == ["clean"]

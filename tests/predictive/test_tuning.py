@@ -1,4 +1,5 @@
 import inspect
+import pickle
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ RNG = np.random.default_rng(2)
 X, Y = RNG.normal(size=(40, 5)), RNG.normal(size=40)
 CLASSIFIER = bp.MLP([16, 4], bias=dist.Normal(0, 0.1), likelihood="classification")
 AIM = (TOLERANCE + 0.005) / Z  # the search's tolerance, and factors of three digits
+COUNTS = np.random.default_rng(4).poisson(20, len(X))
 slow = pytest.mark.slow
 
 
@@ -112,7 +114,7 @@ def test_a_wish_that_cannot_be_met_is_refused_with_its_cause(options, message):
 @pytest.mark.parametrize(
     ("likelihood", "y", "wanted"),
     [
-        (lambda f: dist.Poisson(jnp.exp(f)), RNG.poisson(4, 40), 1),
+        (lambda f: dist.Poisson(4 * jnp.exp(f)), RNG.poisson(4, 40), 1),
         (lambda f: dist.Normal(f, 2.0), Y, 0.7),
     ],
 )
@@ -214,3 +216,107 @@ def test_a_classifier_is_told_of_confidence_unless_it_has_a_wish():
     wishes = [None, {"y": {"confidence": 0.75}}]
     notes = [" ".join(tune(CLASSIFIER, X, targets=each, draws=100).notes) for each in wishes]
     assert ["labels are clean" in each for each in notes] == [True, False]
+
+
+def test_tuned_models_can_be_pickled():
+    by_keyword = tune(shaped, X[0], targets={"layer2": {"theory": 0.4}}, over={"shape": (0.3, 4)})
+    model = bp.rescaled(by_keyword.model, {"layer1_weight": 0.5})
+    copy = pickle.loads(pickle.dumps(model))
+    np.testing.assert_equal(*(plain_draws(each, X[0], draws=2) for each in (model, copy)))
+
+
+def spread_beside(y):
+    return lambda values: stats.iqr(values) / stats.iqr(y)
+
+
+def with_bias(prior, likelihood):
+    def model(x, y=None):
+        units = numpyro.deterministic("part", x @ weight("w", 5)) + numpyro.sample("b", prior)
+        numpyro.sample("y", likelihood(units), obs=y)
+
+    return model
+
+
+def poisson(units):
+    return dist.Poisson(jnp.exp(units))
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "y"),
+    [
+        (lambda f, g: dist.NegativeBinomial2(20 * jnp.exp(f), jax.nn.softplus(g)), COUNTS),
+        pytest.param(
+            lambda f, g: dist.ZeroInflatedPoisson(jax.nn.sigmoid(g), 30 * jnp.exp(f)),
+            COUNTS,
+            marks=slow,
+        ),
+        pytest.param(lambda f, g: dist.Normal(f, jnp.exp(g)), 50 * Y, marks=slow),
+    ],
+)
+def test_a_head_that_does_not_set_the_mean_gets_scale_one(likelihood, y):
+    def model(x, y=None):
+        mean, other = x @ weight("w", 5), numpyro.deterministic("other", x @ weight("v", 5))
+        numpyro.sample("y", likelihood(mean, other), obs=y)
+
+    tuned = tune(model, X, y)
+    assert list(tuned.values) == ["w", "v"]
+    assert_agrees(1, 1000, scale, plain_draws(tuned.model, X)["other"], extra=AIM)
+
+
+def test_parallel_branches_are_stretched_together():
+    def model(x, y=None):
+        deep = numpyro.deterministic("deep", jnp.tanh(x @ weight("w1", 5, 8)) @ weight("w2", 8))
+        skip = numpyro.deterministic("skip", x @ (9 * weight("w3", 5)))
+        numpyro.sample("y", dist.Normal(deep + skip, 0.3), obs=y)
+
+    sites = plain_draws(tune(model, X, Y).model, X)
+    assert_agrees(1, 1000, spread_beside(Y), sites["y"], extra=AIM)
+    both = np.stack([sites["deep"], sites["skip"]], 1)
+    assert_agrees(1, 500, lambda v: scale(v[:, 0]) / scale(v[:, 1]), both, extra=AIM)
+
+
+@pytest.mark.parametrize(
+    ("prior", "likelihood", "y"),
+    [
+        (dist.Normal(-4, 0.3), dist.BernoulliLogits, (np.arange(len(X)) < 2) * 1),
+        (dist.Normal(0, 3), poisson, COUNTS),
+    ],
+)
+def test_a_bias_that_sets_the_level_is_left_alone(prior, likelihood, y):
+    tuned = tune(with_bias(prior, likelihood), X, y)
+    assert list(tuned.values) == ["w"]
+    assert "left as it is" in " ".join(tuned.notes)
+    assert_agrees(1, 1000, scale, plain_draws(tuned.model, X)["part"], extra=AIM)
+
+
+@pytest.mark.parametrize(
+    "prior", [dist.Normal(10, 5), pytest.param(dist.Normal(0, 20), marks=slow)]
+)
+def test_beside_a_wide_term_the_weights_get_half_of_the_variance(prior):
+    tuned = tune(with_bias(prior, lambda units: dist.Normal(units, 0.3)), X, Y + 10)
+    part = plain_draws(tuned.model, X)["part"]
+    assert_agrees(0.5**0.5, 1000, spread_beside(Y), part, extra=AIM)
+    assert list(tuned.values) == ["w"]
+    assert tuned.advice[0].code == "too_wide"
+    assert "bp.tune" not in tuned.advice[0].message
+
+
+def test_a_default_out_of_reach_leaves_its_layer_and_says_so():
+    def model(x):
+        numpyro.deterministic("out", jnp.tanh(x @ weight("w1", 5, 8) + 5) @ weight("w2", 8))
+
+    tuned = tune(model, X)
+    assert list(tuned.values) == ["w2"]
+    assert "No width of its prior suits w1_units" in " ".join(tuned.notes)
+
+
+def test_a_layer_on_one_feature_needs_no_matrix_product():
+    def model(x, y=None):
+        units = numpyro.deterministic("z", x[:, None] * weight("w1", 8) + weight("b1", 8))
+        numpyro.sample("y", dist.Normal(jnp.tanh(units) @ weight("w2", 8), 0.3), obs=y)
+
+    x = 30 * X[:, 0]
+    assert "unscaled inputs" in " ".join(a.message for a in quick_check(model, x, Y).advice)
+    tuned = tune(model, x, Y)
+    assert_agrees(1, 1000, scale, plain_draws(tuned.model, x)["z"], extra=AIM)
+    assert tuned.advice == []
