@@ -1,6 +1,7 @@
 """Every NumPyro distribution, as a prior and as a likelihood, through the public functions.
 
 Each call must give an answer, `unknown` or an error of our own. Usage: battery.py [NAME ...].
+All of them take over half an hour.
 """
 
 import multiprocessing
@@ -69,6 +70,9 @@ SLOW: dict[str, Callable[[str], Any]] = {
     "unit_moments": lambda name: bp.unit_moments(network(name), X[0]),
     "check": lambda name: bp.check(as_prior(name, learned=True), draws=2000, probe=False, **QUIET),
     "check of an MLP": lambda name: bp.check(network(name), X, draws=2000, probe=False, **QUIET),
+    "check of a likelihood": lambda name: bp.check(
+        as_likelihood(name), draws=1000, probe=False, **QUIET
+    ),
     "probe_tail": lambda name: compared(as_prior(name), "prior"),
     "probe_tail of a posterior": lambda name: compared(as_likelihood(name), "posterior"),
 }

@@ -81,7 +81,8 @@ def test_a_full_disk_is_an_error_and_keeps_the_old_file(tmp_path):
 
 # A child inherits an ignored SIGINT, as a background job has it, and a blocked one.
 AS_AT_A_TERMINAL = """
-import signal
+import signal, sys
+sys.stderr.isatty = lambda: True
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 """
