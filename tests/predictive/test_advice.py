@@ -144,7 +144,7 @@ def counts(x, y=None, level=0.0, width=1.0):
     ("mean", "level", "width", "expected"),
     [
         (20, 0, 0.8, ["off_centre"]),
-        (100, 0, 0.3, ["off_centre"]),
+        pytest.param(100, 0, 0.3, ["off_centre"], marks=slow),
         pytest.param(20, 3, 0.1, [], marks=slow),
         (0.2, -2, 1.2, ["too_wide"]),  # the data's quartiles are equal
     ],

@@ -114,7 +114,7 @@ def test_a_wish_that_cannot_be_met_is_refused_with_its_cause(options, message):
 @pytest.mark.parametrize(
     ("likelihood", "y", "wanted"),
     [
-        (lambda f: dist.Poisson(4 * jnp.exp(f)), RNG.poisson(4, 40), 1),
+        pytest.param(lambda f: dist.Poisson(4 * jnp.exp(f)), RNG.poisson(4, 40), 1, marks=slow),
         (lambda f: dist.Normal(f, 2.0), Y, 0.7),
     ],
 )
@@ -218,6 +218,7 @@ def test_a_classifier_is_told_of_confidence_unless_it_has_a_wish():
     assert ["labels are clean" in each for each in notes] == [True, False]
 
 
+@slow
 def test_tuned_models_can_be_pickled():
     by_keyword = tune(shaped, X[0], targets={"layer2": {"theory": 0.4}}, over={"shape": (0.3, 4)})
     model = bp.rescaled(by_keyword.model, {"layer1_weight": 0.5})
@@ -241,16 +242,13 @@ def poisson(units):
     return dist.Poisson(jnp.exp(units))
 
 
+@slow
 @pytest.mark.parametrize(
     ("likelihood", "y"),
     [
         (lambda f, g: dist.NegativeBinomial2(20 * jnp.exp(f), jax.nn.softplus(g)), COUNTS),
-        pytest.param(
-            lambda f, g: dist.ZeroInflatedPoisson(jax.nn.sigmoid(g), 30 * jnp.exp(f)),
-            COUNTS,
-            marks=slow,
-        ),
-        pytest.param(lambda f, g: dist.Normal(f, jnp.exp(g)), 50 * Y, marks=slow),
+        (lambda f, g: dist.ZeroInflatedPoisson(jax.nn.sigmoid(g), 30 * jnp.exp(f)), COUNTS),
+        (lambda f, g: dist.Normal(f, jnp.exp(g)), 50 * Y),
     ],
 )
 def test_a_head_that_does_not_set_the_mean_gets_scale_one(likelihood, y):
@@ -279,7 +277,7 @@ def test_parallel_branches_are_stretched_together():
     ("prior", "likelihood", "y"),
     [
         (dist.Normal(-4, 0.3), dist.BernoulliLogits, (np.arange(len(X)) < 2) * 1),
-        (dist.Normal(0, 3), poisson, COUNTS),
+        pytest.param(dist.Normal(0, 3), poisson, COUNTS, marks=slow),
     ],
 )
 def test_a_bias_that_sets_the_level_is_left_alone(prior, likelihood, y):
