@@ -112,6 +112,7 @@ class FactorSearch:
             keeps_bias = wish_on(bare) is not None and not _is_level(bare)
             rest = rest if keeps_bias else bare
         if (wish := wish_on(rest)) is None:
+            keeps_bias |= name in levers.biases and not (outcome.is_real or outcome.classes)
             return self._meet_without_bias(name, outcome) if keeps_bias else self._meet(name)
         if not (outcome.is_real or _is_level(rest)):  # only a wild tail would reach the data
             return self._meet_without_bias(name, outcome)

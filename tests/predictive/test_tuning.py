@@ -278,6 +278,7 @@ def test_parallel_branches_are_stretched_together():
     [
         (dist.Normal(-4, 0.3), dist.BernoulliLogits, (np.arange(len(X)) < 2) * 1),
         pytest.param(dist.Normal(0, 3), poisson, COUNTS, marks=slow),
+        pytest.param(dist.Normal(0, 3), poisson, (COUNTS > 28) * 1, marks=slow),
     ],
 )
 def test_a_bias_that_sets_the_level_is_left_alone(prior, likelihood, y):
