@@ -40,8 +40,8 @@ def apply_module(
             the initial value, which no fit changes.
         vmap: Map the module over the first axis of `args`, as an Equinox module needs for a batch.
             That axis has the name `"batch"`.
-        scaling: `"he"` or `"lecun"` rescales the prior of each layer's weight, as in `dense`. If
-            the module's call has a keyword of this name, the module gets it instead.
+        **kwargs: For the module's call. But `scaling="he"` or `"lecun"` rescales the prior of each
+            layer's weight, as in `dense`, unless that call has a keyword of this name.
     """
     scaling = None if _wants_scaling(module, kwargs) else kwargs.pop("scaling", None)
     check_scaling(scaling)
