@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Literal, jaxpr_as_fun
 
-from bnnprior.graph.nodes import KEY, Node, is_key, sources_behind
+from bnnprior.graph.nodes import KEY, Node, as_node, is_key, sources_behind
 
 _CALLS = set("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat2".split())
 MOST_UNROLLED, _LONG = 50_000, 200  # operations; a long scan is compiled as a loop
+_MOST_OPENED, _MOST_COUNTED = 250_000, 10_000  # operations, and turns of a while loop
 
 
 class Flattened:
@@ -22,15 +23,20 @@ class Flattened:
     Args:
         arguments: A node for each of the jaxpr's inputs.
         latent_outputs: The outputs, by position, that become the `sample` nodes of these sites.
+        thorough: Open longer scans, and a `cond` that draws, at the price of a larger graph.
 
     Attributes:
         nodes: Every operation in order, also those that no output depends on.
     """
 
     def __init__(
-        self, closed: Any, arguments: Sequence[Node], latent_outputs: Mapping[int, str]
+        self,
+        closed: Any,
+        arguments: Sequence[Node],
+        latent_outputs: Mapping[int, str],
+        thorough: bool = False,
     ) -> None:
-        self.nodes = list(arguments)
+        self.nodes, self._thorough = list(arguments), thorough
         self._known: dict[Hashable, list[Node]] = {}
         latents = {closed.jaxpr.outvars[i]: name for i, name in latent_outputs.items()}
         self.outputs = self._inline(closed, arguments, latents)
@@ -76,8 +82,10 @@ class Flattened:
             return [inputs[0]]  # only the weak type changes
         if primitive.name == "cond" and not inputs[0].is_random:
             return self._inline(params["branches"][int(inputs[0].constant)], inputs[1:])
-        if primitive.name == "cond" and KEY not in sources:
+        if primitive.name == "cond" and (self._thorough or KEY not in sources):
             return self._selected(params["branches"], inputs[0], inputs[1:])
+        if primitive.name == "while" and sources and (scan := _as_scan(params, inputs)):
+            return self._inline(scan, inputs)
         if primitive.name == "scan" and sources and self._can_unroll(params):
             before = len(self.nodes)
             results = self._unrolled(params, inputs)
@@ -102,7 +110,8 @@ class Flattened:
 
     def _can_unroll(self, scan: Mapping[str, Any]) -> bool:
         operations = scan["length"] * (len(scan["jaxpr"].eqns) + 1)
-        return 0 < operations < MOST_UNROLLED - len(self.nodes)
+        most = _MOST_OPENED if self._thorough else MOST_UNROLLED
+        return 0 < operations < most - len(self.nodes)
 
     def _unrolled(self, scan: Mapping[str, Any], inputs: Sequence[Node]) -> list[Node]:
         if "ft_in" in scan:  # from JAX 0.12 on
@@ -126,6 +135,38 @@ class Flattened:
         ]
 
 
+def _as_scan(loop: Mapping[str, Any], inputs: Sequence[Node]) -> Any:
+    """The jaxpr of a while loop as a scan, if no random value decides how long it runs."""
+    start = loop["cond_nconsts"]
+    stop = start + loop["body_nconsts"]
+    if (turns := _turns(loop, inputs[:start], inputs[start:stop], inputs[stop:])) is None:
+        return None
+
+    def run(*operands: Any) -> list[Any]:
+        def turn(carry: list[Any], _: None) -> tuple[list[Any], None]:
+            return jaxpr_as_fun(loop["body_jaxpr"])(*operands[start:stop], *carry), None
+
+        return jax.lax.scan(turn, list(operands[stop:]), length=turns)[0]
+
+    return _jaxpr_of(run, inputs)
+
+
+def _turns(
+    loop: Mapping[str, Any], tested: Sequence[Node], read: Sequence[Node], carry: Sequence[Node]
+) -> int | None:
+    for turns in range(_MOST_COUNTED):
+        (goes_on,) = Flattened(loop["cond_jaxpr"], [*tested, *carry], {}).outputs
+        if goes_on.is_random or goes_on.shape:
+            return None
+        if not goes_on.constant:
+            return turns
+        carry = [
+            node if node.is_random or is_key(node.dtype) else as_node(node.constant)
+            for node in Flattened(loop["body_jaxpr"], [*read, *carry], {}).outputs
+        ]
+    return None
+
+
 def _nodes_of(equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
     primitive, sources = equation.primitive, sources_behind(inputs)
     return [
@@ -134,11 +175,17 @@ def _nodes_of(equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
     ]
 
 
-def expressions(function: Callable[..., Any], *operands: Node) -> list[Node]:
+def expressions(
+    function: Callable[..., Any], *operands: Node, thorough: bool = False
+) -> list[Node]:
     """The nodes of a JAX function's results, so that rules and rewrites can be written in JAX."""
-    types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in operands]
     with jax.enable_x64(True):
-        return Flattened(jax.make_jaxpr(function)(*types), operands, {}).outputs
+        return Flattened(_jaxpr_of(function, operands), operands, {}, thorough).outputs
+
+
+def _jaxpr_of(function: Callable[..., Any], operands: Sequence[Node]) -> Any:
+    with jax.enable_x64(True):
+        return jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(n.shape, n.dtype) for n in operands))
 
 
 def expression(function: Callable[..., Any], *operands: Node) -> Node:

@@ -88,12 +88,12 @@ class Node:
         shapes = [node.shape for node in self.inputs]
         if self.op in ("slice", "unstack") and not is_key(self.dtype):
             # A scan's data: JAX would compile each step's row anew.
-            return self._part_of(np.broadcast_to(values[0], shapes[0]))
+            return self.part_of(np.broadcast_to(values[0], shapes[0]))
         if self.op in ELEMENTWISE:
             shapes = [np.broadcast_shapes(*map(np.shape, values))] * len(values)
         return self.apply([*map(_broadcast, values, shapes)])
 
-    def _part_of(self, whole: np.ndarray) -> np.ndarray:
+    def part_of(self, whole: np.ndarray) -> np.ndarray:
         if self.op == "unstack":
             return np.moveaxis(whole, self.params["axis"], 0)[self.output]
         starts, stops = self.params["start_indices"], self.params["limit_indices"]

@@ -168,15 +168,19 @@ class Values(dict[Node, Any]):
         return value
 
 
-def _coordinates_of(site: Site) -> Coordinates | None:
-    prior = site.fixed_distribution()
-    for part in laws_in(prior):
+def require_own_density(site: Site) -> None:
+    for part in laws_in(site.fixed_distribution()):
         if half_overridden(part) == "sample" or is_censored(part) or leaves_its_support(part):
             raise CannotProbe(
                 f"The probe reads the density of site {site.name!r}, and that of this "
                 f"{type(part).__name__} is not the density of its draws. Give a mixture a support= "
                 "that holds all its components, and a subclass its own log_prob."
             )
+
+
+def _coordinates_of(site: Site) -> Coordinates | None:
+    require_own_density(site)
+    prior = site.fixed_distribution()
     try:
         coordinates = gaussian_coordinates(prior, site.node.shape)
         if coordinates is None:

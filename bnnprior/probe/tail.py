@@ -29,6 +29,8 @@ class TailProbe:
     reason: str
     k_range: tuple[float, float] = (math.nan, math.nan)
     path: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    method: str = "chains"
+    shares: pd.Series = field(default_factory=lambda: pd.Series(dtype=float), repr=False)
 
     @classmethod
     def unresolved(cls, reason: str, **fields: Any) -> "TailProbe":

@@ -1,0 +1,124 @@
+"""How far a prior reaches at each end of its support, read from its density alone.
+
+At the cost r² in −log density, a value reaches r^(2θ) at an infinite end, and r^(−2θ) at an end
+that is 0. θ is the slope of log|value| against log(−log density), where float64 ends.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from bnnprior.priors.limits import declared_limits
+
+_LOGS = 700 / 1.15 ** np.arange(80)[::-1]  # of the magnitudes tried; five steps double it
+_STRIDE, _DOUBLING, _TRIED = 2, 5, 32
+_MOST_LAWS = 50_000  # in one site, each with parameters of its own
+
+
+@dataclass(frozen=True)
+class End:
+    """θ lies between `least` and `most`. Both are infinite beyond every Weibull tail."""
+
+    limit: np.ndarray
+    least: np.ndarray
+    most: np.ndarray
+
+    @property
+    def direction(self) -> np.ndarray:
+        """Whether the magnitude grows (1) or vanishes (−1) on the way there, or settles (0)."""
+        return np.isinf(self.limit) * 1.0 - (self.limit == 0)
+
+
+@dataclass(frozen=True)
+class Ends:
+    low: End
+    high: End
+    is_whole: bool  # its values are whole numbers
+    is_dense: bool  # every value between the limits has a density
+
+    @classmethod
+    def of(cls, law: dist.Distribution, is_readable: bool = True) -> "Ends":
+        """A law that is not readable has parameters that are not known."""
+        with jax.enable_x64(True):
+            limits = declared_limits(law.support)
+        is_whole = bool(getattr(law.support, "is_discrete", False))
+        if is_readable and not law.event_dim and np.prod(law.batch_shape) <= _MOST_LAWS:
+            low, high = (np.broadcast_to(limit, law.batch_shape) for limit in limits)
+            try:
+                return cls._measured(law, low, high, is_whole)
+            except NotImplementedError:
+                pass
+        low_end, high_end = (End(limit, np.zeros(()), np.array(np.inf)) for limit in limits)
+        return cls(low_end, high_end, is_whole, False)
+
+    @classmethod
+    def _measured(cls, law: Any, low: np.ndarray, high: np.ndarray, is_whole: bool) -> "Ends":
+        logs = _LOGS.reshape(-1, *[1] * low.ndim)
+        ladders = [
+            np.where(np.isinf(limit), side * np.exp(logs), -side * np.exp(-logs))
+            for limit, side in [(low, -1), (high, 1)]
+        ]
+        tried = between(low, high, is_whole, np.random.default_rng(0), (_TRIED, *low.shape))
+        points = np.concatenate([*ladders, tried])
+        density = log_density(law, points.round() if is_whole else points)
+        down, up, inside = np.split(density, [len(logs), 2 * len(logs)])
+        ends = [
+            _end(limit, -(heights + np.log(np.abs(ladder))), is_whole)
+            for limit, heights, ladder in zip((low, high), (down, up), ladders, strict=True)
+        ]
+        return cls(ends[0], ends[1], is_whole, bool(np.isfinite(inside).all()))
+
+
+ends_of_standard = lru_cache(maxsize=32)(Ends.of)
+
+
+def log_density(law: dist.Distribution, values: np.ndarray) -> np.ndarray:
+    """−∞ outside the support."""
+
+    def within(values: jax.Array) -> jax.Array:
+        return jnp.where(law.support(values), law.log_prob(values), -jnp.inf)
+
+    with jax.enable_x64(True):
+        is_whole = getattr(law.support, "is_discrete", False) and np.isfinite(values).all()
+        is_small = is_whole and np.abs(values).max() < 2**53
+        return np.asarray(jax.jit(within)(values.astype(int) if is_small else values))
+
+
+def between(
+    low: np.ndarray, high: np.ndarray, is_whole: bool, rng: np.random.Generator, shape: Any
+) -> np.ndarray:
+    """Values of moderate size within the limits, with no ties among those that are real."""
+    if np.isinf(low).all() and np.isinf(high).all() and not is_whole:
+        return rng.standard_normal(shape)
+    start = np.where(np.isinf(low), np.where(np.isinf(high), -3, high - 3), low)
+    stop = np.where(np.isinf(high), start + 3, high) + is_whole
+    values = start + (stop - start) * rng.random(shape)
+    return np.floor(values) if is_whole else values
+
+
+def _end(limit: np.ndarray, cost: np.ndarray, is_whole: bool) -> End:
+    """From the −log density of log|value| on the ladder."""
+    last = len(_LOGS) - 1 - np.isfinite(cost)[::-1].argmax(0)
+
+    def cost_at(step: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(cost, step.clip(0)[None], 0)[0]
+
+    def slope(step: np.ndarray) -> np.ndarray:
+        rise = np.log(cost_at(step) / cost_at(step - _STRIDE))
+        return rise / (_LOGS[step.clip(0)] - _LOGS[(step - _STRIDE).clip(0)])
+
+    late, early = slope(last), slope(last - _DOUBLING)
+    # A density that stops while its logarithm still fits float64 has a limit, or has underflowed.
+    is_read = (late > 0) & (early > 0) & ((cost_at(last) > 1e100) | (_LOGS[last] > 100))
+    is_heavy = is_read & (late < 0.7 * early) & (late * _LOGS[last] < 4)
+    doubt = 1.5 * np.abs(late - early)
+    least = np.where(late > 1.5 * early, 0, 1 / (late + doubt))
+    most = 1 / np.where(late > early, late, np.maximum(late - doubt, 0))
+    is_read &= np.isinf(limit) | (not is_whole)
+    least = np.where(is_read, np.where(is_heavy, np.inf, least), 0)
+    return End(limit, least, np.where(is_read & ~is_heavy, most, np.inf))

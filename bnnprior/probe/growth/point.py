@@ -1,0 +1,127 @@
+"""One operation at one point. Real values are `Wide`; whole numbers and flags stay ordinary."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from bnnprior.graph.nodes import ELEMENTWISE, Node
+from bnnprior.probe.growth import arrays, wide
+from bnnprior.probe.growth.wide import LOST, Wide
+
+POWERS = {"sqrt": 0.5, "rsqrt": -0.5, "square": 2}
+_PRECISE = 25  # a logarithm up to which a sine still has digits
+
+
+class Lost(ArithmeticError):
+    """The point leaves what the arithmetic can follow."""
+
+
+def is_real(node: Node) -> bool:
+    return bool(jnp.issubdtype(node.dtype, jnp.floating))
+
+
+def _power(base: Wide, exponent: Wide) -> Wide:
+    return base ** exponent.value.round(12)
+
+
+_REAL: dict[str, Callable[..., Wide]] = {
+    **wide.INCREASING,
+    **wide.DECREASING,
+    "abs": abs,
+    "add": Wide.__add__,
+    "add_any": Wide.__add__,
+    "clamp": lambda low, x, high: wide.minimum(wide.maximum(x, low), high),
+    "cosh": wide.cosh,
+    "div": lambda a, b: a * b**-1,
+    "max": wide.maximum,
+    "min": wide.minimum,
+    "mul": Wide.__mul__,
+    "pow": _power,
+    "sub": Wide.__sub__,
+}
+_COMPARING: dict[str, Callable[[Wide, Wide], Any]] = {
+    "eq": lambda a, b: ~(a > b) & ~(b > a),
+    "ge": lambda a, b: ~(b > a),
+    "gt": lambda a, b: a > b,
+    "le": lambda a, b: ~(a > b),
+    "lt": lambda a, b: b > a,
+    "ne": lambda a, b: (a > b) | (b > a),
+}
+
+
+def at_point(node: Node, operands: Sequence[Any]) -> Any:
+    if not is_real(node):
+        return _whole(node, operands)
+    op, x = node.op, operands[0]
+    if op in _REAL:
+        result = _REAL[op](*map(_as_wide, operands))
+        # The logarithm of what overflowed, or underflowed, is a number that was not kept.
+        lost = op in ("log", "log1p", "asinh") and result.log == np.inf
+        return wide.where(lost, LOST, result)
+    if op in POWERS or op == "integer_pow":
+        return x ** POWERS.get(op, node.params.get("y"))
+    if node.is_copy:
+        return _as_wide(x)
+    if op == "select_n":
+        cases = enumerate(operands[2:], start=1)
+        return reduce(
+            lambda kept, case: wide.where(x == case[0], case[1], kept), cases, operands[1]
+        )
+    if op in arrays.MOVING:
+        count = arrays.MOVING[op] or len(operands)
+        return arrays.moved(node, operands[:count], operands[count:])
+    if op in arrays.ORDERING and len(operands) == 1:
+        return arrays.ordered(node, x)
+    if op == "reduce_sum":
+        return arrays.spread(x, node.inputs[0].shape).sum(node.params["axes"])
+    if op in ("reduce_prod", "cumprod"):
+        return product(node, x)
+    if op in arrays.ADDING and len(operands) == 3:
+        return arrays.linear(node, operands[::2], operands[1])
+    if op in arrays.BILINEAR | arrays.ADDING:
+        return arrays.linear(node, [*map(_as_wide, operands)])
+    result = arrays.plainly(node, [*map(_ordinary, operands)])
+    return Wide.of(np.where(np.isfinite(result), result, np.nan))
+
+
+def product(node: Node, x: Wide) -> Wide:
+    x = arrays.spread(x, node.inputs[0].shape)
+    if node.op == "reduce_prod":
+        axes = node.params["axes"]
+        return Wide(x.sign.prod(axes).astype(np.int8), x.log.sum(axes))
+    axis = node.params["axis"]
+    turn = (lambda a: np.flip(a, axis)) if node.params["reverse"] else np.asarray
+    return Wide(turn(x.sign).cumprod(axis).astype(np.int8), turn(x.log).cumsum(axis)).map(turn)
+
+
+def _whole(node: Node, operands: Sequence[Any]) -> Any:
+    reals = [x for x in operands if isinstance(x, Wide)]
+    if node.op in ("argmax", "argmin") and reals:
+        x = arrays.spread(reals[0] if node.op == "argmax" else -reals[0], node.inputs[0].shape)
+        _require_known(x.log)
+        order = np.lexsort((np.where(x.sign, x.sign * x.log, 0), x.sign), node.params["axes"][0])
+        return order.take(-1, node.params["axes"][0])
+    if reals and node.op in (*_COMPARING, "is_finite"):
+        _require_known(*(x.log for x in reals))
+        return _COMPARING[node.op](*reals) if node.op in _COMPARING else np.ones((), bool)
+    ordinary = [*map(_ordinary, operands)]
+    _require_known(*(x for x, was in zip(ordinary, operands, strict=True) if x is not was))
+    if node.op in ELEMENTWISE and reals:  # a cast must not turn exp(log(3)) into 2
+        ordinary = [x.round(11) for x in ordinary]
+    return arrays.plainly(node, ordinary)
+
+
+def _as_wide(x: Any) -> Wide:
+    return x if isinstance(x, Wide) else Wide.of(x)
+
+
+def _ordinary(x: Any) -> Any:
+    return np.where(x.log < _PRECISE, x.value, np.nan) if isinstance(x, Wide) else x
+
+
+def _require_known(*values: Any) -> None:
+    if any(np.isnan(value).any() for value in values):
+        raise Lost

@@ -1,0 +1,242 @@
+"""Interval arithmetic on `Wide` numbers: all that an operation can give, element by element."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from bnnprior.graph.nodes import Node
+from bnnprior.probe.growth import arrays, wide
+from bnnprior.probe.growth.point import POWERS, is_real, product
+from bnnprior.probe.growth.wide import INFINITY, ONE, ZERO, Wide, maximum, minimum, where
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    low: Wide
+    high: Wide
+
+    @classmethod
+    def between(cls, low: Any, high: Any) -> "Range":
+        return cls(Wide.of(low), Wide.of(high)).widened()
+
+    @classmethod
+    def within(cls, log: Any) -> "Range":
+        return cls(-Wide.positive(log), Wide.positive(log)).widened()
+
+    @property
+    def reach(self) -> np.ndarray:
+        """The logarithm of its largest magnitude."""
+        return np.maximum(self.low.log, self.high.log)
+
+    def widened(self) -> "Range":
+        """An end that was lost may be anything."""
+        low, high = self.low, self.high
+        if np.isnan(np.max(low.log, initial=0) + np.max(high.log, initial=0)):
+            low = where(np.isnan(low.log), -INFINITY, low)
+            high = where(np.isnan(high.log), INFINITY, high)
+        return Range(low, high)
+
+    def map(self, increasing: Callable[[Wide], Wide]) -> "Range":
+        return Range(increasing(self.low), increasing(self.high))
+
+    def __neg__(self) -> "Range":
+        return Range(-self.high, -self.low)
+
+    def __abs__(self) -> "Range":
+        return Range(maximum(maximum(self.low, -self.high), ZERO), Wide.positive(self.reach))
+
+    def __add__(self, other: "Range") -> "Range":
+        return Range(self.low + other.low, self.high + other.high)
+
+    def __mul__(self, other: "Range") -> "Range":
+        corners = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
+        corners = [where(x.sign == 0, ZERO, x) for x in corners]  # no value is infinite itself
+        return Range(reduce(minimum, corners), reduce(maximum, corners))
+
+    def __pow__(self, power: float) -> "Range":
+        if power < 0:
+            return (self**-power).reciprocal()
+        base = self & POSITIVE if power % 1 else self if power % 2 else abs(self)
+        return base.map(lambda x: x**power)
+
+    def reciprocal(self) -> "Range":
+        across = (self.low.sign < 0) & (self.high.sign > 0)
+        low = where(across | (self.high.sign == 0), -INFINITY, self.high**-1)
+        return Range(low, where(across | (self.low.sign == 0), INFINITY, self.low**-1))
+
+    def __or__(self, other: "Range") -> "Range":
+        return Range(minimum(self.low, other.low), maximum(self.high, other.high))
+
+    def __and__(self, other: "Range") -> "Range":
+        """Clipped to the other; so never empty."""
+        return self.map(lambda x: minimum(maximum(x, other.low), other.high))
+
+
+ANYTHING, POSITIVE, FLAG = Range(-INFINITY, INFINITY), Range(ZERO, INFINITY), Range(ZERO, ONE)
+_NOTHING, _UNIT = Range(INFINITY, -INFINITY), Range(-ONE, ONE)
+_DOMAINS = {"asin": _UNIT, "log": POSITIVE, "log1p": Range(-ONE, INFINITY)}
+
+
+def _smaller(a: Range, b: Range) -> Range:
+    return Range(minimum(a.low, b.low), minimum(a.high, b.high))
+
+
+def _larger(a: Range, b: Range) -> Range:
+    return -_smaller(-a, -b)
+
+
+def _above(a: Range, b: Range) -> Range:
+    return Range.between(a.low > b.high, a.high > b.low)
+
+
+def _negated(flag: Range) -> Range:
+    return Range.between(flag.high.sign == 0, flag.low.sign == 0)
+
+
+def _power(base: Range, exponent: Range) -> Range:
+    powers = np.concatenate([np.ravel(exponent.low.value), np.ravel(exponent.high.value)])
+    if np.ptp(powers) == 0:
+        return base ** powers[0].round(12)
+    size = (abs(base).map(wide.log) * exponent).map(wide.exp)
+    return Range(where(base.low.sign < 0, -size.high, size.low), size.high)
+
+
+_REAL: dict[str, Callable[..., Range]] = {
+    "acos": lambda x: Range.between(0, np.pi),
+    "atan2": lambda y, x: Range.between(-np.pi, np.pi),
+    "cos": lambda x: _UNIT,
+    "cosh": lambda x: abs(x).map(wide.cosh),
+    "div": lambda a, b: a * b.reciprocal(),
+    "pow": _power,
+    "sin": lambda x: _UNIT,
+}
+_ANY_TYPE: dict[str, Callable[..., Range]] = {
+    "abs": abs,
+    "clamp": lambda low, x, high: _smaller(_larger(x, low), high),
+    "ge": lambda a, b: _negated(_above(b, a)),
+    "gt": _above,
+    "is_finite": lambda x: FLAG,
+    "le": lambda a, b: _negated(_above(a, b)),
+    "lt": lambda a, b: _above(b, a),
+    "max": _larger,
+    "min": _smaller,
+    "rem": lambda a, b: Range.within(np.minimum(a.reach, b.reach)),
+}
+_SIGNED: dict[str, Callable[..., Range]] = {  # unsigned integers wrap around
+    "add": Range.__add__,
+    "add_any": Range.__add__,
+    "mul": Range.__mul__,
+    "neg": Range.__neg__,
+    "sub": lambda a, b: a + -b,
+}
+
+
+def over_ranges(node: Node, operands: Sequence[Range]) -> Range:
+    return (_elementwise(node, operands) or _across(node, operands) or any_of(node)).widened()
+
+
+def any_of(node: Node) -> Range:
+    """What its type allows."""
+    if node.op in ("argmax", "argmin"):
+        return Range.between(0, node.inputs[0].shape[node.params["axes"][0]] - 1)
+    return FLAG if node.dtype == bool else ANYTHING
+
+
+def _elementwise(node: Node, operands: Sequence[Range]) -> Range | None:
+    op, x = node.op, operands[0]
+    same = len(node.inputs) == 2 and node.inputs[0] is node.inputs[1]
+    if same and op in ("ne", "sub"):
+        return Range(ZERO, ZERO)
+    if same and op == "mul":
+        return x**2
+    if op in _ANY_TYPE:
+        return _ANY_TYPE[op](*operands)
+    if op in _SIGNED and np.dtype(node.dtype).kind not in "ub":
+        return _SIGNED[op](*operands)
+    if op == "select_n":
+        return chosen(x, operands[1:])
+    if node.is_copy:
+        return x
+    if not is_real(node):
+        return None
+    if op in _REAL:
+        return _REAL[op](*operands)
+    if op in POWERS or op == "integer_pow":
+        return x ** POWERS.get(op, node.params.get("y", 0))
+    if op in wide.INCREASING:
+        return (x & _DOMAINS[op] if op in _DOMAINS else x).map(wide.INCREASING[op])
+    if op in wide.DECREASING:
+        return Range(x.high, x.low).map(wide.DECREASING[op])
+    return None
+
+
+def chosen(which: Range, cases: Sequence[Range]) -> Range:
+    """Every case that can be chosen at all, however rarely."""
+    result = _NOTHING
+    for number, case in enumerate(cases):
+        can = (which.low.value < number + 0.5) & (which.high.value > number - 0.5)
+        result |= Range(where(can, case.low, INFINITY), where(can, case.high, -INFINITY))
+    return result
+
+
+def _across(node: Node, operands: Sequence[Range]) -> Range | None:
+    op, x = node.op, operands[0]
+    if op in arrays.MOVING:
+        return _moved(node, operands)
+    if op in arrays.ORDERING and len(operands) == 1 and is_real(node):
+        return x.map(lambda end: arrays.ordered(node, end))
+    if op == "reduce_sum":
+        return x.map(lambda end: arrays.spread(end, node.inputs[0].shape).sum(node.params["axes"]))
+    if op in ("reduce_prod", "cumprod"):
+        return Range.within(product(node, Wide.positive(x.reach)).log)
+    if op in ("sort", "top_k") and is_real(node):
+        return _hull(operands[node.output])
+    if op in arrays.BILINEAR and is_real(node):
+        return _bilinear(node, *operands)
+    if op in arrays.ADDING and is_real(node):
+        return _added(node, operands)
+    return None
+
+
+def _hull(x: Range) -> Range:
+    return Range(-Wide.positive(np.max((-x.low).upward)), Wide.positive(np.max(x.high.upward)))
+
+
+def _moved(node: Node, operands: Sequence[Range]) -> Range:
+    count = arrays.MOVING[node.op] or len(operands)
+    values, indices = operands[:count], node.inputs[count:]
+    if any(index.is_random for index in indices) or not (is_real(node) or count == 1):
+        return reduce(Range.__or__, map(_hull, values))
+    if not is_real(node) and node.op not in ("broadcast_in_dim", "reshape", "squeeze", "slice"):
+        return _hull(values[0])
+    fixed = [index.constant for index in indices]
+    lows, highs = [x.low for x in values], [x.high for x in values]
+    return Range(arrays.moved(node, lows, fixed), arrays.moved(node, highs, fixed))
+
+
+def _parts(x: Range) -> tuple[Wide, Wide]:
+    """How far it reaches above 0, and below."""
+    return Wide.positive(x.high.upward), Wide.positive((-x.low).upward)
+
+
+def _bilinear(node: Node, a: Range, b: Range) -> Range:
+    def times(x: Wide, y: Wide) -> Wide:
+        return arrays.linear(node, [x, y], upper=True)
+
+    (a_up, a_down), (b_up, b_down) = _parts(a), _parts(b)
+    if np.all(a_up.log == a_down.log) or np.all(b_up.log == b_down.log):
+        return Range.within(times(Wide.positive(a.reach), Wide.positive(b.reach)).log)
+    down = times(a_up, b_down) + times(a_down, b_up)
+    return Range(-down, times(a_up, b_up) + times(a_down, b_down))
+
+
+def _added(node: Node, operands: Sequence[Range]) -> Range | None:
+    if len(operands) == 3 and node.inputs[1].is_random:
+        return None
+    indices = node.inputs[1].constant if len(operands) == 3 else None
+    ups, downs = zip(*map(_parts, operands[::2]), strict=True)
+    down, up = (arrays.linear(node, parts, indices, upper=True) for parts in (downs, ups))
+    return Range(-down, up)

@@ -1,0 +1,205 @@
+"""Ratios that are bounded because the divisor holds the numerator, as in a normalisation.
+
+Intervals cannot see that x / √(mean x² + ε) is bounded, as they forget that both x are the same.
+Here each element is followed by its position, so that a mean along another axis does not count.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnprior.graph.nodes import RESHAPING, Node
+from bnnprior.probe.growth.arrays import full, plainly
+from bnnprior.probe.growth.point import POWERS
+from bnnprior.probe.growth.ranges import Range
+
+RangeOf = Callable[[Node], Range]
+_MOST_NESTED = 3  # products within a product, or sums within a divisor
+
+
+class Term(NamedTuple):
+    """exp(log_factor) |base|^power at these flat positions; `signed` if it keeps base's sign."""
+
+    base: Node
+    at: np.ndarray
+    power: float = 1
+    log_factor: float = 0
+    signed: bool = True
+
+    def operand(self, number: int) -> "Term":
+        """The same of that operand of an elementwise base."""
+        base = self.base.inputs[number]
+        at = self.at if base.shape == self.base.shape else _positions(base, self.base)[self.at]
+        return self._replace(base=base, at=at)
+
+    def raised(self, power: float) -> "Term":
+        return self._replace(power=self.power * power, signed=self.signed and power == 1)
+
+    def is_of(self, other: "Term") -> bool:
+        return self.base is other.base and np.array_equal(self.at, other.at)
+
+
+def _positions(node: Node, within: Node | None = None) -> np.ndarray:
+    return full(np.arange(node.size).reshape(node.shape), (within or node).shape).ravel()
+
+
+def _stripped(term: Term) -> Term:
+    """Down to the first node that is no rearrangement, power or positive multiple of another."""
+    while (node := term.base).is_random and node.op != "sample":
+        if node.op in (*RESHAPING, "slice"):
+            origins = plainly(node, [_positions(node.inputs[0]).reshape(node.inputs[0].shape)])
+            term = term._replace(base=node.inputs[0], at=origins.ravel()[term.at])
+        elif node.is_copy:
+            term = term.operand(0)
+        elif node.op == "abs":
+            term = term.operand(0)._replace(signed=False)
+        elif power := _exponent(node):
+            term = term.operand(0).raised(power)
+        elif scaled := _scaling(node):
+            log_factor = term.log_factor + term.power * scaled[1]
+            term = term.operand(scaled[0])._replace(log_factor=log_factor)
+        else:
+            break
+    return term
+
+
+def _number(node: Node) -> float:
+    """Its one value, or NaN."""
+    return math.nan if node.is_random or node.compact.size != 1 else float(node.compact.item())
+
+
+def _exponent(node: Node) -> float | None:
+    if node.op == "mul" and node.inputs[0] is node.inputs[1]:
+        return 2
+    if node.op == "pow" and not math.isnan(_number(node.inputs[1])):
+        return _number(node.inputs[1])
+    return node.params["y"] if node.op == "integer_pow" else POWERS.get(node.op)
+
+
+def _scaling(node: Node) -> tuple[int, float] | None:
+    """Which operand it multiplies by a positive number, and the logarithm of that."""
+    if node.op in ("mul", "div") and (number := _number(node.inputs[1])) > 0:
+        return 0, math.log(number) * (1 if node.op == "mul" else -1)
+    if node.op == "mul" and (number := _number(node.inputs[0])) > 0:
+        return 1, math.log(number)
+    return None
+
+
+def _factors(term: Term, depth: int) -> Iterator[Term]:
+    term = _stripped(term)
+    if not (depth and term.base.op in ("mul", "div") and term.base.is_random):
+        yield term
+        return
+    yield from _factors(term.operand(0), depth - 1)
+    second = term.operand(1).raised(1 if term.base.op == "mul" else -1)
+    yield from _factors(second._replace(log_factor=0), depth - 1)
+
+
+def divides(node: Node, depth: int = 2 * _MOST_NESTED) -> bool:
+    """Whether a random divisor is among its factors; a quick test before `ratio_bound`."""
+    if not (depth and node.is_random):
+        return False
+    if (node.op == "div" and node.inputs[1].is_random) or (_exponent(node) or 0) < 0:
+        return True
+    is_factor = node.op in (*RESHAPING, "slice", "mul", "div") or node.is_copy
+    return is_factor and any(divides(operand, depth - 1) for operand in node.inputs)
+
+
+def ratio_bound(node: Node, range_of: RangeOf) -> Range | None:
+    """Limits on a product in which a divisor holds one of the other factors."""
+    whole = Term(node, _positions(node))
+    bounds = []
+    for depth in range(1, _MOST_NESTED + 1):
+        factors = list(_factors(whole, depth))
+        for below in (term for term in factors if term.power < 0):
+            for above in (term for term in factors if term.power > 0):
+                if (log := _bounded(above, below, range_of)) is not None:
+                    rest = (term for term in factors if term is not above and term is not below)
+                    bounds.append(sum((_reach(term, range_of) for term in rest), log))
+        if bounds:
+            return Range.within(full(np.min(bounds, axis=0), (node.size,)).reshape(node.shape))
+    return None
+
+
+def _reach(term: Term, range_of: RangeOf) -> np.ndarray:
+    log = (abs(range_of(term.base)) ** term.power).high.log
+    return full(log, term.base.shape).ravel()[term.at] + term.log_factor
+
+
+def _bounded(above: Term, below: Term, range_of: RangeOf) -> float | None:
+    """The logarithm of a limit on the product of the two, if the powers cancel."""
+    for held in _held(below._replace(power=1, log_factor=0), above, range_of, _MOST_NESTED):
+        if math.isclose(held.power * below.power, -above.power):
+            return above.log_factor + below.log_factor + below.power * held.log_factor
+    return None
+
+
+def _held(divisor: Term, x: Term, range_of: RangeOf, depth: int) -> Iterator[Term]:
+    """Powers of x's base, with their factors, that the divisor is never less than."""
+
+    def is_positive(node: Node) -> bool:
+        return bool(np.all(range_of(node).low.sign >= 0))
+
+    divisor = _stripped(divisor)
+    node = divisor.base
+    if divisor.power < 0 or not depth:
+        return
+    if divisor.is_of(x):
+        yield divisor
+    elif (node.op == "add" and all(map(is_positive, node.inputs))) or (
+        node.op == "max" and is_positive(node)
+    ):
+        for number, operand in enumerate(node.inputs):
+            if is_positive(operand) or _is_variance(divisor.operand(number), x):
+                yield from _held(divisor.operand(number), x, range_of, depth - 1)
+    elif node.op in ("reduce_sum", "reduce_max") and is_positive(node.inputs[0]):
+        if member := _member(divisor, x):
+            yield member
+    elif count := _is_variance(divisor, x):
+        log_factor = divisor.log_factor - divisor.power * math.log(count)
+        yield x._replace(power=2 * divisor.power, log_factor=log_factor)
+
+
+def _member(total: Term, x: Term) -> Term | None:
+    """The total as if it had no term but the one with x's element, if each has that one."""
+    (terms,) = total.base.inputs
+    axes = total.base.params["axes"]
+    groups = np.expand_dims(_positions(total.base).reshape(total.base.shape), axes)
+    inner = _stripped(total._replace(base=terms, at=_positions(terms)))
+    if inner.base is not x.base or inner.power < 0:
+        return None
+    group_of = np.full(x.base.size, -1)
+    group_of[inner.at] = full(groups, terms.shape).ravel()
+    return inner if np.array_equal(group_of[x.at], total.at) else None
+
+
+def _is_variance(term: Term, x: Term) -> int:
+    """If this is mean(v²) − mean(v)² and x is v − mean(v), how many the mean is of; else 0."""
+    term = _stripped(term)
+    if term.base.op != "sub" or x.base.op != "sub":
+        return 0
+    squares, squared, v, mean = (
+        _stripped(Term(each.base, each.at).operand(number))
+        for each in (term, x)
+        for number in (0, 1)
+    )
+    if not (squares.base.op == mean.base.op == "reduce_sum" and squared.is_of(mean)):
+        return 0
+    of_squares, of_values = _member(squares, v), _member(mean, v)
+    if not (of_squares and of_values and of_values.signed and v.signed):
+        return 0
+    totals = squares.base, mean.base
+    members = [_stripped(Term(t.inputs[0], _positions(t.inputs[0]))) for t in totals]
+    if (
+        not members[0].is_of(members[1])
+        or len({(t.inputs[0].shape, t.params["axes"]) for t in totals}) > 1
+    ):
+        return 0
+    count = mean.base.inputs[0].size // mean.base.size
+    found = [squares.power, of_squares.power, squared.power]
+    found += [of_squares.log_factor, of_values.log_factor, squared.log_factor]
+    share, scale = -math.log(count), v.log_factor
+    wanted = [1, 2, 2, share + 2 * scale, share + scale, 2 * mean.log_factor]
+    return count if np.allclose(found, wanted, rtol=0, atol=1e-9) else 0

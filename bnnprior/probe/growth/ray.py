@@ -1,0 +1,84 @@
+"""A ray: each site on its course, and the unit's value far out along it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnnprior.graph.nodes import Node
+from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.point import Lost, at_point, is_real
+from bnnprior.probe.growth.sources import Course
+from bnnprior.probe.growth.wide import Wide
+
+_WORK_OF_A_CALL = 2_000  # in elements
+_LOG_OF_LARGEST_INTEGER = 20
+
+
+class Place(NamedTuple):
+    """Where a site is. Ends beyond every Weibull tail have a radius of their own."""
+
+    course: Course
+    log_radius: float = 0
+    heavy_log_radius: float = 0
+
+    def nearer(self, share: float) -> "Place":
+        if self.course.way in ("still", "wide"):
+            return self
+        return Place(self.course, share * self.log_radius, share * self.heavy_log_radius)
+
+
+class Ray(dict[Node, Any]):
+    """Every node's value with the sites at these places, reusing those of an earlier ray."""
+
+    def __init__(
+        self, network: Network, places: Mapping[str, Place], earlier: "Ray | None" = None
+    ) -> None:
+        self.network, self.places, self.work, self.is_lost = network, places, 0, False
+        moved = {name for name in places if earlier is None or earlier.places[name] != places[name]}
+        if earlier is not None:
+            self.update({node: x for node, x in earlier.items() if moved.isdisjoint(node.sources)})
+        for number, (node, source) in enumerate(network.sources.items()):
+            if node not in self:
+                course, *radii = places[source.name]
+                held, own = (
+                    network.held.get(source.name),
+                    course._replace(seed=course.seed + number),
+                )
+                self._set(node, source.at(own, *radii) if held is None else held)
+        try:
+            for node in network.steps:
+                if node not in self:
+                    self._set(node, at_point(node, [self[operand] for operand in node.inputs]))
+        except Lost:
+            self.is_lost = True
+
+    def __missing__(self, node: Node) -> Any:
+        self._set(node, self.network.fixed_value(node))
+        return self[node]
+
+    def _set(self, node: Node, value: Any) -> None:
+        if is_real(node) and not isinstance(value, Wide):
+            value = Wide.of(value)
+        elif not is_real(node) and isinstance(value, Wide):
+            self.is_lost |= bool(np.max(value.log) > _LOG_OF_LARGEST_INTEGER)
+            value = value.value.round().astype(node.dtype)
+        self[node] = value
+        self.work += node.size + _WORK_OF_A_CALL
+
+    @property
+    def height(self) -> float:
+        """The logarithm of the unit on its side; −∞ if it is not there, or lost."""
+        if self.is_lost:
+            return -np.inf
+        unit = self[self.network.unit]
+        unit = unit if isinstance(unit, Wide) else Wide.of(unit)
+        outward = {"left": -unit, "right": unit, "both": abs(unit)}[self.network.side]
+        return float(np.fmax(np.max(outward.upward), -np.inf))
+
+    def with_places(self, places: Mapping[str, Place]) -> "Ray":
+        return Ray(self.network, {**self.places, **places}, self)
+
+    def nearer(self, share: float) -> "Ray":
+        """At that share of each radius's logarithm."""
+        return self.with_places({name: at.nearer(share) for name, at in self.places.items()})

@@ -1,0 +1,89 @@
+"""A random array that a unit is computed from: the values that it can take at a given radius."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from bnnprior.graph.nodes import Node
+from bnnprior.probe.growth.ends import End, Ends, between, log_density
+from bnnprior.probe.growth.ranges import Range
+from bnnprior.probe.growth.wide import Wide, where
+
+Way = Literal["still", "wide", "mixed", "up", "down"]
+_THETA_OF_HEAVY = 100.0  # on a ray it stands for an end beyond every Weibull tail
+_WIDER, _NEXT_TO_LIMIT = 4.0, 1e-7
+
+
+class Course(NamedTuple):
+    """What a site does along a ray: its elements stay, or go to one end, or each to either."""
+
+    way: Way
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str
+    node: Node
+    law: dist.Distribution  # at the values that any random parameters are held at
+    ends: Ends  # of that law
+    widest: Ends  # over all values of the parameters
+
+    @property
+    def is_heavy(self) -> bool:
+        return any(np.isinf(end.least).any() for end in (self.ends.low, self.ends.high))
+
+    def range_at(self, log_radius: float) -> Range:
+        """All values that cost no more than the square of that radius."""
+
+        def furthest(end: End, side: int) -> Wide:
+            log = np.where(end.direction, end.direction * 2 * end.most * log_radius, 0)
+            moving = Wide((side * end.direction * (log > -np.inf)).astype(np.int8), log)
+            return where(end.direction != 0, moving, Wide.of(end.limit))
+
+        return Range(furthest(self.widest.low, -1), furthest(self.widest.high, 1))
+
+    def at(self, course: Course, log_radius: float, heavy_log_radius: float) -> Wide:
+        """Values near which the prior has about the mass that it has beyond that radius."""
+        rng, shape = np.random.default_rng([course.seed, self.node.size]), self.node.shape
+        still = Wide.of(self.still(rng))
+        if course.way == "still" or not self.ends.is_dense:
+            return still
+        if course.way == "wide":
+            log_radius = heavy_log_radius = _WIDER
+        jitter = rng.random(shape)
+
+        def towards(end: End, side: int) -> Wide:
+            heavy = np.isinf(end.least)
+            reach = np.where(heavy, _THETA_OF_HEAVY * heavy_log_radius, end.least * log_radius)
+            goes = (end.direction != 0) & (reach > 0)
+            sign = (side * end.direction).astype(np.int8)
+            moving = Wide(sign, end.direction * (2 * reach + jitter))
+            if goes.all():
+                return moving
+            gap = 0 if self.ends.is_whole else _NEXT_TO_LIMIT * (still.value - end.limit)
+            settled = where(np.isinf(end.limit), still, Wide.of(end.limit + gap))
+            return where(goes, moving, settled)
+
+        if course.way in ("up", "down"):
+            return towards(self.ends.high, 1) if course.way == "up" else towards(self.ends.low, -1)
+        return where(
+            rng.random(shape) < 0.5, towards(self.ends.high, 1), towards(self.ends.low, -1)
+        )
+
+    def still(self, rng: np.random.Generator) -> Any:
+        """Ordinary values that the prior can take. A rare one is as likely as any other."""
+        low, high, shape = self.ends.low.limit, self.ends.high.limit, self.node.shape
+        if self.ends.is_dense:
+            return between(low, high, self.ends.is_whole, rng, shape)
+        with jax.enable_x64(True):
+            key = jax.random.key(int(rng.integers(2**31)))
+            drawn = self.law.sample(key, shape[: len(shape) - len(self.law.shape())])
+        drawn = np.broadcast_to(drawn, shape)
+        if self.law.event_dim or not self.ends.is_whole:
+            return drawn
+        values = between(low, high, True, rng, shape)
+        return np.where(np.isfinite(log_density(self.law, values)), values, drawn)
