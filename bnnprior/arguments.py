@@ -1,6 +1,6 @@
 """The keywords that many functions share, and their checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, Literal, get_args
@@ -9,6 +9,7 @@ Side = Literal["both", "left", "right"]
 Group = Literal["prior", "posterior"]
 Index = int | Sequence[int] | None
 
+ALL_SITES = "all"
 TAIL_EVENTS = {"both": "|X| > t", "right": "X > t", "left": "X < -t"}
 
 _MOST_LISTED = 30
@@ -35,13 +36,18 @@ def check_group(group: object) -> None:
 
 
 def site_names(sites: str | Iterable[str] | None) -> list[str] | None:
-    """One name or several as a list; None, which means all, stays None."""
+    """One name or several as a list; None, which means the default ones, stays None."""
     if sites is None:
         return None
     names = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites))
     if not names:
-        raise ValueError("sites is empty. Name at least one site, or pass None for all of them.")
+        raise ValueError("sites is empty. Name at least one site, or pass None for the default.")
     return names
+
+
+def means_all(names: Sequence[str] | None, known: Container[str]) -> bool:
+    """A site that really has this name takes precedence."""
+    return ALL_SITES in (names or ()) and ALL_SITES not in known
 
 
 def whole_number(name: str, value: Any, *, least: int = 1) -> int:

@@ -53,17 +53,8 @@ def read_arrays(
     path: Path, names: Collection[str] | None = None
 ) -> Iterator[tuple[str, np.ndarray]]:
     """All the file's arrays, or only those named, in its own order."""
-    suffix = path.suffix.lower()
-    check_choice("file type", suffix, SUFFIXES)
-    path.open("rb").close()  # a missing or forbidden file has its own, clearer error
     with ExitStack() as stack:
-        try:
-            readers = (_of_npz if suffix == ".npz" else _of_safetensors)(path, stack)
-        except _UNREADABLE as error:
-            raise ValueError(
-                f"Cannot read {path}: it is truncated, or not a {suffix} file ({error}). "
-                "Save it again."
-            ) from error
+        readers = _readers(path, stack)
         for name in names or []:
             check_choice("array", name, readers)
         for name in (name for name in readers if names is None or name in names):
@@ -74,6 +65,23 @@ def read_arrays(
                     f"Cannot read the array {name!r} in {path}: it is damaged, or does not hold "
                     f"plain 16 to 64-bit numbers ({error}). Save it again as such, or leave it out."
                 ) from error
+
+
+def names_in(path: Path) -> list[str]:
+    with ExitStack() as stack:
+        return list(_readers(path, stack))
+
+
+def _readers(path: Path, stack: ExitStack) -> Readers:
+    suffix = path.suffix.lower()
+    check_choice("file type", suffix, SUFFIXES)
+    path.open("rb").close()  # a missing or forbidden file has its own, clearer error
+    try:
+        return (_of_npz if suffix == ".npz" else _of_safetensors)(path, stack)
+    except _UNREADABLE as error:
+        raise ValueError(
+            f"Cannot read {path}: it is truncated, or not a {suffix} file ({error}). Save it again."
+        ) from error
 
 
 def _of_safetensors(path: Path, stack: ExitStack) -> Readers:

@@ -33,7 +33,9 @@ Separator = Annotated[
     str | None,
     option("MARK", "Between a text file's cells: , ; | tab space or none. Detected by default."),
 ]
-Sites = Annotated[str | None, option("LIST", "Only these sites: layer1,layer3.")]
+Sites = Annotated[
+    str | None, option("LIST", "Only these sites: layer1,layer3. all gives every layer.")
+]
 Index = Annotated[
     str | None,
     option("LIST", "The element of each site to describe: 3, or 3,1 for unit 1 at input 3."),

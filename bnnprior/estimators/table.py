@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bnnprior.arguments import Index, Side, check_choice, element_of, site_names, whole_number
+from bnnprior.arguments import (
+    ALL_SITES,
+    Index,
+    Side,
+    check_choice,
+    element_of,
+    means_all,
+    site_names,
+    whole_number,
+)
 from bnnprior.estimators.estimate import VISIBLE_PROBABILITY, Estimator, TailEstimate
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.inference_data import get_group, provenance
@@ -33,7 +42,7 @@ def estimate_tails(
 
     Args:
         idata: An `InferenceData`, a `DataTree` or the path of a netCDF file, from any program.
-        sites: Only these sites.
+        sites: Only these sites. By default, or with `"all"`, all that were drawn.
         index: The element of each site to describe, the first by default.
         pool: Whether to pool that element with the others along the last axis. By default they
             are pooled where `sample_units` proved them exchangeable.
@@ -65,6 +74,8 @@ def chosen_sites(dataset: xr.Dataset, sites: str | Iterable[str] | None) -> list
     if not variables:
         raise ValueError("This group has no numeric variable with a 'draw' dimension.")
     names = site_names(sites) or list(variables)
+    if means_all(names, variables):
+        names = [*dict.fromkeys([*variables, *(name for name in names if name != ALL_SITES)])]
     for site in names:
         check_choice("site", site, variables)
     return names

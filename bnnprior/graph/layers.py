@@ -1,4 +1,4 @@
-"""Finding a model's layers in its graph: the products of activations with a weight."""
+"""Finding a model's layers in its graph: products with a weight, and look-ups in one."""
 
 import math
 from collections import Counter, defaultdict
@@ -11,10 +11,14 @@ from bnnprior.graph.axes import roles_in
 from bnnprior.graph.nodes import KEY, RESHAPING, Node
 
 PRODUCTS = ("dot_general", "conv_general_dilated")
+_MOST_USES = 4  # a weight with more belongs to a recurrent cell
 
 
 class FoundLayer(NamedTuple):
-    """`units` are the pre-activations: the `product` of inputs and `weight`, and any `bias`."""
+    """`units` are the pre-activations: the `product` of inputs and `weight`, and any `bias`.
+
+    An embedding's product is a look-up, and its inputs are the indices.
+    """
 
     product: Node
     weight: Node
@@ -24,6 +28,10 @@ class FoundLayer(NamedTuple):
     @property
     def inputs(self) -> Node:
         return self.product.inputs[self.product.inputs[0] is self.weight]
+
+    @property
+    def is_embedding(self) -> bool:
+        return self.product.op == "gather"
 
     @property
     def fan_in(self) -> int:
@@ -50,6 +58,15 @@ def consumers_in(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
     return consumers
 
 
+def is_layer(node: Node) -> bool:
+    """Whether it is one if a weight is its operand. A look-up must take whole rows of a matrix."""
+    if node.op != "gather":
+        return node.op in PRODUCTS
+    table, indices = node.inputs
+    is_matrix = len(table.shape) == 2 and min(table.shape) > 1 and table.sources > indices.sources
+    return is_matrix and sorted(node.params["slice_sizes"]) in ([1, n] for n in table.shape)
+
+
 def find_layers(
     nodes: Sequence[Node],
     sites: Mapping[Node, str],
@@ -61,6 +78,7 @@ def find_layers(
     Args:
         sites: The names of those nodes that have one.
         label: From a weight's name to its layer's. Layers that share one are numbered from 1.
+            An embedding whose table is also multiplied with is `{weight}_rows`.
     """
     consumers = consumers_in(nodes)
     steps: dict[Node, int] = {}  # for what may be a weight: its distance from a latent site
@@ -68,17 +86,22 @@ def find_layers(
     for node in nodes:
         weights = [operand for operand in node.inputs if operand in steps]
         others = [operand for operand in node.inputs if operand not in steps]
-        is_layer = is_product(node) and bool(weights)
-        if is_layer and any(map(_is_cholesky, others)) and _makes_weights(node, consumers):
-            is_layer = False
-        if is_layer and (others or weights[0].sources.isdisjoint(weights[1].sources)):
+        weighs = is_product(node) and bool(weights)
+        if weighs and any(map(_is_cholesky, others)) and _makes_weights(node, consumers):
+            weighs = False
+        if weighs and (others or weights[0].sources.isdisjoint(weights[1].sources)):
             weight = min(weights[::-1], key=steps.__getitem__)
-            products.append((label(sites[_nearest(weight, sites)]), node, weight))
-        meets_data = (is_layer and others) or node.op == "gather"
+            products.append((sites[_nearest(weight, sites)], node, weight))
+        meets_data = (weighs and others) or node.op == "gather"
         if node.op == "sample":
             steps[node] = 0
         elif weights and not meets_data and not any(each.sources - {KEY} for each in others):
             steps[node] = 1 + max(map(steps.__getitem__, weights))
+    multiplied = {site for site, node, _ in products if node.op != "gather"}
+    products = [
+        (f"{site}_rows" if node.op == "gather" and site in multiplied else label(site), node, w)
+        for site, node, w in products
+    ]
     uses, seen = Counter(name for name, *_ in products), Counter[str]()
     layers = {}
     for name, node, weight in products:
@@ -86,6 +109,29 @@ def find_layers(
         unique = f"{name}_{seen[name]}" if uses[name] > 1 else name
         layers[unique] = FoundLayer(node, weight, *_with_bias(node, consumers, steps))
     return layers
+
+
+def without_earlier_steps(layers: Mapping[str, FoundLayer]) -> dict[str, FoundLayer]:
+    """A recurrent cell counts once, at its last step."""
+    uses = defaultdict(list)
+    for name, layer in layers.items():
+        uses[layer.weight_site].append(name)
+    earlier = {name for names in uses.values() if len(names) > _MOST_USES for name in names[:-1]}
+    return {name: layer for name, layer in layers.items() if name not in earlier}
+
+
+def owner_of(node: Node, layers: Mapping[Node, str]) -> str | None:
+    """The layer of which this is only a reshaped, shifted or scaled copy."""
+    while node not in layers:
+        random = [each for each in node.inputs if each.is_random]
+        if node.op == "add":  # a bias is smaller than the units
+            random = [each for each in random if each.size == node.size]
+        is_linear = node.op in ("add", "sub", "mul", "neg", "slice", *RESHAPING) or node.is_copy
+        divides = node.op == "div" and not node.inputs[1].is_random
+        if not (is_linear or divides) or len(random) != 1 or random[0].size != node.size:
+            return None
+        node = random[0]
+    return layers[node]
 
 
 def _is_cholesky(node: Node) -> bool:

@@ -9,9 +9,24 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from bnnprior.arguments import Index, Side, check_choice, check_side, element_of
+from bnnprior.arguments import (
+    ALL_SITES,
+    Index,
+    Side,
+    check_choice,
+    check_side,
+    element_of,
+    means_all,
+)
 from bnnprior.graph.keys import site_key
-from bnnprior.graph.layers import PRODUCTS, FoundLayer, find_layers
+from bnnprior.graph.layers import (
+    PRODUCTS,
+    FoundLayer,
+    find_layers,
+    is_layer,
+    owner_of,
+    without_earlier_steps,
+)
 from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
 from bnnprior.priors.anatomy import masks_of, parameters_of, replace_parameters, unwrap
 
@@ -99,6 +114,10 @@ class Graph:
     def latent(self) -> dict[str, Site]:
         return {name: site for name, site in self.sites.items() if site.distribution is not None}
 
+    @property
+    def recorded(self) -> list[Site]:
+        return [site for site in self.sites.values() if site.distribution is None]
+
     @cached_property
     def random_values(self) -> dict[str, Node]:
         return _of_latent_sites(self.values)
@@ -135,7 +154,7 @@ class Graph:
     @cached_property
     def layers(self) -> dict[str, FoundLayer]:
         """Recorded or not, and named after their weights."""
-        return self.layers_with(lambda node: node.op in PRODUCTS)
+        return self.layers_with(is_layer)
 
     def layers_with(self, is_product: Callable[[Node], bool]) -> dict[str, FoundLayer]:
         names = {site.node: name for name, site in reversed(self.sites.items())}
@@ -156,21 +175,41 @@ class Graph:
     @cached_property
     def units(self) -> list[Site]:
         """The deterministic sites; and if none comes from a layer, the layers that were found."""
-        recorded = [site for site in self.sites.values() if site.distribution is None]
+        recorded = self.recorded
         behind = {node.op for node in ancestors(site.node for site in recorded) if node.is_random}
         return recorded if behind & {*PRODUCTS, "scan"} else [*recorded, *self.found.values()]
 
+    def records_of(self, layers: Mapping[str, FoundLayer]) -> dict[str, Site]:
+        """For those that have one, the first deterministic site that holds their units."""
+        owners = {node: name for name, at in layers.items() for node in (at.product, at.units)}
+        pairs = ((owner_of(site.node, owners), site) for site in reversed(self.recorded))
+        return {name: site for name, site in pairs if name}
+
+    @cached_property
+    def all_units(self) -> list[Site]:
+        """The deterministic sites and the layers that none of them holds, in model order."""
+        unheld = without_earlier_steps(self.layers).keys() - self.records_of(self.layers).keys()
+        found = [site for name, site in self.found.items() if name in unheld]
+        return sorted([*self.recorded, *found], key=lambda site: site.node.order)
+
     def select(self, names: list[str] | None) -> list[Site]:
-        """The named sites, by default the units."""
-        if names is None:
+        """The named sites, by default the units. `"all"` stands for `all_units`."""
+        known = self.sites | {name: Site(name, node) for name, node in self.outputs.items()}
+        if names is None or means_all(names, known):
             if not self.units:
                 raise ValueError(
                     "The model has no deterministic site and no product with a sampled weight, so "
                     "it has no units to look at. Record one with numpyro.deterministic, or name a "
                     "latent site in sites."
                 )
-            return self.units
-        known = self.sites | {name: Site(name, node) for name, node in self.outputs.items()}
+            if names is None:
+                return self.units
+            every = [site.name for site in self.all_units]
+            names = [
+                *dict.fromkeys(
+                    n for name in names for n in (every if name == ALL_SITES else [name])
+                )
+            ]
         known = known if known.keys() >= set(names) else known | self.found
         for name in names:
             check_choice("site", name, known)
@@ -240,6 +279,8 @@ class Target:
     @classmethod
     def of(cls, graph: Graph, name: str, index: Index, side: Side) -> "Target":
         check_side(side)
+        if means_all([name], graph.sites | graph.outputs):
+            check_choice("site", name, graph.sites | graph.found)  # a target is in one site
         (site,) = graph.select([name])
         return cls(graph, site, element_of(name, site.node.shape, index), side)
 

@@ -217,6 +217,8 @@ def _with_raw_inputs(subject: Subject, survey: Survey, found: list[Advice]) -> l
     name, layer = next(iter(subject.layers.items()), ("", None))
     if layer is None or name not in survey.layers.index or subject.rows < _ENOUGH_ROWS:
         return found
+    if layer.is_embedding:
+        return found
     if (columns := Columns.of(layer.inputs, subject.rows, subject.call.columns)) is None:
         return found
     causes = _causes(columns, name, survey.layers.loc[name, "scale"])

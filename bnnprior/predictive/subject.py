@@ -7,9 +7,9 @@ from functools import cached_property
 from bnnprior.graph.activations import Activation, activation_after, is_normalised
 from bnnprior.graph.axes import row_axis
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.layers import PRODUCTS, FoundLayer, consumers_in
-from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors
+from bnnprior.graph.layers import FoundLayer, consumers_in, is_layer, without_earlier_steps
+from bnnprior.graph.model import Graph
+from bnnprior.graph.nodes import KEY, Node, ancestors
 from bnnprior.graph.outcomes import Outcome, outcomes_of
 
 LAYER_COLUMNS = ["scale", "flat", "dead", "correlation", "one_in_a_thousand"]
@@ -35,11 +35,11 @@ class Units:
 
 
 class Subject:
-    """Without `sites`: the model's units, and any layers that it does not record."""
+    """The chosen `sites`, and beside them every recorded site and every layer."""
 
     def __init__(self, call: ModelCall, graph: Graph, sites: list[str] | None = None) -> None:
         self.call, self.graph = call, graph
-        self.sites, self._are_named = graph.select(sites), sites is not None
+        self.sites = graph.select(sites)
         outcomes, self.notes = outcomes_of(graph)
         # One that is asked for by name is described as a unit.
         self.outcomes = [each for each in outcomes if each.name not in (sites or ())]
@@ -56,7 +56,7 @@ class Subject:
 
     @cached_property
     def _found(self) -> dict[str, FoundLayer]:
-        return self.graph.layers_with(lambda node: node.op in PRODUCTS or self._is_outer(node))
+        return self.graph.layers_with(lambda node: is_layer(node) or self._is_outer(node))
 
     def _is_outer(self, node: Node) -> bool:
         """A layer on one feature, written `x[:, None] * w`."""
@@ -70,23 +70,12 @@ class Subject:
     @cached_property
     def layers(self) -> dict[str, FoundLayer]:
         """All that can be drawn, under the name of the site that records each, if one does."""
-        owners = {n: name for name, at in self._found.items() for n in (at.product, at.units)}
-        recorded: dict[str, Site] = {}
-        for site in self.graph.sites.values():
-            if site.distribution is None and (name := _owner(site.node, owners)):
-                recorded.setdefault(name, site)
-        last_use = {layer.weight_site: name for name, layer in self._found.items()}
-        uses = [layer.weight_site for layer in self._found.values()]
-        # A step inside a long scan would have to be compiled unrolled.
-        has_loop = any(node.loop for node in self.graph.nodes)
+        records, counted = self.graph.records_of(self._found), without_earlier_steps(self._found)
         shown, layers = {site.name for site in self.sites}, {}
         for name, layer in self._found.items():
-            is_last = last_use[layer.weight_site] == name
-            if name in recorded and name not in shown:
-                name, layer = recorded[name].name, layer._replace(units=recorded[name].node)
-            elif name not in shown and (
-                not is_last or (has_loop and uses.count(layer.weight_site) > 1)
-            ):
+            if name in records and name not in shown:
+                name, layer = records[name].name, layer._replace(units=records[name].node)
+            elif name not in shown and name not in counted:
                 continue
             if self.is_proper(layer.units):
                 layers[name] = layer
@@ -94,12 +83,12 @@ class Subject:
 
     @cached_property
     def units(self) -> dict[str, Units]:
-        nodes = {site.name: site.node for site in self.sites}
-        if not self._are_named:
-            nodes |= {name: layer.units for name, layer in self.layers.items()}
-            nodes = dict(sorted(nodes.items(), key=lambda item: item[1].order))
+        recorded = (site for site in self.graph.recorded if self.is_proper(site.node))
+        nodes = {site.name: site.node for site in (*recorded, *self.sites)}
+        nodes |= {name: layer.units for name, layer in self.layers.items()}
+        nodes = dict(sorted(nodes.items(), key=lambda item: item[1].order))
         drawn = [each.drawn for each in self.outcomes]
-        kept = {site.node for site in self.graph.sites.values() if site.distribution is None}
+        kept = {site.node for site in self.graph.recorded}
         products = {layer.product for layer in self._found.values()}
         consumers = consumers_in(ancestors([*kept, *drawn, *products]))
         last = _last_of(products, drawn)
@@ -147,17 +136,3 @@ def _last_of(products: set[Node], nodes: list[Node]) -> set[Node]:
     """Those that reach these nodes through no other."""
     later = [node for node in ancestors(nodes, stop=products) if node not in products]
     return {*nodes, *(operand for node in later for operand in node.inputs)} & products
-
-
-def _owner(node: Node, layers: dict[Node, str]) -> str | None:
-    """The layer of which this is only a reshaped, shifted or scaled copy."""
-    while node not in layers:
-        random = [each for each in node.inputs if each.is_random]
-        if node.op == "add":  # a bias is smaller than the units
-            random = [each for each in random if each.size == node.size]
-        is_linear = node.op in ("add", "sub", "mul", "neg", "slice", *RESHAPING) or node.is_copy
-        divides = node.op == "div" and not node.inputs[1].is_random
-        if not (is_linear or divides) or len(random) != 1 or random[0].size != node.size:
-            return None
-        node = random[0]
-    return layers[node]

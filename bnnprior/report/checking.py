@@ -56,7 +56,8 @@ def check(
         seed: An int or a JAX key.
         posterior: As in `sample_units`. The report then sets it beside the prior.
         probe: Measure β itself. Without that, every verdict is `unresolved`.
-        sites: Only these sites, by default the deterministic ones or else the layers found.
+        sites: Those whose tails are described, by default the deterministic ones or else the layers
+            found. `"all"` gives both, which the table of layers always has.
         index: The element of each site to describe, the first by default. For a batch,
             `index=3` is the first unit at input 3. Exchangeable units are pooled with it.
         side: `"both"` (magnitudes), `"left"` or `"right"`.

@@ -180,7 +180,7 @@ def largest_batch(
 
 def _on_padding(sampler: Sampler, elements: Mapping[str, tuple[int, ...]]) -> list[str]:
     """A note if the described element of a convolution sees its padding."""
-    layers = [at for at in sampler.graph.layers.values() if at.product.op != "dot_general"]
+    layers = [at for at in sampler.graph.layers.values() if at.product.op == PRODUCTS[1]]
     for site in sampler.sites if layers else []:
         behind, shape, element = ancestors([site.node]), site.node.shape, elements[site.name]
         conv = next((node for node in reversed(behind) if node.op in PRODUCTS), None)

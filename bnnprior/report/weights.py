@@ -14,8 +14,8 @@ import numpyro.distributions as dist
 import pandas as pd
 from tqdm.auto import tqdm
 
-from bnnprior.arguments import Side, check_choice, site_names
-from bnnprior.array_files import read_arrays
+from bnnprior.arguments import ALL_SITES, Side, check_choice, site_names
+from bnnprior.array_files import names_in, read_arrays
 from bnnprior.estimators.best_prior import BestPrior, best_prior
 from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import MOST_POOLED_VALUES, tabulate
@@ -94,9 +94,9 @@ def estimate_weights(
     Args:
         weights: A .safetensors or .npz file, or a dict of arrays. Nested dicts, as Flax has
             them, give names joined by dots.
-        sites: Only these arrays. By default all that hold floats and have two axes or more, which
-            leaves out biases and the statistics of normalisation layers. Masks and tables of
-            indices are left out too.
+        sites: Only these arrays. By default, or with `"all"`, all that hold floats and have two
+            axes or more, which leaves out biases and the statistics of normalisation layers. Masks
+            and tables of indices are left out too.
         method: With `side` and `exceedances`, as in `estimate_tail`.
     """
     estimator = Estimator(method=method, side=side, exceedances=exceedances)
@@ -105,6 +105,9 @@ def estimate_weights(
         raise TypeError(
             f"weights must be a file or a dict of arrays, got {type(weights).__name__}."
         )
+    if names == [ALL_SITES]:  # unless an array really has this name
+        known = dict(_leaves(weights)) if isinstance(weights, Mapping) else names_in(Path(weights))
+        names = names if ALL_SITES in known else None
     arrays = _leaves(weights) if isinstance(weights, Mapping) else read_arrays(Path(weights), names)
     seen, discrete, estimates, fits, counts = [], [], {}, {}, {}
     for name, stored in tqdm(arrays, unit=" arrays", leave=False, delay=0.5, disable=not progress):

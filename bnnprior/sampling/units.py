@@ -55,7 +55,7 @@ def sample_units(
             many, keeping one of each chain.
         seed: An int or a JAX key.
         sites: The sites to keep, by default the deterministic ones or else the layers found in
-            the graph. Name a weight site to get it.
+            the graph. `"all"` gives both. Name a weight site to get it.
         posterior: An MCMC object, a dict of draws, a pair `(guide, params)`, an ArviZ container
             or a saved file. The units are computed from its weights, at the arguments given here.
         units: Keep only this many along each site's last axis.
