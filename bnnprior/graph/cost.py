@@ -34,9 +34,9 @@ class Cost:
 def _scratch(node: Node) -> int:
     if node.op != "conv_general_dilated":
         return node.size
-    image, kernel = node.inputs  # it is run as a product with the image's patches
-    positions = math.prod(kernel.shape[axis] for axis in node.params["dimension_numbers"][1][2:])
-    return max(node.size, image.size * positions // _LIVE_ARRAYS)
+    image, kernel = node.inputs  # the image is copied for each position in a row of the filter
+    row = math.prod(kernel.shape[axis] for axis in node.params["dimension_numbers"][1][2:][-1:])
+    return max(node.size, image.size * row // _LIVE_ARRAYS)
 
 
 def _work(node: Node) -> float:

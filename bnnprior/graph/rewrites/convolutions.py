@@ -7,6 +7,7 @@ float64. A batched product of patches with filters gives the same values.
 import math
 from collections.abc import Mapping
 from functools import partial
+from itertools import count
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
-_MOST_POSITIONS = 128  # in a filter; each is a slice to compile
+_MOST_SLICES = 129  # each must be compiled
 
 
 def without_convolutions(value: Any) -> Any:
@@ -36,9 +37,10 @@ def _rewritten(equation: Any) -> Any:
         changed = any(inner[name] is not params[name] for name in params)
         return equation.replace(params=inner) if changed else equation
     image, kernel = (atom.aval for atom in equation.invars)
-    positions = math.prod(kernel.shape[axis] for axis in params["dimension_numbers"][1][2:])
+    window = [kernel.shape[axis] for axis in params["dimension_numbers"][1][2:]]
+    slices = math.prod(window[:-1]) + window[-1] if window else math.inf
     result = equation.outvars[0].aval
-    if params["batch_group_count"] > 1 or positions > _MOST_POSITIONS or not result.size:
+    if params["batch_group_count"] > 1 or slices > _MOST_SLICES or not result.size:
         return equation
     with jax.enable_x64(True):
         product = jax.jit(partial(_as_product, params=params, dtype=result.dtype))
@@ -58,16 +60,26 @@ def _as_product(
     window, dilations = np.array(kernel.shape[:-2]), np.array(params["rhs_dilation"])
     extent = image.shape[1:-1] - (window - 1) * dilations
 
-    def seen_from(position: tuple[int, ...]) -> jax.Array:
-        start = position * dilations
-        return image[:, *map(slice, start, start + extent, params["window_strides"])]
+    strides, groups, inputs = (
+        params["window_strides"],
+        params["feature_group_count"],
+        kernel.shape[-2],
+    )
 
-    patches = jnp.stack([*map(seen_from, np.ndindex(*window))], axis=-2)
-    groups, inputs = params["feature_group_count"], kernel.shape[-2]
-    units = jnp.einsum(
-        "...pgi,pigo->...go",
-        patches.reshape(*patches.shape[:-1], groups, inputs),
-        kernel.reshape(window.prod(), inputs, groups, -1),
-    ).reshape(*patches.shape[:-2], -1)
+    def seen_from(axis: int, offset: int) -> slice:
+        start = offset * dilations[axis]
+        return slice(start, start + extent[axis], strides[axis])
+
+    # Whole patches would take longer to copy than to multiply, so each row of the filter gets a
+    # product of its own. The barrier makes them all read one copy.
+    image = image.reshape(*image.shape[:-1], groups, inputs)
+    rows = jnp.concatenate([image[..., seen_from(-1, i), :, :] for i in range(window[-1])], -1)
+    rows = jax.lax.optimization_barrier(rows)
+    kernel = kernel.reshape(*window[:-1], window[-1] * inputs, groups, -1)
+    units: Any = sum(
+        jnp.einsum("...gi,igo->...go", rows[:, *map(seen_from, count(), row)], kernel[row])
+        for row in np.ndindex(*window[:-1])
+    )
+    units = units.reshape(*units.shape[:-2], -1)
     order = output_axes[0], *output_axes[2:], output_axes[1]
     return units.transpose(np.argsort(order)).astype(dtype)
