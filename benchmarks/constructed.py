@@ -108,8 +108,11 @@ class Constructed(NamedTuple):
         )
         return tail.status if holds else "wrong"
 
-    def probe(self) -> str:
-        probe = bp.probe_tail(self.model, site="unit", progress=False)
+    def growth(self) -> str:
+        return self.probe("growth")
+
+    def probe(self, method: str = "auto") -> str:
+        probe = bp.probe_tail(self.model, site="unit", method=method, progress=False)
         if not probe.resolved:
             return "unresolved"
         return "resolved" if math.isclose(probe.beta, self.beta, rel_tol=0.05) else "wrong"
@@ -123,9 +126,10 @@ def run(way: str, seed: int) -> tuple[str, str, str]:
 
 
 def main(by_theory: int = 5000, by_probe: int = 400) -> None:
-    tasks = [("theory", s) for s in range(by_theory)] + [("probe", s) for s in range(by_probe)]
+    counts = {"theory": by_theory, "growth": by_theory, "probe": by_probe}
+    tasks = [(way, seed) for way, count in counts.items() for seed in range(count)]
     # Fresh processes now and then, because JAX keeps what it has compiled.
-    with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=8) as pool:
+    with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=40) as pool:
         results = pd.DataFrame(pool.starmap(run, tasks, 5), columns=["way", "scales", "outcome"])
     print(pd.crosstab([results["way"], results["scales"]], results["outcome"]))
 

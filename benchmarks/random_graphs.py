@@ -1,4 +1,4 @@
-"""Small random models with scales of order 1, on which the theory is set against the probe."""
+"""Small random models, on which the theory is set against the probe."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -94,30 +94,60 @@ STEPS: dict[str, Callable[[jax.Array, jax.Array, Weights], jax.Array]] = {
 _ODDS = np.array([4, 4] + [1] * (len(STEPS) - 10) + [0.3] * 8)
 
 
+def switch(w: Weights, probability: float, *shape: int) -> jax.Array:
+    return w(*shape, prior=dist.Bernoulli(probability))
+
+
+def dropout(g: jax.Array) -> jax.Array:
+    return jnp.where(jax.random.bernoulli(numpyro.prng_key(), 0.5, g.shape), 2 * g, 0)
+
+
+GATES: dict[str, Callable[[jax.Array, jax.Array, Weights], jax.Array]] = {
+    "Bernoulli mask": lambda g, h, w: g * switch(w, 0.3, WIDTH),
+    "rare choice": lambda g, h, w: jnp.where(switch(w, 1e-6), g, h),
+    "a choice that is never made": lambda g, h, w: jnp.where(switch(w, 0.0), g, h),
+    "two gates that exclude each other": lambda g, h, w: h + (z := switch(w, 0.5)) * (1 - z) * g,
+    "expert": lambda g, h, w: jnp.stack([g, h, -h])[w(prior=dist.Categorical(np.ones(3) / 3))],
+    "cond": lambda g, h, w: jax.lax.cond(h[1] > 0, lambda: g, lambda: h),
+    "dropout": lambda g, h, w: dropout(g),
+    "narrow window": lambda g, h, w: jnp.where(abs(w(prior=dist.Normal()) - 1) < 0.01, g, h),
+}
+
+
 class Graph(NamedTuple):
+    """A `harsh` one has discrete gates too, and half its steps scaled by 1e-6 to 1e6."""
+
     seed: int
     steps: tuple[str, ...]
     side: str = "both"
+    harsh: bool = False
 
     @classmethod
-    def random(cls, seed: int) -> "Graph":
+    def random(cls, seed: int, harsh: bool = False) -> "Graph":
         rng = np.random.default_rng(seed)
-        steps = rng.choice(list(STEPS), rng.integers(2, 7), p=_ODDS / _ODDS.sum())
-        return cls(seed, tuple(steps.tolist()), str(rng.choice(["both", "both", "left", "right"])))
+        names, odds = [*STEPS, *GATES], np.r_[_ODDS, [1.0 * harsh] * len(GATES)]
+        steps = rng.choice(names, rng.integers(2, 7), p=odds / odds.sum())
+        side = str(rng.choice(["both", "both", "left", "right"]))
+        return cls(seed, tuple(steps.tolist()), side, harsh)
 
     def model(self) -> None:
         rng = np.random.default_rng([self.seed, 1])
         weights = Weights(rng)
         values = [X @ weights(WIDTH, WIDTH)]
         for step in self.steps:
-            values.append(STEPS[step](values[-1], values[rng.integers(len(values))], weights))
+            value = (STEPS | GATES)[step](values[-1], values[rng.integers(len(values))], weights)
+            is_scaled = self.harsh and rng.random() < 0.5
+            values.append(value * 10 ** rng.uniform(-6, 6) if is_scaled else value)
         numpyro.deterministic("unit", values[-1][0])
 
-    def compare(self) -> tuple[bp.Tail, bp.TailProbe, str]:
+    def probe(self, method: str) -> bp.TailProbe:
+        return bp.probe_tail(self.model, site="unit", side=self.side, method=method, progress=False)
+
+    def compare(self, method: str = "auto") -> tuple[bp.Tail, bp.TailProbe, str]:
         """The theory, the probe and the verdict."""
         tail = bp.predict_tails(self.model, sites="unit", side=self.side)["unit"]
-        probe = bp.probe_tail(self.model, site="unit", side=self.side, progress=False)
-        always_zero = "points tried" in probe.reason
+        probe = self.probe(method)
+        always_zero = "points tried" in probe.reason or "no tail there" in probe.reason
         if always_zero and tail.status != "unknown":
             claims_a_tail = tail.status == "exact" and tail.beta < np.inf
             return tail, probe, "disagrees" if claims_a_tail else "agrees"

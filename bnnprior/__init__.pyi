@@ -28,6 +28,7 @@ from .plots.predictive import plot_predictive as plot_predictive
 from .plots.slopes import plot_slopes as plot_slopes
 from .plots.slopes import plot_threshold as plot_threshold
 from .plots.slopes import plot_weibull as plot_weibull
+from .plots.tail_shares import plot_tail_shares as plot_tail_shares
 from .plots.unit_balls import plot_unit_balls as plot_unit_balls
 from .plots.width_map import plot_width_map as plot_width_map
 from .predictive.advice import Advice as Advice

@@ -12,6 +12,7 @@ from bnnprior.plots.layers import plot_scales, plot_shares, plot_sizes
 from bnnprior.plots.predictive import plot_classes, plot_functions, plot_predictive
 from bnnprior.plots.series import FIGURE_SIZE, Result
 from bnnprior.plots.slopes import plot_slopes, plot_threshold, plot_weibull
+from bnnprior.plots.tail_shares import plot_tail_shares
 
 _FORMATS = ("png", "pdf")
 _OF_SURVEY: dict[str, Callable[..., Any]] = {
@@ -21,6 +22,7 @@ _OF_SURVEY: dict[str, Callable[..., Any]] = {
     "scales": plot_scales,
     "shares": plot_shares,
 }
+_OF_PROBES: dict[str, Callable[..., Any]] = {"tail_shares": plot_tail_shares}
 _PLOTS: dict[str, Callable[..., Any]] = {
     "slopes": plot_slopes,
     "weibull": plot_weibull,
@@ -33,7 +35,7 @@ _PLOTS: dict[str, Callable[..., Any]] = {
 
 
 def plots(posterior: bool, survey: bool) -> dict[str, Callable[..., Any]]:
-    first = _OF_SURVEY if survey else {}
+    first = _OF_SURVEY | _OF_PROBES if survey else {}
     return first | _PLOTS | ({"posterior": plot_posterior} if posterior else {})
 
 
@@ -46,6 +48,7 @@ def plots_for(result: Result) -> dict[str, Callable[..., Any]]:
     classes = [each.classes for each in survey.predictions.values()]
     has = {"predictive": not all(classes), "classes": any(classes), "functions": survey.line}
     has["shares"] = survey.layers[["flat", "correlation"]].notna().any(axis=None)
+    has["tail_shares"] = any(len(probe.shares) for probe in getattr(result, "probes", {}).values())
     return {name: plot for name, plot in chosen.items() if has.get(name, True)}
 
 

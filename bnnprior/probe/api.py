@@ -1,6 +1,8 @@
 """`probe_tail` and `probe_survival`."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -13,13 +15,17 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.model import Target
 from bnnprior.graph.trace import trace_model
+from bnnprior.probe.growth.reading import measure_growth
 from bnnprior.probe.ladder import LEVELS, NoStart, climb
+from bnnprior.probe.methods import Method, check_method, combined
+from bnnprior.probe.placement import CannotProbe
 from bnnprior.probe.posterior import probe_posterior
 from bnnprior.probe.survival import SurvivalProbe, survival_below, without_curve
 from bnnprior.probe.tail import TailProbe, read_tail
 from bnnprior.probe.unit import Unit
 
 _MOST_EFFORT = 1000
+_MOST_WORK_FOR_A_BOUND = 2e5  # of one evaluation, in normal draws
 
 
 def probe_tail(
@@ -32,6 +38,7 @@ def probe_tail(
     group: Group = "prior",
     fit_args: Sequence[Any] | None = None,
     fit_kwargs: Mapping[str, Any] | None = None,
+    method: Method = "auto",
     effort: float = 1,
     progress: bool = True,
     model_kwargs: Mapping[str, Any] | None = None,
@@ -40,37 +47,52 @@ def probe_tail(
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
-        site: A deterministic or latent site that depends on continuous latent sites only.
+        site: A deterministic or latent site.
         seed: An int or a JAX key.
         index: The element of the site, the first by default.
         side: `"both"` (magnitudes), `"left"` or `"right"`.
         group: Under `"prior"`, observed sites and factors have no effect, and a warning names
             each factor on the weights. `"posterior"` keeps them.
         fit_args: With `fit_kwargs`, the training data, if the unit is wanted at other inputs.
+        method: `"growth"` compares the unit's growth along a ray with its ceiling, in about a
+            second. `"chains"` samples ever further out, and needs continuous latent sites.
+            `"auto"` adds chains to growth if that leaves a doubt, or to find a small unit's bound.
         effort: Work this many times longer, for a probe that comes back unresolved.
         progress: Show a progress bar on stderr.
     """
     rng, effort = generator(seed), _check_effort(effort)
     check_group(group)
+    check_method(method)
     call = ModelCall.of(model, args, model_kwargs)
     fit = call.fitted_on(fit_args, fit_kwargs)
     if fit is not None and group == "prior":
         raise ValueError('fit_args and fit_kwargs are for a posterior. Add group="posterior".')
     target = Target.of(trace_model(call), site, index, side)
 
-    def under_prior() -> TailProbe:
-        unit = Unit.of(target)
-        warn(about([target.site], cautions_of(target.graph) if group == "prior" else {}), 3)
+    def by_chains(unit: Unit) -> TailProbe:
         with progress_bar(f"probing {site!r}", len(LEVELS), progress) as bar:
             try:
-                return read_tail(climb(unit, rng, effort, bar.update))
+                return read_tail(climb(unit, generator(seed), effort, bar.update))
             except NoStart as error:
                 return TailProbe.unresolved(str(error))
+
+    def under_prior() -> TailProbe:
+        if method == "chains":
+            return by_chains(Unit.of(target))
+        growth = measure_growth(target, generator(seed), effort).finished()
+        if method == "auto" and (growth.is_in_doubt or growth.probe.beta == math.inf):
+            with suppress(CannotProbe):
+                unit = Unit.of(target)
+                if growth.is_in_doubt or unit.work <= _MOST_WORK_FOR_A_BOUND:
+                    return combined(growth, by_chains(unit))
+        return growth.probe
 
     if group == "posterior":
         fitted = target.graph if fit is None else trace_model(fit)
         return probe_posterior(target, fitted, rng, effort, under_prior)
-    return under_prior()
+    probe = under_prior()
+    warn(about([target.site], cautions_of(target.graph)))
+    return probe
 
 
 def probe_survival(

@@ -17,10 +17,15 @@ class TailProbe:
     Attributes:
         beta: `inf` for a bounded unit, 0 for one heavier than every Weibull tail, and NaN if not
             `resolved`.
-        se: Its error: the scatter of independent chains, and the bias that may remain.
+        se: Its error: the gap between ray and ceiling, or the chains' scatter and remaining bias.
         reason: What the number rests on, or why there is none and what to try.
-        k_range: The powers between which the slope was read; NaN if it was not.
+        k_range: The powers between which the slope was read; NaN if it was not. Growth reads it
+            beyond float64, which shows as `inf`.
         path: E log|unit| under the tilt, with a row for each power k and a column for each chain.
+            Growth gives log|unit| on its ray, at the squared radius k.
+        method: `"growth"` or `"chains"`, whichever gave the result.
+        shares: Each latent site's part of θ = 1/β, for those that have one. They add up to θ, and
+            are `inf` for the sites that make a power law. Only growth gives them.
     """
 
     beta: float

@@ -131,6 +131,7 @@ _CAPTIONS = {
     "functions": "Functions drawn from the prior, along a line through the inputs.",
     "scales": "The size of the units by depth. Within the band they neither explode nor vanish.",
     "shares": "How much of each layer is flat or dead, and how alike two inputs look to it.",
+    "tail_shares": "The weights that make the tail. The longest bar is the prior to lighten first.",
     "comparison": "The priors side by side, on the same unstandardised axes.",
     "slopes": "The tail's slope, from the draws out to its limit β. Lower is heavier.",
     "weibull": "The Weibull plot. A tail with parameter β tends to a line of slope β.",

@@ -15,7 +15,9 @@ from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.graph.model import Target
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.api import generator, progress_bar
+from bnnprior.probe.growth.reading import Growth, measure_growth
 from bnnprior.probe.ladder import NoStart, climb
+from bnnprior.probe.methods import combined
 from bnnprior.probe.placement import CannotProbe
 from bnnprior.probe.survival import SurvivalProbe, log10_onset, survival_below
 from bnnprior.probe.tail import TailProbe, read_tail
@@ -29,11 +31,10 @@ from bnnprior.theory.power_laws import tail_index
 
 MOST_SITES, _THREADS = 12, 4  # more threads would wait for the GIL
 # By the work of one evaluation, in normal draws: how deep the survival curve goes, if at all.
-_DEPTHS = {1e4: 1e-300, 2e5: 1e-12, 2e6: None}
-_TOO_SLOW = (
-    "The probe would take more than a few minutes. Pass fewer input rows, or call probe_tail on "
-    "this site."
-)
+_DEPTHS = {1e4: 1e-300, 2e5: 1e-12}
+_MOST_WORK_IN_DOUBT = 2e6
+_MOST_WORK_OF_SHARES = 2e7  # in elements, except at the last site
+_CHAINS_TOO_SLOW = "Chains would take more than a few minutes; probe_tail on this site runs them."
 
 
 def spread_over(sites: Sequence[str]) -> list[str]:
@@ -59,23 +60,36 @@ class Probes(ExitStack):
         self.callback(self._threads.shutdown, wait=False, cancel_futures=True)
         self.callback(self._ended.set)
 
-    def start(self, target: Target, with_curve: bool = False) -> Callable[[], Probed]:
-        """Returns a function that waits for the result."""
+    def start(
+        self, target: Target, with_curve: bool = False, with_shares: bool = False
+    ) -> Callable[[], Probed]:
+        """Returns a function that waits for the result. Shares that cost little come unasked."""
         try:
-            unit = Unit.of(target)
+            growth = measure_growth(target, generator(self.seed))
         except CannotProbe as error:
             return partial(unprobed, str(error))
-        depths = [depth for work, depth in _DEPTHS.items() if unit.work <= work]
-        if not depths:
-            return partial(unprobed, _TOO_SLOW)
-        run = partial(self._run, unit, depths[0] if with_curve else None)
+        growth = growth.finished(with_shares or growth.work_of_shares < _MOST_WORK_OF_SHARES)
+        self._bar.update()
+        try:
+            unit = Unit.of(target) if growth.is_in_doubt or with_curve else None
+        except CannotProbe:
+            unit = None
+        if unit is None:
+            return partial(Probed, growth.probe)
+        depths = [depth for work, depth in _DEPTHS.items() if with_curve and unit.work <= work]
+        if growth.is_in_doubt and unit.work > _MOST_WORK_IN_DOUBT:
+            return partial(unprobed, f"{growth.probe.reason} {_CHAINS_TOO_SLOW}")
+        if not (depths or growth.is_in_doubt):
+            return partial(Probed, growth.probe)
+        run = partial(self._run, unit, growth, depths[0] if depths else None)
         return self._threads.submit(run).result if unit.can_run_beside_others else run
 
-    def _run(self, unit: Unit, depth: float | None) -> Probed:
+    def _run(self, unit: Unit, growth: Growth, depth: float | None) -> Probed:
         try:
-            tail = read_tail(ascent := climb(unit, generator(self.seed), 1, self._tick))
+            ascent = climb(unit, generator(self.seed), 1, self._tick)
         except NoStart as error:
-            return unprobed(str(error))
+            return Probed(combined(growth, TailProbe.unresolved(str(error))))
+        tail = combined(growth, read_tail(ascent))
         if depth is None:
             return Probed(tail)
         survival, returned = survival_below(ascent, depth, 1, self._tick)
@@ -96,7 +110,8 @@ def start_site(
 ) -> Callable[[np.ndarray, TailEstimate], SiteResult]:
     """Start the probe, unless there is a reason not to. The rest waits for `(draw, unit)` draws."""
     law, moments, side = _exact(law_of, chain), _exact(moments_of, chain), target.side
-    probed = partial(unprobed, why_not) if why_not else probes.start(target, law is None)
+    is_last = target.site.name == target.graph.units[-1].name if target.graph.units else False
+    probed = partial(unprobed, why_not) if why_not else probes.start(target, law is None, is_last)
 
     def finish(values: np.ndarray, estimate: TailEstimate) -> SiteResult:
         if law is not None:

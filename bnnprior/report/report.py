@@ -157,7 +157,7 @@ class Report:
         return "".join(map(layout.as_html, self._sections()))
 
     def _sections(self) -> list[layout.Section]:
-        paragraphs = text.paragraphs(self.table, self.estimates, self.notes)
+        paragraphs = text.paragraphs(self.table, self.estimates, self.notes, self.probes)
         sections, title = [], self.title
         if self.survey is not None:
             sections = survey_text.sections(self.title, self.survey, self.advice)

@@ -15,6 +15,10 @@ from bnnprior.report.mixing import Mixing
 Verdict = Literal["agrees", "disagrees", "unresolved"]
 
 _SHARE, _ERRORS = 0.05, 4  # a difference counts only beyond both
+PINNED = (
+    "β is pinned from both sides: the theory proves that the tail is no heavier, and the probe "
+    "finds weights that make it this heavy."
+)
 
 
 class Answers(NamedTuple):
@@ -141,6 +145,8 @@ def judge(tail: Tail, probe: TailProbe) -> tuple[Verdict, str]:
         return "unresolved", "The theory has no value to compare, so the probe's β stands alone."
     margin = max(_SHARE * tail.beta, _ERRORS * probe.se) if tail.beta < math.inf else 0
     if probe.beta == tail.beta or abs(probe.beta - tail.beta) <= margin:
+        if tail.status == "bound" and tail.beta < math.inf:
+            return "agrees", PINNED
         return "agrees", "The probe measures the theory's β."
     if tail.status == "bound" and probe.beta > tail.beta:
         return "agrees", "The probe measures a lighter tail than the theory's bound, as it may."

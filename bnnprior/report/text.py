@@ -9,11 +9,12 @@ import pandas as pd
 from bnnprior.arguments import TAIL_EVENTS
 from bnnprior.curve import power_of_ten
 from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.probe.tail import TailProbe
 from bnnprior.report.layout import NO_APPROVAL, Section, interval, number, powerlike, printable
 from bnnprior.report.mixing import VISIBLE_PROBABILITY
-from bnnprior.report.results import PosteriorReport
+from bnnprior.report.results import PINNED, PosteriorReport
 
-_CLEAR_GAP = 1.25
+_CLEAR_GAP, _MOST_NAMED = 1.25, 6
 _OF_POWER_LAWS = (
     "A power law falls like t^-α, and has moments only below its tail index α: under 2, no "
     "variance. The probe measures it far out, and the largest draws show the visible one."
@@ -21,12 +22,16 @@ _OF_POWER_LAWS = (
 
 
 def paragraphs(
-    table: pd.DataFrame, estimates: Mapping[str, TailEstimate], notes: Sequence[str]
+    table: pd.DataFrame,
+    estimates: Mapping[str, TailEstimate],
+    notes: Sequence[str],
+    probes: Mapping[str, TailProbe],
 ) -> dict[str, list[str]]:
     """What goes under the table, by heading."""
     notes = [note for note in notes if not any(note in e.warnings for e in estimates.values())]
     return {
         "Verdicts": verdicts(table),
+        "What makes the tail": _makers(probes),
         "How to read it": _key(next(iter(estimates.values())), "theory" in table)
         + [_OF_POWER_LAWS] * bool("theory" in table and powerlike(table).any()),
         "Why the draws look lighter than the theory": _lighter(table),
@@ -39,8 +44,29 @@ def paragraphs(
 def verdicts(table: pd.DataFrame) -> list[str]:
     if "verdict" not in table:
         return []
-    others = table[table["verdict"] != "agrees"].groupby(["verdict", "verdict_reason"], sort=False)
+    others = table[(table["verdict"] != "agrees") | (table["verdict_reason"] == PINNED)]
+    others = others.groupby(["verdict", "verdict_reason"], sort=False)
     return [f"{_listed(list(rows.index))}: {word}. {why}" for (word, why), rows in others]
+
+
+def _makers(probes: Mapping[str, TailProbe]) -> list[str]:
+    """Of the last site that has shares."""
+    for site, probe in reversed([*probes.items()]):
+        if probe.shares.empty:
+            continue
+        largest = probe.shares.round(3).nlargest(_MOST_NAMED)
+        others = len(probe.shares) - len(largest)
+        rest = f" and {others} more" if others else ""
+        if probe.beta == 0:
+            return [
+                f"{printable(site)}: the priors of {_listed([*largest.index])}{rest} give β = 0."
+            ]
+        parts = ", ".join(f"{printable(name)} {share:.2g}" for name, share in largest.items())
+        return [
+            f"{printable(site)}: 1/β is {probe.theta:.3g}, made of {parts}{rest}. Sites on equally "
+            "heavy paths, such as a weight and its bias, divide one part: lighten them together."
+        ]
+    return []
 
 
 def _key(estimate: TailEstimate, with_theory: bool) -> list[str]:

@@ -38,7 +38,7 @@ def probe(unit, **options):
     ],
 )
 def test_a_hidden_branch_is_found_or_named(case):
-    result = probe(case.unit)
+    result = probe(case.unit, method="chains")
     if result.resolved:
         assert result.beta == pytest.approx(case.beta, rel=0.02)
     else:
@@ -50,7 +50,7 @@ def test_a_gate_before_a_lighter_branch_costs_no_answer():
         heavy = weight("l", prior=dist.Laplace())
         return jnp.where(abs(weight("a") - 3) < 0.1, weight("g"), heavy)
 
-    assert probe(unit).beta == pytest.approx(1, rel=0.02)
+    assert probe(unit, method="chains").beta == pytest.approx(1, rel=0.02)
 
 
 def test_an_overflow_that_changes_nothing_costs_no_answer():
@@ -58,7 +58,7 @@ def test_an_overflow_that_changes_nothing_costs_no_answer():
         g = weight("g")
         return jnp.where(g > 20, g, jnp.log1p(jnp.exp(g))) / (1 + jnp.exp(-g))
 
-    assert probe(unit).beta == pytest.approx(2, rel=0.02)
+    assert probe(unit, method="chains").beta == pytest.approx(2, rel=0.02)
 
 
 def test_no_survival_curve_passes_a_hidden_branch():

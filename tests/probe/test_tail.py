@@ -1,3 +1,5 @@
+"""The probe by chains."""
+
 import math
 
 import jax
@@ -18,7 +20,7 @@ BY_NAME = {case.name: case for case in CASES}
 
 
 def probe(model, *args, site="unit", **options):
-    return bp.probe_tail(model, *args, site=site, progress=False, **options)
+    return bp.probe_tail(model, *args, site=site, method="chains", progress=False, **options)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import numpy as np
 
 from bnnprior.graph.nodes import ELEMENTWISE, Node
 from bnnprior.probe.growth.network import Network
-from bnnprior.probe.growth.ranges import ANYTHING, Range, any_of, chosen, over_ranges
+from bnnprior.probe.growth.ranges import Range, any_of, chosen, over_ranges
 from bnnprior.probe.growth.ratios import divides, ratio_bound
 from bnnprior.probe.growth.wide import INFINITY
 
@@ -15,8 +15,14 @@ _MOST_IN_A_BRANCH = 30  # operations that are redone knowing which branch they a
 
 
 class Ceiling(dict[Node, Range]):
+    """Every node's range.
+
+    Attributes:
+        unnormalised: For each product that holds a bounded ratio, its other factors.
+    """
+
     def __init__(self, network: Network, log_radius: float) -> None:
-        self.network = network
+        self.network, self.unnormalised = network, dict[Node, list[Node]]()
         self.update({node: each.range_at(log_radius) for node, each in network.sources.items()})
         for node in network.steps:
             self[node] = self._of(node)
@@ -38,14 +44,16 @@ class Ceiling(dict[Node, Range]):
             cases = map(self._given, node.inputs[1:], sides)
             return chosen(self[node.inputs[0]], [*cases])
         found = over_ranges(node, [self[operand] for operand in node.inputs])
-        if node.op in ("mul", "div") and divides(node):
-            return found & (ratio_bound(node, self.__getitem__) or ANYTHING)
+        is_ratio = node.op in ("mul", "div") and divides(node)
+        if is_ratio and (known := ratio_bound(node, self.__getitem__)):
+            limits, self.unnormalised[node] = known
+            return found & limits
         return found
 
     def _given(self, branch: Node, known: Mapping[Node, Range]) -> Range:
         """A branch's range at the elements that take it, as of `where(x > 0, x, exp(x) - 1)`."""
         (compared,) = known
-        between, pending = set(), [branch]
+        between, pending = set[Node](), [branch]
         while pending and len(between) < _MOST_IN_A_BRANCH:
             node = pending.pop()
             is_open = node.op in ELEMENTWISE and node.shape == branch.shape and node in self

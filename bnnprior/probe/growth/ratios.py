@@ -4,6 +4,7 @@ Intervals cannot see that x / √(mean x² + ε) is bounded, as they forget that
 Here each element is followed by its position, so that a mean along another axis does not count.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -107,19 +108,16 @@ def divides(node: Node, depth: int = 2 * _MOST_NESTED) -> bool:
     return is_factor and any(divides(operand, depth - 1) for operand in node.inputs)
 
 
-def ratio_bound(node: Node, range_of: RangeOf) -> Range | None:
-    """Limits on a product in which a divisor holds one of the other factors."""
-    whole = Term(node, _positions(node))
-    bounds = []
+def ratio_bound(node: Node, range_of: RangeOf) -> tuple[Range, list[Node]] | None:
+    """Limits on a product in which a divisor holds another factor, and the factors that remain."""
     for depth in range(1, _MOST_NESTED + 1):
-        factors = list(_factors(whole, depth))
-        for below in (term for term in factors if term.power < 0):
-            for above in (term for term in factors if term.power > 0):
-                if (log := _bounded(above, below, range_of)) is not None:
-                    rest = (term for term in factors if term is not above and term is not below)
-                    bounds.append(sum((_reach(term, range_of) for term in rest), log))
-        if bounds:
-            return Range.within(full(np.min(bounds, axis=0), (node.size,)).reshape(node.shape))
+        factors = list(_factors(Term(node, _positions(node)), depth))
+        for above, below in itertools.permutations(factors, 2):
+            log = _bounded(above, below, range_of) if above.power > 0 > below.power else None
+            if log is not None:
+                rest = [term for term in factors if term is not above and term is not below]
+                logs = sum((_reach(term, range_of) for term in rest), np.full(node.size, log))
+                return Range.within(logs.reshape(node.shape)), [term.base for term in rest]
     return None
 
 

@@ -22,7 +22,7 @@ class Place(NamedTuple):
     log_radius: float = 0
     heavy_log_radius: float = 0
 
-    def nearer(self, share: float) -> "Place":
+    def scaled(self, share: float) -> "Place":
         if self.course.way in ("still", "wide"):
             return self
         return Place(self.course, share * self.log_radius, share * self.heavy_log_radius)
@@ -76,9 +76,13 @@ class Ray(dict[Node, Any]):
         outward = {"left": -unit, "right": unit, "both": abs(unit)}[self.network.side]
         return float(np.fmax(np.max(outward.upward), -np.inf))
 
+    @property
+    def moving(self) -> list[str]:
+        return [name for name, place in self.places.items() if place != place.scaled(2)]
+
     def with_places(self, places: Mapping[str, Place]) -> "Ray":
         return Ray(self.network, {**self.places, **places}, self)
 
-    def nearer(self, share: float) -> "Ray":
+    def scaled(self, share: float) -> "Ray":
         """At that share of each radius's logarithm."""
-        return self.with_places({name: at.nearer(share) for name, at in self.places.items()})
+        return self.with_places({name: at.scaled(share) for name, at in self.places.items()})

@@ -42,7 +42,7 @@ def steepest(
         if is_enough(best) or (work > effort * _MOST_WORK and tries >= effort * _FEWEST_TRIES):
             break
         if tries < 2 or tries % 25 == 0:
-            way = ("up", "mixed")[tries % 2]
+            way: Way = "mixed" if tries % 2 else "up"
             changes = {name: place(way) for name in names if name in moving}
         else:
             changes = {name: place(rng.choice(_WAYS)) for name in _suspects(best, tops, names, rng)}
@@ -60,7 +60,7 @@ def _tops_that_matter(ceiling: Ceiling) -> dict[Node, float]:
     for node in [*network.steps[::-1], *network.sources]:
         if node in wanted and (top := float(np.max(ceiling[node].reach))) > _GROWING:
             tops[node] = top
-            wanted.update(node.inputs)
+            wanted.update(ceiling.unnormalised.get(node, node.inputs))
     return dict(sorted(tops.items(), key=lambda item: item[0].order))
 
 

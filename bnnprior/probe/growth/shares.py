@@ -1,39 +1,31 @@
 """Each site's part of a unit's growth."""
 
-from collections.abc import Sequence
-
 import numpy as np
+import pandas as pd
 
+from bnnprior.graph.nodes import KEY
 from bnnprior.probe.growth.ray import Ray
 
 _STEP = 0.01  # of the radius's logarithm: too short to change the path, too long for any constant
-_NOTHING = 1e-4  # of the whole
+_CONSTANT = 5.0  # a change of the unit's logarithm that is no growth
 
 
-def parts_of_height(ray: Ray, names: Sequence[str]) -> dict[str, float]:
-    """As fractions of the whole, for the sites that have one.
+def fractions_of_growth(ray: Ray) -> pd.Series:
+    """For the sites that have one; they add up to 1.
 
-    The sites are drawn in one after another, and each gets the drop that it causes. Of paths that
-    are equally heavy the last one drawn in would get all, so both orders are averaged.
+    A site lies on a heaviest path if moving it further out raises the unit, and on all of them if
+    drawing it in lowers the unit. What the second kind leave is divided among the first.
     """
-    forth, back = (_drops(ray, order) for order in (names, names[::-1]))
-    drops = {name: max(forth.get(name, 0) + back.get(name, 0), 0) for name in names}
-    whole = sum(drops.values())
-    kept = {name: drop for name, drop in drops.items() if drop > _NOTHING * whole}
-    return {name: drop / sum(kept.values()) for name, drop in kept.items()}
 
+    def change(names: list[str], step: float) -> float:
+        moved = ray.with_places({name: ray.places[name].scaled(1 + step) for name in names})
+        rise = (moved.height - ray.height) * np.sign(step)
+        return rise if _CONSTANT < rise < np.inf else 0.0
 
-def _drops(ray: Ray, names: Sequence[str]) -> dict[str, float]:
-    def drawn_in(start: Ray, some: Sequence[str]) -> Ray:
-        return start.with_places({name: ray.places[name].nearer(1 - _STEP) for name in some})
-
-    def split(start: Ray, some: Sequence[str], end: float) -> dict[str, float]:
-        if not np.isfinite(drop := start.height - end) or abs(drop) < _NOTHING * _STEP * ray.height:
-            return {}
-        if len(some) == 1:
-            return {some[0]: drop}
-        first, second = some[: len(some) // 2], some[len(some) // 2 :]
-        middle = drawn_in(start, first)
-        return split(start, first, middle.height) | split(middle, second, end)
-
-    return split(ray, names, drawn_in(ray, names).height)
+    raises = pd.Series({name: change([name], _STEP) for name in ray.moving}, dtype=float)
+    parts, whole = raises[raises > 0], change(ray.moving, _STEP)
+    if parts.sum() > whole + _CONSTANT:
+        needed = parts.clip(upper=[change([name], -_STEP) for name in parts.index])
+        spare = (parts - needed).where(parts - needed > _CONSTANT, 0)
+        parts = needed + (spare / spare.sum() * max(whole - needed.sum(), 0)).fillna(0)
+    return (parts / parts.sum()).rename({KEY: "prng_key"}).rename("share").rename_axis("site")
