@@ -13,7 +13,7 @@ from jax.extend.core import Literal, jaxpr_as_fun
 from bnnprior.graph.nodes import KEY, Node, as_node, is_key, sources_behind
 
 _CALLS = set("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat2".split())
-MOST_UNROLLED, _LONG = 50_000, 200  # operations; a long scan is compiled as a loop
+MOST_UNROLLED, LONG = 50_000, 200  # operations; a long scan is compiled as a loop
 _MOST_OPENED, _MOST_COUNTED = 250_000, 10_000  # operations, and turns of a while loop
 
 
@@ -89,7 +89,7 @@ class Flattened:
         if primitive.name == "scan" and sources and self._can_unroll(params):
             before = len(self.nodes)
             results = self._unrolled(params, inputs)
-            if len(new := set(self.nodes[before:])) > _LONG:
+            if len(new := set(self.nodes[before:])) > LONG:
                 for result, loop in zip(results, _nodes_of(equation, inputs), strict=True):
                     if result in new and result.sources == loop.sources:
                         result.loop = loop
@@ -114,13 +114,7 @@ class Flattened:
         return 0 < operations < most - len(self.nodes)
 
     def _unrolled(self, scan: Mapping[str, Any], inputs: Sequence[Node]) -> list[Node]:
-        if "ft_in" in scan:  # from JAX 0.12 on
-            constants, carry, stacked = map(list, scan["ft_in"].update(inputs).unpack())
-        else:
-            start, stop = scan["num_consts"], scan["num_consts"] + scan["num_carry"]
-            constants, carry, stacked = map(
-                list, [inputs[:start], inputs[start:stop], inputs[stop:]]
-            )
+        constants, carry, stacked = operands_of_scan(scan, inputs)
         rows = [self._inline(_unstacking(node.shape, node.dtype), [node]) for node in stacked]
         direction, outputs = -1 if scan["reverse"] else 1, []
         for step in range(scan["length"])[::direction]:
@@ -165,6 +159,14 @@ def _turns(
             for node in Flattened(loop["body_jaxpr"], [*read, *carry], {}).outputs
         ]
     return None
+
+
+def operands_of_scan(scan: Mapping[str, Any], inputs: Sequence[Any]) -> list[list[Any]]:
+    """Its constants, its carry and the series that it steps through."""
+    if "ft_in" in scan:  # from JAX 0.12 on
+        return [*map(list, scan["ft_in"].update(inputs).unpack())]
+    start, stop = scan["num_consts"], scan["num_consts"] + scan["num_carry"]
+    return [*map(list, [inputs[:start], inputs[start:stop], inputs[stop:]])]
 
 
 def _nodes_of(equation: Any, inputs: tuple[Node, ...]) -> list[Node]:

@@ -11,7 +11,8 @@ from bnnprior.graph.axes import roles_in
 from bnnprior.graph.nodes import KEY, RESHAPING, Node
 
 PRODUCTS = ("dot_general", "conv_general_dilated")
-_MOST_USES = 4  # a weight with more belongs to a recurrent cell
+# Past these it is a recurrent cell: the uses of one weight, and those of all parts of one site.
+_MOST_USES, _MOST_PARTS = 4, 64
 
 
 class FoundLayer(NamedTuple):
@@ -113,11 +114,20 @@ def find_layers(
 
 def without_earlier_steps(layers: Mapping[str, FoundLayer]) -> dict[str, FoundLayer]:
     """A recurrent cell counts once, at its last step."""
-    uses = defaultdict(list)
-    for name, layer in layers.items():
-        uses[layer.weight_site].append(name)
-    earlier = {name for names in uses.values() if len(names) > _MOST_USES for name in names[:-1]}
-    return {name: layer for name, layer in layers.items() if name not in earlier}
+    uses = Counter(layer.weight for layer in layers.values())
+    parts = Counter(layer.weight_site for layer in layers.values())
+    last = {*last_uses(layers)}
+    last |= {*{at.weight: n for n, at in layers.items() if uses[at.weight] > _MOST_USES}.values()}
+    return {
+        name: at
+        for name, at in layers.items()
+        if name in last or (uses[at.weight] <= _MOST_USES and parts[at.weight_site] <= _MOST_PARTS)
+    }
+
+
+def last_uses(layers: Mapping[str, FoundLayer]) -> list[str]:
+    """Of each weight's site."""
+    return [*{layer.weight_site: name for name, layer in layers.items()}.values()]
 
 
 def owner_of(node: Node, layers: Mapping[Node, str]) -> str | None:

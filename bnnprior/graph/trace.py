@@ -14,6 +14,7 @@ from bnnprior.graph.flatten import Flattened
 from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, site_key
+from bnnprior.graph.last_steps import with_last_steps
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, key_node
 from bnnprior.graph.promotion import in_float64
@@ -108,7 +109,7 @@ def _traced(call: ModelCall, x64: bool) -> Graph:
         jaxpr = jax.make_jaxpr(run)(KEY_WORDS)
     messages = recorder.sites()
     latent = {i: msg["name"] for i, msg in enumerate(messages) if msg["type"] == "sample"}
-    flat = Flattened(jaxpr if x64 else in_float64(jaxpr), [key_node()], latent)
+    flat = Flattened(with_last_steps(jaxpr if x64 else in_float64(jaxpr)), [key_node()], latent)
     node_of = dict(zip(map(id, tracers), flat.outputs[len(messages) :], strict=True))
 
     def with_nodes(part: Any) -> Any:

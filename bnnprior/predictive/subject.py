@@ -7,7 +7,13 @@ from functools import cached_property
 from bnnprior.graph.activations import Activation, activation_after, is_normalised
 from bnnprior.graph.axes import row_axis
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.layers import FoundLayer, consumers_in, is_layer, without_earlier_steps
+from bnnprior.graph.layers import (
+    FoundLayer,
+    consumers_in,
+    is_layer,
+    last_uses,
+    without_earlier_steps,
+)
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import KEY, Node, ancestors
 from bnnprior.graph.outcomes import Outcome, outcomes_of
@@ -69,6 +75,12 @@ class Subject:
 
     @cached_property
     def layers(self) -> dict[str, FoundLayer]:
+        """Without the earlier uses of a weight that are no site: its prior suits only one use."""
+        wanted = {*last_uses(self._all_layers), *self.graph.sites, *(s.name for s in self.sites)}
+        return {name: layer for name, layer in self._all_layers.items() if name in wanted}
+
+    @cached_property
+    def _all_layers(self) -> dict[str, FoundLayer]:
         """All that can be drawn, under the name of the site that records each, if one does."""
         records, counted = self.graph.records_of(self._found), without_earlier_steps(self._found)
         shown, layers = {site.name for site in self.sites}, {}
@@ -85,7 +97,7 @@ class Subject:
     def units(self) -> dict[str, Units]:
         recorded = (site for site in self.graph.recorded if self.is_proper(site.node))
         nodes = {site.name: site.node for site in (*recorded, *self.sites)}
-        nodes |= {name: layer.units for name, layer in self.layers.items()}
+        nodes |= {name: layer.units for name, layer in self._all_layers.items()}
         nodes = dict(sorted(nodes.items(), key=lambda item: item[1].order))
         drawn = [each.drawn for each in self.outcomes]
         kept = {site.node for site in self.graph.recorded}
@@ -94,7 +106,7 @@ class Subject:
         last = _last_of(products, drawn)
         units = {}
         for name, node in nodes.items():
-            layer = self.layers.get(name)
+            layer = self._all_layers.get(name)
             units[name] = Units(
                 node,
                 layer,

@@ -23,6 +23,7 @@ _WORK_BUDGET = 2e9  # normal draws: about half a minute on two cores
 _MOST_WORK, _WORK_AIMED_AT = 2e6, 2e5  # of one draw, with all rows and with fewer
 _VALUE_BUDGET = 2**25  # 270 MB
 _MOST_UNITS = 8
+_MOST_STEPS = 50  # of recurrent cells, as sites of their own
 _MANY_ROWS, _FEWER_ROWS = 2000, [4, 16, 64, 256]  # more may be too many even to trace
 
 
@@ -33,6 +34,14 @@ class Batch:
     sampler: Sampler
     index: Index
     note: str = ""
+
+    @classmethod
+    def of(
+        cls, call: ModelCall, graph: Graph, sites: list[str] | None, index: Index, note: str = ""
+    ) -> "Batch":
+        if sites is None and len(graph.units) > max(_MOST_STEPS, len(graph.all_units)):
+            sites = [site.name for site in graph.all_units]
+        return cls(Sampler(call, graph, sites), index, note)
 
     @property
     def rows(self) -> int:
@@ -146,12 +155,12 @@ def largest_batch(
 
     def tried() -> Batch | None:
         with suppress(Exception):
-            batch = trial and Batch(Sampler(trial.call, trial.graph, sites), _in_row(0, index))
+            batch = trial and Batch.of(trial.call, trial.graph, sites, _in_row(0, index))
             return batch if batch and batch.elements else None
         return None
 
     def whole() -> Batch:
-        return Batch(Sampler(call, trace(call), sites), index)
+        return Batch.of(call, trace(call), sites, index)
 
     def around(count: int) -> Batch | None:
         (row,) = element_of("x", (total,), index)
@@ -162,7 +171,7 @@ def largest_batch(
             f"rows {start:,} to {start + count - 1:,} alone. Pass the batch that you mean."
         )
         with suppress(Exception):  # it may work on the whole batch only; a true fault recurs there
-            batch = Batch(Sampler(part, trace(part), sites), _in_row(row - start, index), note)
+            batch = Batch.of(part, trace(part), sites, _in_row(row - start, index), note)
             return batch if batch.elements else None
         return None
 

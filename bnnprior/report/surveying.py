@@ -40,6 +40,7 @@ def subject_of(call: ModelCall, batch: Batch, sites: list[str] | None, seed: Any
         with suppress(Exception):  # the model may count on the size of its subsample
             whole = call.under(WholePlates)
             return subject_of(whole, largest_batch(whole, trace_model, sites), sites, seed)
+    sites = [site.name for site in batch.sampler.sites]
     if not batch.note or call.input is None:
         return Subject(call, batch.sampler.graph, sites)
     total = len(call.input)

@@ -27,7 +27,8 @@ from bnnprior.sampling.sampler import Sampler
 
 _DEFAULT_DRAWS = 10_000
 _MOST_SIMULATED = 2**27  # values, or 1 GB
-_REWRITES = "fast_generator gaussian_shortcut mixture_shortcut sum_shortcut unkept_shortcut".split()
+_SHORTCUTS = ("gaussian", "lookup", "mixture", "sum", "unkept")
+_REWRITES = ["fast_generator", *(f"{kind}_shortcut" for kind in _SHORTCUTS)]
 
 
 def sample_units(

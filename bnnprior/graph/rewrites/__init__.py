@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from bnnprior.graph.cost import Cost
 from bnnprior.graph.model import Graph, Window
 from bnnprior.graph.rewrites.cut import Rows, cut
+from bnnprior.graph.rewrites.embeddings import with_looked_up_rows
 from bnnprior.graph.rewrites.loops import rolled
 from bnnprior.graph.rewrites.products import (
     with_gaussian_products,
@@ -28,7 +29,8 @@ def at_rows(graph: Graph, windows: Mapping[str, Window], rows: Rows) -> Graph:
 
 def in_law(graph: Graph, windows: Mapping[str, Window]) -> Graph:
     """These parts of the outputs from fewer latent values, with their law at any depth."""
-    return with_gaussian_products(cut(standardised(_with_loops(graph, windows)), windows))
+    part = cut(standardised(_with_loops(graph, windows)), windows)
+    return with_gaussian_products(with_looked_up_rows(part))
 
 
 def for_draws(graph: Graph, windows: Mapping[str, Window]) -> Graph:

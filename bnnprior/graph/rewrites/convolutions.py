@@ -5,7 +5,7 @@ float64. A batched product of patches with filters gives the same values.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
 from typing import Any
@@ -13,39 +13,26 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr
+
+from bnnprior.graph.equations import with_equations_replaced
 
 _MOST_SLICES = 129  # each must be compiled
 
 
 def without_convolutions(value: Any) -> Any:
     """A jaxpr with every convolution in it rewritten. Anything else is returned as it is."""
-    if isinstance(value, Jaxpr):
-        equations = [*map(_rewritten, value.eqns)]
-        changed = any(new is not old for new, old in zip(equations, value.eqns, strict=True))
-        return value.replace(eqns=equations) if changed else value
-    if isinstance(value, ClosedJaxpr):
-        inner = without_convolutions(value.jaxpr)
-        return value if inner is value.jaxpr else value.replace(jaxpr=inner)
-    return value
+    return with_equations_replaced(value, _swap)
 
 
-def _rewritten(equation: Any) -> Any:
-    params = equation.params
+def _swap(equation: Any) -> Callable[..., jax.Array] | None:
     if equation.primitive.name != "conv_general_dilated":
-        inner = {name: without_convolutions(value) for name, value in params.items()}
-        changed = any(inner[name] is not params[name] for name in params)
-        return equation.replace(params=inner) if changed else equation
-    image, kernel = (atom.aval for atom in equation.invars)
+        return None
+    params, kernel, result = equation.params, equation.invars[1].aval, equation.outvars[0].aval
     window = [kernel.shape[axis] for axis in params["dimension_numbers"][1][2:]]
     slices = math.prod(window[:-1]) + window[-1] if window else math.inf
-    result = equation.outvars[0].aval
     if params["batch_group_count"] > 1 or slices > _MOST_SLICES or not result.size:
-        return equation
-    with jax.enable_x64(True):
-        product = jax.jit(partial(_as_product, params=params, dtype=result.dtype))
-        (call,) = jax.make_jaxpr(product)(image, kernel).eqns
-    return equation.replace(primitive=call.primitive, params=call.params)
+        return None
+    return partial(_as_product, params=params, dtype=result.dtype)
 
 
 def _as_product(

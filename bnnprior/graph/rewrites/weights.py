@@ -37,6 +37,12 @@ class Layer:
     assembled: Callable[[Node], Node]
 
 
+def uses_in(graph: Graph) -> Counter[Node]:
+    parameters = (node for site in graph.sites.values() for node in site.parameters)
+    operands = (operand for node in graph.nodes for operand in node.inputs)
+    return Counter([*graph.outputs.values(), *parameters, *operands])
+
+
 def with_layers_replaced(
     graph: Graph,
     suits: Callable[[dist.Distribution], bool],
@@ -44,9 +50,7 @@ def with_layers_replaced(
     record: str,
 ) -> Graph:
     """`units` gives `(batch, rows, width)` values for a layer whose law `suits`, or None."""
-    parameters = (node for site in graph.sites.values() for node in site.parameters)
-    uses = Counter([*graph.outputs.values(), *parameters])
-    uses.update(operand for node in graph.nodes for operand in node.inputs)
+    uses = uses_in(graph)
 
     def paths_from(node: Node) -> list[list[Node]]:
         """From a site to this node, each step the only reader of the one before."""

@@ -1,0 +1,33 @@
+"""Replacing equations of a jaxpr, however deep they lie."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend.core import ClosedJaxpr, Jaxpr
+
+Swap = Callable[[Any], Callable[..., Any] | None]  # from an equation to what computes it instead
+
+
+def with_equations_replaced(value: Any, swap: Swap) -> Any:
+    """A jaxpr with a call in the place of each that `swap` answers. Anything else is kept."""
+    if isinstance(value, Jaxpr):
+        equations = [_replaced(equation, swap) for equation in value.eqns]
+        changed = any(new is not old for new, old in zip(equations, value.eqns, strict=True))
+        return value.replace(eqns=equations) if changed else value
+    if isinstance(value, ClosedJaxpr):
+        inner = with_equations_replaced(value.jaxpr, swap)
+        return value if inner is value.jaxpr else value.replace(jaxpr=inner)
+    return value
+
+
+def _replaced(equation: Any, swap: Swap) -> Any:
+    params = equation.params
+    inner = {name: with_equations_replaced(value, swap) for name, value in params.items()}
+    if any(inner[name] is not params[name] for name in params):
+        equation = equation.replace(params=inner)
+    if (function := swap(equation)) is None:
+        return equation
+    with jax.enable_x64(True):
+        (call,) = jax.make_jaxpr(jax.jit(function))(*(atom.aval for atom in equation.invars)).eqns
+    return equation.replace(primitive=call.primitive, params=call.params)
