@@ -27,7 +27,9 @@ class Cost:
     @classmethod
     def of(cls, outputs: Iterable[Node]) -> "Cost":
         nodes = [node for node in ancestors(outputs, through_samples=True) if node.is_random]
-        largest, work = max(map(_scratch, nodes), default=1), sum(map(_work, nodes))
+        # A scan runs once for all its results.
+        operations = {(n.inputs, id(n.params)) if n.op == "scan" else n: n for n in nodes}
+        largest, work = max(map(_scratch, nodes), default=1), sum(map(_work, operations.values()))
         return cls(max(work, 1), _LIVE_ARRAYS * BYTES_PER_VALUE * max(largest, 1))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from bnnprior.graph.cost import Cost
 from bnnprior.graph.model import Graph, Window
 from bnnprior.graph.rewrites.cut import Rows, cut
 from bnnprior.graph.rewrites.embeddings import with_looked_up_rows
@@ -14,32 +13,23 @@ from bnnprior.graph.rewrites.products import (
 )
 from bnnprior.graph.rewrites.sites import standardised, with_fast_generator
 
-_WORTH_UNROLLING = 4  # a scan stays unrolled if cutting it divides the work by this
-
 
 def exactly(graph: Graph, windows: Mapping[str, Window]) -> Graph:
     """These parts of the outputs, as the same function of the same latent sites."""
-    return cut(_with_loops(graph, windows), windows, shrink=False)
+    return cut(rolled(graph), windows, shrink=False)
 
 
 def at_rows(graph: Graph, windows: Mapping[str, Window], rows: Rows) -> Graph:
     """The outputs at some scattered rows of the batch."""
-    return cut(_with_loops(graph, windows), windows, rows=rows)
+    return cut(rolled(graph), windows, rows=rows)
 
 
 def in_law(graph: Graph, windows: Mapping[str, Window]) -> Graph:
     """These parts of the outputs from fewer latent values, with their law at any depth."""
-    part = cut(standardised(_with_loops(graph, windows)), windows)
+    part = cut(standardised(rolled(graph)), windows)
     return with_gaussian_products(with_looked_up_rows(part))
 
 
 def for_draws(graph: Graph, windows: Mapping[str, Window]) -> Graph:
     """The same, as far out as draws reach."""
     return with_fast_generator(with_laplace_mixtures(with_tabulated_sums(in_law(graph, windows))))
-
-
-def _with_loops(graph: Graph, windows: Mapping[str, Window]) -> Graph:
-    if not any(node.loop for node in graph.nodes):
-        return graph
-    whole, part = (Cost.of(g.outputs.values()).work for g in (graph, cut(graph, windows)))
-    return graph if whole > _WORTH_UNROLLING * part else rolled(graph)

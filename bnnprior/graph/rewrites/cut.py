@@ -5,7 +5,7 @@ computed from the whole batch before they are cut, so the values do not change.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph, Renamed, Window
 from bnnprior.graph.nodes import Node, as_node, is_key
 from bnnprior.graph.rewrites.sites import redrawn
+from bnnprior.graph.rewrites.steps import Step, scan_of
 
 
 class Rows(NamedTuple):
@@ -35,11 +36,19 @@ class Rows(NamedTuple):
         return (each * self.chosen[:, None] + np.arange(each)).ravel()
 
 
+class _Needs(NamedTuple):
+    """For each random node, the part of it to compute, and the parts of its operands for that."""
+
+    computed: dict[Node, Window]
+    read: dict[Node, list[Window]]
+    steps: dict[Hashable, tuple[Step, dict[str, Window]]]  # of the scans that can be cut
+
+
 def cut(
     graph: Graph, windows: Mapping[str, Window], shrink: bool = True, rows: Rows | None = None
 ) -> Graph:
     """The outputs cut to these windows. With `shrink`, i.i.d. sites lose their unread values."""
-    computed, read = _needs(graph, windows, shrink)
+    computed, read, steps = _needs(graph, windows, shrink)
     if all(window == whole(node) for node, window in computed.items()) and all(
         window == whole(graph.outputs[name]) for name, window in windows.items()
     ):
@@ -54,11 +63,21 @@ def cut(
         within = (range(a.start - by, a.stop - by) for a, by in zip(window, starts, strict=True))
         return _sliced(new.get(node, node), tuple(within), rows)
 
+    @cache
+    def scanned(scan: Hashable) -> dict[str, Node]:
+        step, within = steps[scan]
+        operands = {n: part(step.operands[n], w) for n, w in _of_operands(step, within).items()}
+        return step.repeated(cut(_part_of(step, within), within, rows=rows), operands)
+
     def swap(node: Node, _: Renamed) -> Node | None:
-        if not (node.is_random and node.inputs):
+        if node not in computed or not (node.inputs or node.op == "operand"):
             return None
         shape = tuple(map(len, computed[node]))
-        if node.op == "sample" and shape != node.shape:
+        if node.op == "operand":
+            new[node] = replace(node, shape=shape)
+        elif node.op == "scan" and scan_of(node) in steps:
+            new[node] = scanned(scan_of(node))[f"out {node.output}"]
+        elif node.op == "sample" and shape != node.shape:
             site = graph.sites[node.params["site"]]
             new[node] = redrawn(site, site.scalar_law, shape)
         elif (inputs := (*map(part, node.inputs, read[node]),), shape) != (node.inputs, node.shape):
@@ -78,35 +97,77 @@ def whole(node: Node) -> Window:
     return tuple(map(range, node.shape))
 
 
-def _needs(
-    graph: Graph, windows: Mapping[str, Window], shrink: bool
-) -> tuple[dict[Node, Window], dict[Node, list[Window]]]:
-    """For each random node, the part of it to compute, and the parts of its operands for that."""
-    computed: dict[Node, Window] = {}
-    read: dict[Node, list[Window]] = {}
+def _hull(one: Window, other: Window) -> Window:
+    pairs = zip(one, other, strict=True)
+    return tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs)
+
+
+def _needs(graph: Graph, windows: Mapping[str, Window], shrink: bool) -> _Needs:
+    computed, read, steps = needs = _Needs({}, {}, {})
 
     def need(node: Node, window: Window) -> None:
         if node.is_random:
-            computed[node] = tuple(
-                range(min(a.start, b.start), max(a.stop, b.stop))
-                for a, b in zip(computed.get(node, window), window, strict=True)
-            )
+            computed[node] = _hull(computed.get(node, window), window)
+
+    def through_scan(scan: Hashable) -> None:
+        """The readers of all its results come after them, so they have had their say."""
+        results = {n: w for n, w in computed.items() if n.op == "scan" and scan_of(n) == scan}
+        if all(window == whole(node) for node, window in results.items()):
+            return
+        step, within = steps[scan] = _within_step(results)
+        for node in results:
+            window = within[f"out {node.output}"]
+            computed[node] = (*whole(node)[: len(node.shape) - len(window)], *window)
+        for name, window in _of_operands(step, within).items():
+            need(step.operands[name], window)
 
     for name, window in windows.items():
         need(graph.outputs[name], window)
     for node in (node for site in graph.sites.values() for node in site.parameters):
         need(node, whole(node))
     for node in reversed(graph.nodes):
-        if not node.is_random:
+        if node not in computed:
             continue
-        wanted = computed.get(node, whole(node))
+        if node.op == "scan" and scan_of(node) not in steps:
+            through_scan(scan_of(node))
+        if node.op == "scan" and scan_of(node) in steps:
+            continue
+        wanted = computed[node]
+        if node.op == "operand":
+            continue
         if node.op == "sample" and shrink and graph.sites[node.params["site"]].scalar_law:
             computed[node], read[node] = wanted, [*map(whole, node.inputs)]
         else:
             computed[node], read[node] = _through(node, wanted)
         for operand, window in zip(node.inputs, read[node], strict=True):
             need(operand, window)
-    return computed, read
+    return needs
+
+
+def _within_step(results: Mapping[Node, Window]) -> tuple[Step, dict[str, Window]]:
+    """What a scan's step must compute. A carry grows until it holds all that the next one reads."""
+    step, within = Step(next(iter(results))), dict[str, Window]()
+    wider = {f"out {n.output}": w[n.output >= len(step.carries) :] for n, w in results.items()}
+    while wider != within:
+        within, computed = wider, _needs(_part_of(step, wider), wider, shrink=False).computed
+        stand_ins = ((name, step.graph.outputs[name]) for name in step.operands)
+        wider = within | {name: computed[node] for name, node in stand_ins if node in computed}
+        for pair in step.carries.items():
+            if known := [wider[name] for name in pair if name in wider]:
+                wider |= dict.fromkeys(pair, _hull(known[0], known[-1]))
+    return step, within
+
+
+def _part_of(step: Step, within: Mapping[str, Window]) -> Graph:
+    return step.graph.only({name: step.graph.outputs[name] for name in within})
+
+
+def _of_operands(step: Step, within: Mapping[str, Window]) -> dict[str, Window]:
+    return {
+        name: (*whole(operand)[: name in step.series], *within[name])
+        for name, operand in step.operands.items()
+        if name in within
+    }
 
 
 def _through(node: Node, wanted: Window) -> tuple[Window, list[Window]]:

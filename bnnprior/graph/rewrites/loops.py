@@ -8,6 +8,8 @@ from bnnprior.graph.nodes import Node
 
 
 def rolled(graph: Graph) -> Graph:
+    if not any(node.loop for node in graph.nodes):
+        return graph
     return graph.replaced(lambda node, now: node.loop and node.loop.on(map(now, node.loop.inputs)))
 
 
