@@ -9,12 +9,14 @@ import numpy as np
 from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
+from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import trace_model
 from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import Subject
 
 POINTS = 251  # a prime, so that its axis can be told from a layer's
 _FEWEST_ROWS, _MOST_ROWS, _FUNCTIONS, _BEYOND = 10, 500, 20, 0.25
+_MOST_WORK, _FEWEST_POINTS, _FEWEST_FUNCTIONS = 3e8, 26, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,10 @@ class Line:
     inputs: np.ndarray
     data: np.ndarray | None
     is_the_input: bool  # with one feature, a position is that feature's value
+
+    @property
+    def is_thinned(self) -> bool:
+        return self.values.size < _FUNCTIONS * POINTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +87,23 @@ class TracedLine:
         stream = Stream(subject, [node], np.arange(subject.rows))
         if subject.rows != POINTS or stream.axes[node] is None or x is None:
             return None
-        chunks = stream.run(_FUNCTIONS, seed, most=_FUNCTIONS)
+        stream = _thinned(subject, stream, node)
+        count = int(np.clip(_MOST_WORK / stream.price.work, _FEWEST_FUNCTIONS, _FUNCTIONS))
+        chunks = stream.run(count, seed, most=count)
         values = np.concatenate(
             [stream.by_row(node, chunk[node])[..., unit] for _, chunk in chunks]
         )
-        line = Line(label, self.positions, values, self.inputs, None, x[0].size == 1)
+        line = Line(label, self.positions[stream.rows], values, self.inputs, None, x[0].size == 1)
         own = next((each for each in data.outcomes if outcome and each.name == outcome.name), None)
         if own is None or own.data is None or own.classes or own.data.shape[:1] != (data.rows,):
             return line
         return replace(line, data=own.data.reshape(data.rows, -1)[self.rows, 0])
+
+
+def _thinned(subject: Subject, stream: Stream, node: Node) -> Stream:
+    """At fewer points, if all would take long and fewer are cheaper."""
+    points = max(int(POINTS * _MOST_WORK / _FUNCTIONS / stream.price.work), _FEWEST_POINTS)
+    if points >= POINTS:
+        return stream
+    fewer = Stream(subject, [node], np.linspace(0, POINTS - 1, points).round().astype(int))
+    return fewer if 2 * fewer.price.work < stream.price.work else stream

@@ -14,6 +14,7 @@ from bnnprior.graph.model import Graph, Renamed
 from bnnprior.graph.nodes import KEY, Node, evaluate
 from bnnprior.graph.rewrites import at_rows
 from bnnprior.graph.rewrites.cut import Rows, whole
+from bnnprior.graph.rewrites.loops import rolled
 from bnnprior.predictive.subject import Subject
 from bnnprior.sampling.sampler import Sampler
 
@@ -32,7 +33,7 @@ class Stream(Sampler):
     ) -> None:
         self.rows, self._names = rows, {n: str(i) for i, n in enumerate(dict.fromkeys(nodes))}
         self.axes = {node: _axis(node, subject.rows) for node in self._names}
-        graph = subject.graph.only({name: node for node, name in self._names.items()})
+        graph = rolled(subject.graph.only({name: node for node, name in self._names.items()}))
         if len(rows) < subject.rows:
             windows = {
                 name: tuple(

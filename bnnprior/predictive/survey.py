@@ -20,6 +20,8 @@ from bnnprior.sampling.units import predictive_groups
 WORK_BUDGET = 2.5e8  # normal draws: a few seconds on two cores
 _FEWEST_ROWS, MOST_ROWS = 64, 2000
 _FEWEST_DRAWS, _ENOUGH_DRAWS, _MOST_DRAWS, _DRAWS_FOR_DEAD = 100, 500, 4000, 16
+# Where even those would take more than this work, there are fewer: first rows, then draws.
+_MOST_WORK, _SCANT_ROWS, _SCANT_DRAWS = 1e9, 4, 32
 _SIMULATED, _PICKED, _PICKED_IN_ALL = 2**21, 2**18, 2**22  # values kept
 _WORK_OF_TALLY, _MOST_SCRATCH = 0.1, 4e8
 
@@ -84,8 +86,13 @@ class Surveyor:
         nodes = [units.node for units in subject.units.values()] + self._activated
         nodes += [n for each in subject.outcomes for n in (each.drawn, each.expected) if n]
         self.stream = self._largest(nodes, WORK_BUDGET / _ENOUGH_DRAWS, _FEWEST_ROWS)
+        self.is_scant = _FEWEST_DRAWS * self._work(self.stream) > _MOST_WORK
+        if self.is_scant:
+            most = len(self.stream.rows)
+            self.stream = self._largest(nodes, _MOST_WORK / _SCANT_DRAWS, _SCANT_ROWS, most)
         self.work = self._work(self.stream)
-        affordable = np.clip(WORK_BUDGET / self.work, _FEWEST_DRAWS, _MOST_DRAWS)
+        fewest = np.clip(_MOST_WORK / self.work, _SCANT_DRAWS, _FEWEST_DRAWS)
+        affordable = np.clip(WORK_BUDGET / self.work, fewest, _MOST_DRAWS)
         self.draws = min(int(float(f"{affordable:.2g}")), most_draws or _MOST_DRAWS)
 
     @property
@@ -95,9 +102,11 @@ class Surveyor:
     def _stream(self, nodes: list[Node], rows: int) -> Stream:
         return Stream(self.subject, nodes, np.sort(self._order[:rows]), self._scaled)
 
-    def _largest(self, nodes: list[Node], work: float, fewest: int) -> Stream:
+    def _largest(
+        self, nodes: list[Node], work: float, fewest: int, most: int = MOST_ROWS
+    ) -> Stream:
         """With as many rows as one draw of that work allows."""
-        few, most = (min(count, self.subject.rows) for count in (fewest, MOST_ROWS))
+        few, most = (min(count, self.subject.rows) for count in (fewest, most))
         stream = self._stream(nodes, most)
         if few == most or max(self._load(stream, work)) <= 1:
             return stream
@@ -106,7 +115,7 @@ class Surveyor:
         rows = min(np.interp(1, load, [few, most]) if load[1] > load[0] else most for load in loads)
         # Rows that cost little beside the weights, or that are all computed anyway, are kept.
         rows = max(rows, few) if self._work(stream) > 2 * self._work(small) else most
-        return stream if rows == most else self._stream(nodes, int(rows) // 8 * 8)
+        return stream if rows == most else self._stream(nodes, max(int(rows) // 8 * 8, few))
 
     def _load(self, stream: Stream, work: float) -> tuple[float, float]:
         return self._work(stream) / work, stream.price.scratch_bytes / _MOST_SCRATCH
@@ -145,7 +154,8 @@ class Surveyor:
         outcomes = {n: each for n, each in tallies.items() if isinstance(each, OutcomeTally)}
         table, rows = self._table(layers, LAYER_COLUMNS), len(self.stream.rows)
         rows_for_dead = rows
-        if rows < min(self.subject.rows, MOST_ROWS) and table["dead"].max() > 0:
+        can_add_rows = rows < min(self.subject.rows, MOST_ROWS) and not self.is_scant
+        if can_add_rows and table["dead"].max() > 0:
             rows_for_dead = self._with_more_rows(table)
         return Survey(
             table,

@@ -97,14 +97,14 @@ def check(
         for name, target in targets.items():
             why_not = "" if name in chosen else _TOO_MANY if probe else "The probe was not run."
             finish[name] = start_site(target, tails[name], chains[name], probes, why_not)
-        survey, predicted = full_survey(call, subject, line, draws, **options)
+        survey, predicted, savings = full_survey(call, subject, line, draws, **options)
         groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, rows=plan.row, **options)
         results = {}
         for name, estimate in estimate_sites(groups["prior"], estimator, index=plan.index).items():
             doubts = *about([targets[name].site], sampler.cautions), *estimate.warnings
             values = site_values(groups["prior"], name, plan.index, None)
             results[name] = finish[name](values, replace(estimate, warnings=doubts))
-    compared, notes = None, (*plan.notes, *cautions, *subject.notes)
+    compared, notes = None, (*plan.notes, *savings, *cautions, *subject.notes)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = more | groups, (*notes, *filter(None, [after.sampler.note]))

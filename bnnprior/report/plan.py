@@ -18,11 +18,15 @@ from bnnprior.priors.tail import Tail
 from bnnprior.sampling.sampler import Sampler
 from bnnprior.theory.predict import tails_in
 
-_DRAW_COUNTS = [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
+_DRAW_COUNTS = (
+    [200, 500] + [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
+)
 _WORK_BUDGET = 2e9  # normal draws: about half a minute on two cores
+_USEFUL_DRAWS, _LEEWAY = 1000, 2  # for that many, the budget may be passed by this factor
 _MOST_WORK, _WORK_AIMED_AT = 2e6, 2e5  # of one draw, with all rows and with fewer
 _VALUE_BUDGET = 2**25  # 270 MB
 _MOST_UNITS = 8
+_MOST_READ = 2**20  # values in an array of the batch; past it the theory reads one row
 _MOST_STEPS = 50  # of recurrent cells, as sites of their own
 _MANY_ROWS, _FEWER_ROWS = 2000, [4, 16, 64, 256]  # more may be too many even to trace
 
@@ -89,8 +93,11 @@ class Plan:
 
     def tails(self, graph: Graph, side: Side) -> dict[str, Tail]:
         names, index = list(self.windows), self.batch.index
-        if self.row and self.batch.rows > _MANY_ROWS:
-            whole = graph.only({site.name: site.node for site in graph.select(names)})
+        whole = graph.only({site.name: site.node for site in graph.select(names)})
+        is_large = any(
+            n.size > _MOST_READ for n in whole.nodes if n.shape[:1] == (self.batch.rows,)
+        )
+        if self.batch.has_rows and (is_large or (self.row and self.batch.rows > _MANY_ROWS)):
             graph, index = cut(whole, self.batch.one_row, shrink=False), _in_row(0, index)
         return tails_in(graph, graph.select(names), 0 if index is None else index, side)
 
@@ -126,8 +133,11 @@ def make_plan(
         return {s.name: _window(elements[s.name], s.node.shape, units) for s in sampler.sites}
 
     notes += _on_padding(sampler, elements)
+    if sites is None and sampler.sites != sampler.graph.units:
+        notes.append("A recurrent cell is described at its last step. Name any other in sites.")
     if draws is None:
         most = min(_WORK_BUDGET / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows))
+        most = max(most, min(_LEEWAY * most, _USEFUL_DRAWS))
         draws = max((count for count in _DRAW_COUNTS if count <= most), default=_DRAW_COUNTS[0])
         if draws < wanted:
             notes.append(

@@ -56,7 +56,8 @@ def full_survey(
     draws: int | None,
     seed: Any,
     progress: bool,
-) -> tuple[Survey, dict[str, xr.Dataset]]:
+) -> tuple[Survey, dict[str, xr.Dataset], list[str]]:
+    """With the simulated outcomes, and notes on what was left out to save time."""
     surveyor = Surveyor(subject, seed, draws)
     tallies = surveyor.tallies(progress=progress)
     survey = replace(
@@ -67,7 +68,16 @@ def full_survey(
     survey = replace(survey, predictive=survey.predictive.join(outcome_tails(subject)))
     if call.input is not None and getattr(subject.call.input, "shape", ()) != call.input.shape:
         survey = replace(survey, total_rows=len(call.input))
-    return survey, surveyor.groups(tallies)
+    notes, is_subsample = [], survey.rows < survey.total_rows
+    if surveyor.is_scant:
+        notes.append(
+            f"The model is large, so the tables over all units rest on {survey.basis}, and are "
+            "rough." + " On few inputs, more units look dead than are." * is_subsample
+        )
+    if survey.line and survey.line.is_thinned:
+        count, points = survey.line.values.shape
+        notes.append(f"To save time, the figure has {count} functions at {points} points.")
+    return survey, surveyor.groups(tallies), notes
 
 
 def _priors(subject: Subject) -> pd.DataFrame:
