@@ -113,7 +113,7 @@ def multiply(first: Fact, second: Fact, independent: bool) -> Fact:
     return Fact(
         *_both_sides(right_half, first),
         " × ".join(fact.quoted if len(random) > 1 else fact.reason for fact in random),
-        doubt_of(facts, "a factor may be 0" if independent else _DEPENDENT),
+        doubt_of(facts, "a factor is not proved to be nonzero" if independent else _DEPENDENT),
         independent and any(a.fills_line and b.reached for a, b in (facts, facts[::-1])),
     )
 
@@ -130,7 +130,11 @@ def largest(facts: Sequence[Fact]) -> Fact:
 
 
 def smallest(facts: Sequence[Fact]) -> Fact:
-    return largest([fact.mirrored for fact in facts]).mirrored
+    return replace(
+        largest([fact.mirrored for fact in facts]).mirrored,
+        reason=_listed("the smaller of", facts),
+        doubt=doubt_of(facts, "a minimum may cut off the right tail"),
+    )
 
 
 def any_of(facts: Sequence[Fact], doubt: str, *, blindly: bool) -> Fact:

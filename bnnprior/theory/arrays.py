@@ -128,8 +128,15 @@ class ArrayFact:
     @classmethod
     def of_constant(cls, value: np.ndarray) -> "ArrayFact":
         if not np.isfinite(value).all():
-            raise Unknown("a constant is NaN or infinite")
+            kind = "NaN" if np.isnan(value).any() else "infinite"
+            raise Unknown(f"a constant that may reach the unit is {kind}")
         return cls(by_sign(value).map(lambda limits: Fact.between(*limits, surely=True)))
+
+    @classmethod
+    def of_enclosure(cls, low: np.ndarray, high: np.ndarray) -> "ArrayFact":
+        """For a constant that is known only to lie between these."""
+        ends = by_sign(low), by_sign(high)
+        return cls(combine(lambda a, b: Fact.between(a[0], b[1], surely=True), *ends))
 
     @property
     def live(self) -> list[Fact]:
@@ -167,6 +174,7 @@ class Reader(Protocol):
     def __call__(self, node: Node) -> ArrayFact: ...
     def sources(self, node: Node) -> Sources: ...
     def independent(self, first: Node, second: Node) -> bool: ...
+    def meaning(self, node: Node) -> Node | None: ...
 
 
 Rule = Callable[[Node, Reader], ArrayFact]

@@ -8,6 +8,7 @@ from bnnprior.priors.tail import Tail, reciprocal
 
 IDENTICALLY_ZERO = Tail(math.inf, reason="identically 0")
 _ONE_SIDE = "this side may be the lighter one"
+_ATTAINED = "which a path through the latent values attains"
 _LONGEST_QUOTE = 160
 
 
@@ -78,15 +79,21 @@ class Fact:
         simple = self.reason.count("(θ") == 1 and " of " not in self.reason
         return self.reason if simple else f"[{self.reason}]"
 
-    def tail(self, side: Side) -> Tail:
+    def on(self, side: Side) -> "Fact | Half":
+        return self if side == "both" else self.left if side == "left" else self.right
+
+    def tail(self, side: Side, *, attained: bool = False) -> Tail:
+        """It is `attained` if a path has shown that the upper bound is."""
         if self.is_zero:
             return IDENTICALLY_ZERO
-        part, reason = self if side == "both" else getattr(self, side), self.reason or "a constant"
+        part, reason = self.on(side), self.reason or "a constant"
         theta = part.at_most
         if theta < self.at_most:
             reason = f"the lighter side of {self.quoted}"
         if math.isclose(part.at_least, theta):
             return Tail(reciprocal(theta), reason=f"{reason} gives θ = {theta:.4g}")
+        if attained:
+            return Tail(reciprocal(theta), reason=f"{reason} gives θ = {theta:.4g}, {_ATTAINED}")
         doubt = _ONE_SIDE if self.is_exact else self.doubt or _ONE_SIDE
         return Tail(reciprocal(theta), "bound", f"{reason} gives θ ≤ {theta:.4g}, as {doubt}")
 

@@ -4,11 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from jax.scipy.special import erfc
+import numpy as np
 
-from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.graph.nodes import Node, ancestors, is_key
 from bnnprior.theory import intervals
 from bnnprior.theory.arrays import ArrayFact, Elements, by_sign, combine, derived
 from bnnprior.theory.elementwise import Chain
@@ -17,13 +16,12 @@ from bnnprior.theory.intervals import Interval
 from bnnprior.theory.rules.priors import expansion
 from bnnprior.theory.rules.table import RULES, UserRule
 from bnnprior.theory.sources import Sources, of_mask, sources_of
+from bnnprior.theory.spellings import spelt_out
 
 _UNKNOWN = {
     "key": "no rule for 'prng_key', randomness that is not a sample site",
     "scan": "no rule for a 'scan' this long",
 }
-# Functions that JAX computes by polynomial fits.
-_SPELT_OUT = {"ndtr": lambda x: erfc(-x * 0.5**0.5) / 2}
 
 
 class Interpreter:
@@ -37,6 +35,7 @@ class Interpreter:
         # An elementwise function of one random array, its root, is read as a whole.
         self._chains: dict[Node, tuple[Node, Elements[Chain]]] = {}
         self._affine: set[Node] = set()
+        self._meanings: dict[Node, Node] = {}
 
     def __call__(self, node: Node) -> ArrayFact:
         """For use in a later step, where a site goes by its name."""
@@ -68,6 +67,28 @@ class Interpreter:
     def independent(self, first: Node, second: Node) -> bool:
         return self.sources(first).independent_of(self.sources(second))
 
+    def meaning(self, node: Node) -> Node | None:
+        """What a latent site, or an operation that is spelt out, is read as."""
+        self._reach(node)
+        return self._meanings.get(node)
+
+    def operands(self, node: Node) -> tuple[Node, ...]:
+        """Those of a node as it is read. A constant has none, unless it is a key."""
+        if meaning := self.meaning(node):
+            return (meaning,)
+        return node.inputs if node.is_random or is_key(node.dtype) else ()
+
+    def steps(self, unit: Node) -> list[Node]:
+        """The unit and all that it is read from, operands first."""
+        done: dict[Node, None] = {}
+        pending = [unit]
+        while pending:
+            if missing := [each for each in self.operands(pending[-1]) if each not in done]:
+                pending += missing
+            else:
+                done[pending.pop()] = None
+        return list(done)
+
     def _reach(self, node: Node) -> None:
         """Visit what it is computed from, in order, so that a deep network does not recurse."""
         if node.is_random and node not in self._sources:
@@ -77,7 +98,8 @@ class Interpreter:
 
     def _visit(self, node: Node) -> None:
         if node.op == "sample":
-            return self._copy(node, expansion(self._graph.sites[node.params["site"]]))
+            self._meanings[node] = expansion(self._graph.sites[node.params["site"]])
+            return self._copy(node, self._meanings[node])
         self._sources[node] = sources_of(node, [*map(self.sources, node.inputs)])
         try:
             self._evaluate(node)
@@ -101,12 +123,13 @@ class Interpreter:
 
     def _evaluate(self, node: Node) -> None:
         for name, operands in reversed(node.calls.items()):
-            if name in _SPELT_OUT and len(operands) == 1:
-                return self._copy(node, expression(_SPELT_OUT[name], *operands))
             if rule := RULES.get(f"{name}()"):
                 if name == "_bernoulli":
                     self._sources[node] = of_mask(operands[0]) | self.sources(operands[1]).mixed
                 return self._start(node, rule(derived(name, node.shape, operands), self))
+        if not isinstance(RULES.get(node.op), UserRule) and (meaning := spelt_out(node)):
+            self._meanings[node] = meaning
+            return self._copy(node, meaning)
         if node.is_copy:
             return self._copy(node, node.inputs[0])
         random = [operand for operand in node.inputs if operand.is_random]
@@ -127,6 +150,9 @@ class Interpreter:
         self._chains[node] = node, self(node).elements.map(Chain.start)
 
     def _continue(self, node: Node, random: list[Node]) -> None:
+        for constant in node.inputs if node.op != "select_n" else ():
+            if not constant.is_random and np.isnan(constant.compact).any():
+                self(constant)  # which says so
         operands = [
             self._chains[operand][1]
             if operand.is_random

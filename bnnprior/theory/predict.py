@@ -1,19 +1,25 @@
 """`predict_tails`."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import jax
+import numpy as np
 
 from bnnprior.arguments import Group, Index, Side, check_group, check_side, element_of, site_names
 from bnnprior.graph.cautions import NOTHING_OBSERVED, about, cautions_of, warn, why_unbounded
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Site
+from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import trace_model
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.rules.table import whole
+from bnnprior.theory.witness.paths import Paths
+from bnnprior.theory.witness.search import is_attained
 
 
 def predict_tails(
@@ -53,16 +59,36 @@ def tails_in(graph: Graph, sites: list[Site], index: Index, side: Side) -> dict[
     read = Interpreter(graph)
 
     def tail(site: Site) -> Tail:
+        element = None if index is None else element_of(site.name, site.node.shape, index)
         try:
-            fact, shape = read.derivation(site.node), site.node.shape
+            return _tail_of(site.node, element, side, read)
         except Unknown as unknown:
             return Tail.unknown(str(unknown))
-        if index is None:
-            return whole(fact).tail(side)
-        return fact.elements.at(shape, element_of(site.name, shape, index)).tail(side)
 
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), np.errstate(all="ignore"):
         return {site.name: tail(site) for site in sites}
+
+
+def _tail_of(unit: Node, element: tuple[int, ...] | None, side: Side, read: Interpreter) -> Tail:
+    """The rules bound θ from above. Where they cannot show that it is attained, a path may."""
+    array = read.derivation(unit)
+    fact = whole(array) if element is None else array.elements.at(unit.shape, element)
+    tail = fact.tail(side)
+    if tail.status == "exact":
+        return tail
+    asked = np.full(unit.shape, element is None)
+    asked[element or ()] = True
+    theta, unproved = fact.on(side).at_most, asked.copy()
+    for kind, mask in array.elements.masks(len(unit.shape)).items():
+        if not math.isclose(kind.on(side).at_most, theta):
+            if np.any(asked & mask):
+                return tail
+        elif kind.tail(side).status == "exact":
+            unproved &= ~mask
+    with suppress(Unknown):
+        if is_attained(Paths(unit, read), theta, side, unproved):
+            return fact.tail(side, attained=True)
+    return tail
 
 
 def after_data(prior: Tail, why_unbounded: str) -> Tail:

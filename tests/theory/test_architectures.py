@@ -185,8 +185,6 @@ EXACT = {
         2 / 3,
     ),
     "a Cholesky factor times normals": (lambda: relu(deep()) @ (ROOT @ weight("z", 4, 4)), 2 / 3),
-}
-BOUND = {
     "a recurrent weight": (lambda: shared_scan(relu), 1 / 2),
     "a recurrent weight and tanh": (lambda: shared_scan(jnp.tanh), 2),
     "one scale in two layers": (
@@ -198,6 +196,9 @@ BOUND = {
         lambda: out(jax.nn.softmax(jnp.where(CAUSAL, weight("s", 3, 3), -1e9))[0, 1:]),
         2,
     ),
+    "log softmax": (lambda: jax.nn.log_softmax(deep()), 1),
+}
+BOUND = {
     "filters that agree at the border": (
         lambda: (
             np.array([1.0, -1.0])
@@ -209,7 +210,6 @@ BOUND = {
     ),
     "above a triangle": (lambda: weight("s") * weight("L", prior=dist.LKJCholesky(3))[0, 1], 2),
     "one value that sums to 0": (lambda: weight("z", prior=dist.ZeroSumNormal(1.0, (1,))), 2),
-    "log softmax": (lambda: jax.nn.log_softmax(deep()), 1),
 }
 
 

@@ -217,7 +217,7 @@ def test_a_cond_is_a_choice_between_its_branches():
         a, g, heavy = weight("a"), weight("g"), weight("l", prior=dist.Laplace())
         return jax.lax.cond(a > 0, lambda: heavy, lambda: g)
 
-    assert tail(unit) == (1, "bound")
+    assert tail(unit) == (1, "exact")
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ CASES = {
     "cancellation far out": (lambda g: (g + 1) ** 2 - g**2, 1, "bound"),
     "terms that cancel": (lambda g: g - g[::-1][::-1], 2, "bound"),
     "residual": (lambda g: g + relu(g) @ weight("v", 3, 3), 1, "exact"),
-    "a weight used twice": (lambda g: g @ (v := weight("v", 3, 3)) @ v, 2 / 3, "bound"),
+    "a weight used twice": (lambda g: g @ (v := weight("v", 3, 3)) @ v, 2 / 3, "exact"),
     "one weight for all inputs": (lambda g: g @ jnp.broadcast_to(weight("v"), (3, 2)), 1, "exact"),
     "weights on the left": (lambda g: weight("v", 2, 3) @ relu(g) / jnp.sqrt(3), 1, "exact"),
     "einsum": (lambda g: jnp.einsum("i,ji->j", relu(g), weight("v", 2, 3))[..., 0], 1, "exact"),

@@ -14,7 +14,7 @@ TRAPS = {
     "exp(g)": (0, "exact", "outgrows"),
     "log1p(abs(g))": (2, "unknown", "not levelled off"),
     "1 / g": (0, "unknown", "pole"),
-    "a weight used twice": (1, "bound", "agree"),
+    "a weight used twice": (1, "exact", "agree"),
     "a mask of zeros": (math.inf, "exact", "was 0"),
 }
 

@@ -1,13 +1,14 @@
 """Elementwise operations between different arrays, and choices among them."""
 
 import operator
+from contextlib import suppress
 from dataclasses import replace
 
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayFact, Fresh, Joint, Reader, combine
-from bnnprior.theory.fact import Fact, Half
+from bnnprior.theory.fact import ZERO, Fact, Half, Unknown
 
 _ORDERS = [(0, 1), (1, 0)]
 
@@ -107,6 +108,10 @@ def extreme(node: Node, read: Reader) -> ArrayFact:
 
 def select(node: Node, read: Reader) -> ArrayFact:
     which, *cases = node.inputs
+    numbers = read(which).elements.kinds
+    low, high = min(-x.left.limit for x in numbers), max(x.right.limit for x in numbers)
+    if len(only := [case for i, case in enumerate(cases) if low <= i <= high]) == 1:
+        return read(only[0])  # a guard against NaN, say, whose other case has no tail
     if len(cases) == 2 and not read(cases[0]).live:  # dropout
         return read(expression(operator.mul, which, cases[1]))
     blindly = all(read.independent(which, case) for case in cases)
@@ -123,6 +128,25 @@ def select(node: Node, read: Reader) -> ArrayFact:
 
 def comparison(node: Node, read: Reader) -> ArrayFact:
     return ArrayFact.all(Fact.between(0, 1).named("a comparison"))
+
+
+def logical(node: Node, read: Reader) -> ArrayFact:
+    if node.dtype != bool:
+        for operand in node.inputs:
+            read(operand)  # the bits are usually a key's, which is the better reason
+        raise Unknown(f"no rule for '{node.op}' of the bits of whole numbers")
+    with suppress(Unknown):
+        if not any(read(operand).live for operand in node.inputs) and node.inputs[0].size:
+            return ArrayFact.all(ZERO)
+    return comparison(node, read)
+
+
+def is_finite(node: Node, read: Reader) -> ArrayFact:
+    """In exact arithmetic, all that the rules cover is."""
+    with suppress(Unknown):
+        read(node.inputs[0])
+        return ArrayFact.all(Fact.between(1, 1, surely=True))
+    return comparison(node, read)
 
 
 def position(node: Node, read: Reader) -> ArrayFact:

@@ -17,13 +17,20 @@ _DATA = {
     "stack": slice(None),
     "pad": slice(2),
     "dynamic_update_slice": slice(2),
-    "scatter": slice(0, 3, 2),
+    **dict.fromkeys(["scatter", "scatter-add", "scatter-max", "scatter-min"], slice(0, 3, 2)),
 }
+MOVES = frozenset(
+    "broadcast_in_dim concatenate dynamic_slice dynamic_update_slice gather pad reshape rev "
+    "scatter slice split squeeze stack tile transpose unstack".split()
+)
+
+
+def data_places(node: Node) -> range:
+    return range(len(node.inputs))[_DATA.get(node.op, slice(1))]
 
 
 def move(node: Node, read: Reader) -> ArrayFact:
-    places = range(len(node.inputs))[_DATA.get(node.op, slice(1))]
-    facts = {place: read(node.inputs[place]) for place in places}
+    facts = {place: read(node.inputs[place]) for place in data_places(node)}
     kinds = list(dict.fromkeys(kind for fact in facts.values() for kind in fact.elements.kinds))
     positions = [operand for place, operand in enumerate(node.inputs) if place not in facts]
     if random := [position for position in positions if position.is_random]:

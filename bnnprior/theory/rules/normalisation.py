@@ -17,7 +17,7 @@ from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayFact, Elements, Reader, Rule, derived, long_axes
 from bnnprior.theory.fact import ZERO, Fact, Half, Unknown
-from bnnprior.theory.rules.views import Sum, View, hashed
+from bnnprior.theory.rules.views import Sum, View, as_power, exponent_in, hashed, square_root
 
 _NONE, _UNDERFLOW = np.zeros(()), -700
 
@@ -80,7 +80,6 @@ def log_softmax(node: Node, read: Reader) -> ArrayFact:
     return ArrayFact.all(Fact(Half(reach, scores.at_most), Half(0), scores.reason, scores.doubt))
 
 
-_ROOTS = {"sqrt": 0.5, "rsqrt": -0.5}
 _NESTING = 2  # how far a learned scale may lie between the value and its norm
 
 
@@ -89,19 +88,11 @@ class _Factor(NamedTuple):
     power: int
 
 
-class _Power(NamedTuple):
-    """At most `coefficient` times `base` to this `power`."""
-
-    base: View
-    power: float
-    coefficient: float
-
-
 def or_else(otherwise: Rule) -> Rule:
     """The rule for a product or quotient that may be a normalisation."""
 
     def rule(node: Node, read: Reader) -> ArrayFact:
-        first, second = _Factor(node.inputs[0], 1), _Factor(node.inputs[1], _sign(node))
+        first, second = _Factor(node.inputs[0], 1), _Factor(node.inputs[1], exponent_in(node))
         for (a, beside_a), (b, beside_b) in product(_splits(first), _splits(second)):
             for value, norm in [(a, b), (b, a)]:
                 if value.power == 1 and (core := _normalised(value.node, norm, read)):
@@ -111,17 +102,13 @@ def or_else(otherwise: Rule) -> Rule:
     return rule
 
 
-def _sign(node: Node) -> int:
-    return -1 if node.op == "div" else 1
-
-
 def _splits(factor: _Factor, nesting: int = _NESTING) -> Iterator[tuple[_Factor, list[_Factor]]]:
     """The ways to write a factor as one random part times the rest."""
     node, power = factor
     if node.is_random:
         yield factor, []
     if nesting and node.is_random and node.op in ("mul", "div"):
-        parts = _Factor(node.inputs[0], power), _Factor(node.inputs[1], power * _sign(node))
+        parts = _Factor(node.inputs[0], power), _Factor(node.inputs[1], power * exponent_in(node))
         for one, other in (parts, parts[::-1]):
             yield from ((part, [*rest, other]) for part, rest in _splits(one, nesting - 1))
 
@@ -136,7 +123,7 @@ def _normalised(value: Node, norm: _Factor, read: Reader) -> Node | None:
     """A node for value × norm, if that is bounded."""
     shape = np.broadcast_shapes(value.shape, norm.node.shape)
     pair = View(derived("mul", shape, [value, norm.node]))
-    numerator, (base, power, limit) = pair.operand(0), _as_power(pair.operand(1), norm.power)
+    numerator, (base, power, limit) = pair.operand(0), as_power(pair.operand(1), norm.power)
     if power == -1 and base.op == "reduce_sum":
         fact = _share(numerator, Sum(base), value, limit, read)
     elif power == -0.5 and (largest := _largest_ratio(numerator, base)):
@@ -146,38 +133,12 @@ def _normalised(value: Node, norm: _Factor, read: Reader) -> Node | None:
     return derived("given", shape, [value, norm.node], fact=fact) if fact else None
 
 
-def _as_power(view: View, power: float) -> _Power:
-    coefficient = 1.0
-    while True:
-        other, number, place = view.with_scalar() or (view, math.nan, 0)
-        if view.op in _ROOTS or view.op == "integer_pow":
-            power *= _ROOTS.get(view.op) or view.node.params["y"]
-            other = view.operand(0)
-        elif view.op == "pow" and place == 1:
-            power *= number
-        elif view.op in ("mul", "div") and number > 0:
-            coefficient *= number ** (power * (_sign(view.node) if place == 1 else 1))
-            power *= _sign(view.node) if place == 0 else 1
-        elif not (view.op in ("add", "max") and number >= 0 and power < 0):  # an ε only shrinks it
-            return _Power(view, power, coefficient)
-        view = other
-
-
 def _as_mean(view: View) -> Sum | None:
-    base, power, coefficient = _as_power(view, 1)
+    base, power, coefficient = as_power(view, 1)
     if base.op != "reduce_sum" or power != 1:
         return None
     total = Sum(base)
     return total if math.isclose(coefficient * total.count, 1, rel_tol=1e-6) else None
-
-
-def _square_root(view: View) -> View | None:
-    """x, if this is x²."""
-    node = view.node
-    is_square = node.op == "square" or (node.op == "mul" and node.inputs[0] is node.inputs[1])
-    is_square |= node.op == "integer_pow" and node.params["y"] == 2
-    is_square |= node.op == "pow" and (view.with_scalar() or [])[1:] == (2, 1)
-    return view.operand(0) if is_square else None
 
 
 def _as_deviation(view: View) -> tuple[View, Sum] | None:
@@ -192,7 +153,7 @@ def _largest_ratio(numerator: View, squares: View) -> float | None:
     """A limit to |numerator| / √squares, for a sum of squares or a variance that covers it."""
     if squares.op == "reduce_sum":
         total = Sum(squares)
-        if (inner := _square_root(total.term)) is None:
+        if (inner := square_root(total.term)) is None:
             return None
         if total.includes(inner, numerator):
             return 1.0
@@ -202,13 +163,13 @@ def _largest_ratio(numerator: View, squares: View) -> float | None:
             return (
                 1.0 if centred and np.all(mean.signature(mean.term) == total.signature(x)) else None
             )
-    elif squares.op == "sub" and (root := _square_root(squares.operand(1))):
+    elif squares.op == "sub" and (root := square_root(squares.operand(1))):
         second, first, outside = (
             _as_mean(squares.operand(0)),
             _as_mean(root),
             _as_deviation(numerator),
         )
-        if second and first and outside and (squared := _square_root(second.term)):
+        if second and first and outside and (squared := square_root(second.term)):
             means = [mean.signature(mean.term) for mean in (first, outside[1])]
             if all(np.all(signature == second.signature(squared)) for signature in means):
                 return math.sqrt(second.count)

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffine
 
-from bnnprior.graph.flatten import expression
+from bnnprior.graph.flatten import expression, expressions
 from bnnprior.graph.model import Site
 from bnnprior.graph.nodes import Node, as_node
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap, with_parameters
-from bnnprior.priors.family import Family
+from bnnprior.priors.family import FAMILIES, Family
 from bnnprior.priors.known_tails import tail_of
 from bnnprior.priors.limits import TRANSFORMED, is_censored, support_bounds
 from bnnprior.priors.tail import Tail
@@ -23,6 +26,14 @@ from bnnprior.theory.fact import Fact, Half, Unknown
 
 # Their values need not come near their limits.
 _SPARSE = (*TRANSFORMED, dist.LKJCholesky, dist.LKJ, dist.GaussianCopula)
+_MIXTURES = (dist.MixtureGeneral, dist.MixtureSameFamily)
+# The parameter whose power is the scale, and that power.
+_SCALED = {
+    dist.Exponential: ("rate", -1),
+    dist.Gamma: ("rate", -1),
+    dist.InverseGamma: ("rate", 1),
+    dist.Weibull: ("scale", 1),
+}
 
 
 def expansion(site: Site) -> Node:
@@ -32,6 +43,7 @@ def expansion(site: Site) -> Node:
 
 def _expanded(site: Site, prior: Any) -> Node:
     family, known = class_of(prior), Family.of(prior)
+    is_learned = any(map(_is_random, parameters_of(prior, Node)))
     if family is dist.Delta:
         return expression(lambda v: jnp.broadcast_to(v, site.node.shape), as_node(prior.v))
     if family is dist.TransformedDistribution:
@@ -46,9 +58,50 @@ def _expanded(site: Site, prior: Any) -> Node:
         draw = _draw(site, dist.Normal())
         mixed = expression(_mixed, prior.scale_tril, draw)
         return _located(mixed, prior.loc, 1.0)
+    elif family is dist.LogNormal and _is_random(prior.scale):
+        return expression(jnp.exp, _located(_draw(site, dist.Normal()), prior.loc, prior.scale))
+    elif family is dist.LogNormal and is_learned:
+        standard = with_parameters(prior, loc=0.0)
+        standard.base_dist = with_parameters(unwrap(prior.base_dist), loc=0.0)
+        return _located(_draw(site, standard), 0.0, expression(jnp.exp, prior.loc))
+    elif family is dist.Uniform and is_learned:
+        width = expression(jnp.subtract, as_node(prior.high), as_node(prior.low))
+        return _located(_draw(site, dist.Uniform()), prior.low, width)
+    elif family in _SCALED and _is_random(scale := getattr(prior, _SCALED[family][0])):
+        name, power = _SCALED[family]
+        standard = with_parameters(prior, **{name: 1.0})
+        if family is dist.InverseGamma:  # it keeps its rate in the gamma that it inverts, too
+            standard.base_dist = with_parameters(prior.base_dist, rate=1.0)
+        factor = scale if power == 1 else expression(jnp.reciprocal, scale)
+        return _located(_draw(site, standard), 0.0, factor)
+    elif family in _MIXTURES and is_learned:
+        return _mixture(site, prior)
     elif known.shifts and _is_random(prior.loc):
         return _located(_draw(site, with_parameters(prior, loc=0.0)), prior.loc, 1.0)
     return _draw(site, prior)
+
+
+def _mixture(site: Site, prior: Any) -> Node:
+    """A choice among draws from all components."""
+    shape, rank = site.node.shape, len(site.node.shape) - prior.event_dim
+
+    def part(name: str, law: Any, shape: tuple[int, ...], dtype: Any = site.node.dtype) -> Node:
+        return expansion(Site(f"{name} of {site.name}", Node("sample", shape, dtype=dtype), law))
+
+    if class_of(prior) is dist.MixtureGeneral:
+        laws = enumerate(prior.component_distributions, start=1)
+        parts = [part(f"component {number}", law, shape) for number, law in laws]
+    else:
+        stacked = (*shape[:rank], prior.mixture_size, *shape[rank:])
+        whole = part("a component", prior.component_distribution, stacked)
+        parts = expressions(lambda x: jnp.unstack(x, axis=rank), whole)
+
+    def chosen(which: Any, *cases: Any) -> Any:
+        which = jnp.broadcast_to(which[(..., *[None] * prior.event_dim)], shape)
+        return jax.lax.select_n(which, *(case.astype(site.node.dtype) for case in cases))
+
+    which = part("the choice", prior.mixing_distribution, shape[:rank], np.dtype(np.int32))
+    return expression(chosen, which, *parts)
 
 
 def _transformed(node: Node, step: Any) -> Node:
@@ -75,7 +128,10 @@ def _draw(site: Site, prior: dist.Distribution) -> Node:
     shape, random = site.node.shape, [*filter(_is_random, parameters_of(prior, Node))]
     label = f"{site.name} given its parameters" if site.has_random_parameters else site.name
     params = {"site": site.name, "independent_rows": len(shape) > prior.event_dim}
-    return derived("draw", shape, random, prior=Site(label, site.node, prior), **params)
+    node = derived("draw", shape, random, prior=Site(label, site.node, prior), **params)
+    if not jnp.issubdtype(site.node.dtype, jnp.floating):
+        node.dtype = site.node.dtype
+    return node
 
 
 def draw(node: Node, read: Reader) -> ArrayFact:
@@ -86,7 +142,9 @@ def draw(node: Node, read: Reader) -> ArrayFact:
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             family = type(prior).__name__
             raise Unknown(f"no rule for '{family}' with these random parameters, at {name}")
-        return ArrayFact.all(Fact.between(np.min(low), np.max(high)).named(name))
+        fact = Fact.between(np.min(low), np.max(high)).named(name)
+        right = replace(fact.right, reached=_is_positive_at_times(site.distribution, read))
+        return ArrayFact.all(replace(fact, right=right))
     tail = checked(tail_of(prior), "tail_of", name)
     fact = _of_prior(prior, tail, low, high, name).named(site.name)
     axes, independent = long_axes(node.shape), not prior.event_shape and not node.inputs
@@ -96,6 +154,39 @@ def draw(node: Node, read: Reader) -> ArrayFact:
         return ArrayFact(Elements.all(fact), Joint(axes, free=True, spread=fact.at_least))
     batch = long_axes(node.shape, range(len(node.shape) - prior.event_dim))
     return ArrayFact(Elements.all(fact), Joint(batch, independent=True, free=True))
+
+
+def _is_positive_at_times(prior: Any, read: Reader) -> bool:
+    """Of a bounded prior with random parameters."""
+    with suppress(Unknown):
+        if class_of(prior) is dist.BernoulliProbs:
+            return all(chance.right.reached for chance in read(prior.probs).elements.kinds)
+    return class_of(prior) in (dist.Beta, dist.Dirichlet)
+
+
+def has_plain_density(draw: Node) -> bool:
+    """Whether it has one on all of the line, or of the positive half, and as regular as a formula.
+
+    Then the chance of lying near a far point is, in its logarithm, that of lying beyond it.
+    """
+    return _plain_limit(draw.params["prior"].fixed_distribution()) is not None
+
+
+def _plain_limit(prior: Any) -> float | None:
+    """The lower end of such a density."""
+    prior = unwrap(prior)
+    family, (low, high) = class_of(prior), support_bounds(prior)
+    if family is dist.MixtureGeneral:
+        limits = {*map(_plain_limit, prior.component_distributions)}
+        return limits.pop() if len(limits) == 1 else None
+    if family is dist.MixtureSameFamily:
+        return _plain_limit(prior.component_distribution)
+    if family in (dist.FoldedDistribution, dist.LeftTruncatedDistribution):
+        plain = _plain_limit(prior.base_dist) is not None
+    else:
+        plain = family in FAMILIES and (not prior.event_shape or _is_elliptical(prior))
+    ends = [end for end in (0.0, -math.inf) if np.all(low == end)]
+    return ends[0] if plain and ends and np.isinf(high).all() else None
 
 
 def checked(tail: Any, registry: str, name: str) -> Tail:

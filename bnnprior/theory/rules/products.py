@@ -92,7 +92,8 @@ def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayFact:
                 theta = spread + max(pair[1 - side].at_least for pair in proved)
                 fact = _two_sided(fact, theta, spread > 0 and proved[0][side].fills_line)
         if independent:
-            doubt = "a layer's input may be all zeros" if spreads else _NO_WEIGHTS
+            is_live = any(pair[1 - side].reached for side in spreads for pair in pairs)
+            doubt = _LIGHTER if is_live else _MAY_BE_ZERO if spreads else _NO_WEIGHTS
             fact = replace(fact, doubt=algebra.doubt_of([x for pair in pairs for x in pair], doubt))
         return fact
 
@@ -116,6 +117,8 @@ def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayFact:
 
 
 _NO_WEIGHTS = "neither factor is proved to be two-sided in every direction, so terms may cancel"
+_MAY_BE_ZERO = "a layer's input is not proved to be nonzero"
+_LIGHTER = "the weights are not proved to be this heavy in every direction"
 
 
 def _two_sided(fact: Fact, theta: float, fills_line: bool) -> Fact:

@@ -1,8 +1,10 @@
-"""Sums, maxima and minima over axes or windows: pooling."""
+"""Sums, maxima and minima over axes, windows or segments: pooling and message passing."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -35,16 +37,48 @@ def total(node: Node, read: Reader) -> ArrayFact:
 
 
 def extreme(node: Node, read: Reader) -> ArrayFact:
-    is_max = node.op.endswith("max")
+    return ArrayFact(fold(partial(_picked, node.op), _present(node, read(node.inputs[0]))))
 
-    def picked(kinds: Sequence[Fact]) -> Fact:
-        if not kinds:
-            raise Unknown(f"a window of '{node.op}' holds only padding")
-        if is_max:
-            return _said("the largest of", algebra.largest(kinds))
-        return _said("the smallest of", algebra.smallest(kinds))
 
-    return ArrayFact(fold(picked, _present(node, read(node.inputs[0]))))
+def _picked(op: str, kinds: Sequence[Fact]) -> Fact:
+    if not kinds:
+        raise Unknown(f"'{op}' runs over no value for some element, which is then infinite")
+    if op.endswith("max"):
+        return _said("the largest of", algebra.largest(kinds))
+    return _said("the smallest of", algebra.smallest(kinds))
+
+
+def scattered(node: Node, read: Reader) -> ArrayFact:
+    """`segment_sum`, `.at[].add` and their like: a reduction over what lands together."""
+    start, positions, updates = node.inputs
+    sign = -1 if node.op == "scatter-min" else 1
+    is_sum = node.op == "scatter-add"
+    is_blank = not (is_sum or start.is_random) and np.all(start.compact == -sign * np.inf)
+    facts = {place: read(node.inputs[place]) for place in ([2] if is_blank else [0, 2])}
+    if positions.is_random:
+        kinds = [kind for place in (0, 2) for kind in read(node.inputs[place]).elements.kinds]
+        term = algebra.any_of(kinds, f"'{node.op}' writes at random positions", blindly=False)
+        return ArrayFact.all(algebra.total([term], updates.size + 1) if is_sum else term)
+
+    def landed(masks: dict[int, np.ndarray]) -> np.ndarray:
+        first, last = (
+            np.broadcast_to(sign * np.asarray(masks.get(i, 0), node.dtype), node.inputs[i].shape)
+            for i in (0, 2)
+        )
+        return sign * np.asarray(node.apply([first, positions.constant, last]))
+
+    places: dict[Fact, dict[int, np.ndarray]] = defaultdict(dict)
+    for place, fact in facts.items():
+        for kind, mask in fact.elements.masks(len(node.inputs[place].shape)).items():
+            places[kind][place] = mask
+    present = {kind: landed(masks) for kind, masks in places.items()}
+    count = int(np.max(sum(n for kind, n in present.items() if not kind.is_zero), initial=1))
+
+    def summed(kinds: Sequence[Fact]) -> Fact:
+        return _said("a sum of", algebra.total(kinds, count))
+
+    reduced = summed if is_sum else partial(_picked, node.op)
+    return ArrayFact(fold(reduced, {kind: number > 0 for kind, number in present.items()}))
 
 
 def _times_ones(x: jax.Array, axes: Sequence[int]) -> jax.Array:

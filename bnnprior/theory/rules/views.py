@@ -3,10 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bnnprior.graph.nodes import RESHAPING, Node
+
+_ROOTS = {"sqrt": 0.5, "rsqrt": -0.5}
 
 
 class View:
@@ -44,7 +47,7 @@ class View:
 
 
 class Sum:
-    """A view of a `reduce_sum`. Its `term` is indexed by (group, member)."""
+    """A view of a `reduce_sum`, or a like reduction. Its `term` is indexed by (group, member)."""
 
     def __init__(self, view: View) -> None:
         self.view, self.operand, self.axes = view, view.node.inputs[0], view.node.params["axes"]
@@ -59,8 +62,12 @@ class Sum:
         """Whether each element of `outer` is among its own sum's, seen inside as `inner`."""
         if inner.node is not outer.node:
             return False
-        size = inner.node.size
-        members = np.arange(len(inner.index))[:, None] * size + inner.index
+        size, groups = inner.node.size, np.arange(len(inner.index))[:, None]
+        owners = np.full(size, -1)
+        owners[inner.index] = groups
+        if np.all(owners[outer.index] == self.view.index):  # the usual case needs no sorting
+            return True
+        members = groups * size + inner.index
         return bool(np.isin(self.view.index * size + outer.index, members).all())
 
     def signature(self, inner: View) -> np.ndarray:
@@ -68,9 +75,53 @@ class Sum:
         return hashed(inner)[self.view.index]
 
 
+def hashes(view: View) -> np.ndarray:
+    """A random number for each element, the same in every view of its node."""
+    rng = np.random.default_rng(view.node.order)
+    return rng.integers(2**63, size=view.node.size, dtype=np.uint64)[view.index]
+
+
 def hashed(inner: View) -> np.ndarray:
-    rng = np.random.default_rng(inner.node.order)
-    return rng.integers(2**63, size=inner.node.size, dtype=np.uint64)[inner.index].sum(-1)
+    return hashes(inner).sum(-1)
+
+
+class Power(NamedTuple):
+    """At most `coefficient` times `base` to this `power`."""
+
+    base: View
+    power: float
+    coefficient: float
+
+
+def exponent_in(node: Node) -> int:
+    """That of the second operand of a product or quotient."""
+    return -1 if node.op == "div" else 1
+
+
+def as_power(view: View, power: float) -> Power:
+    coefficient = 1.0
+    while True:
+        other, number, place = view.with_scalar() or (view, math.nan, 0)
+        if view.op in _ROOTS or view.op == "integer_pow":
+            power *= _ROOTS.get(view.op) or view.node.params["y"]
+            other = view.operand(0)
+        elif view.op == "pow" and place == 1:
+            power *= number
+        elif view.op in ("mul", "div") and number > 0:
+            coefficient *= number ** (power * (exponent_in(view.node) if place == 1 else 1))
+            power *= exponent_in(view.node) if place == 0 else 1
+        elif not (view.op in ("add", "max") and number >= 0 and power < 0):  # an ε only shrinks it
+            return Power(view, power, coefficient)
+        view = other
+
+
+def square_root(view: View) -> View | None:
+    """x, if this is x²."""
+    node = view.node
+    is_square = node.op == "square" or (node.op == "mul" and node.inputs[0] is node.inputs[1])
+    is_square |= node.op == "integer_pow" and node.params["y"] == 2
+    is_square |= node.op == "pow" and (view.with_scalar() or [])[1:] == (2, 1)
+    return view.operand(0) if is_square else None
 
 
 def _positions(node: Node) -> np.ndarray:

@@ -1,0 +1,130 @@
+"""Operations that need no rule of their own, because they can be written with simpler ones."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import erfc
+
+from bnnprior.graph.flatten import expression
+from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.theory.arrays import derived
+from bnnprior.theory.rules.exponentials import own_maximum
+from bnnprior.theory.rules.views import View
+
+_MOST_SOLVED = 2e7  # elements, to find an inverse
+
+
+def spelt_out(node: Node) -> Node | None:
+    """Another node with the same values."""
+    if len(operands := node.calls.get("ndtr", ())) == 1:  # JAX computes it by polynomial fits
+        return expression(lambda x: erfc(-x * 0.5**0.5) / 2, *operands)
+    return _SPELLINGS[node.op](node) if node.op in _SPELLINGS else None
+
+
+def _truncated(x: jax.Array) -> jax.Array:
+    return jnp.where(x < 0, jnp.ceil(x), jnp.floor(x))
+
+
+def _cast(node: Node) -> Node | None:
+    """As in exact arithmetic, unless the type is so narrow that its range is the point."""
+    if node.is_copy:
+        return None
+    if node.dtype == bool:
+        return expression(lambda x: x != 0, *node.inputs)
+    if not jnp.issubdtype(node.dtype, jnp.integer):
+        return None
+    limits = np.iinfo(node.dtype)
+    if limits.bits < 32:
+        return expression(lambda x: jnp.clip(_truncated(x), limits.min, limits.max), *node.inputs)
+    return expression(lambda x: _truncated(x if limits.min else jnp.maximum(x, 0)), *node.inputs)
+
+
+def _quotient(node: Node) -> Node | None:
+    if not jnp.issubdtype(node.dtype, jnp.integer):
+        return None
+    return expression(lambda x, y: _truncated(x.astype(float) / y.astype(float)), *node.inputs)
+
+
+def _product(node: Node) -> Node:
+    def halved(x: jax.Array) -> jax.Array:
+        axes = node.params["axes"]
+        x, odd = jnp.moveaxis(x, axes, range(len(axes))).reshape(-1, *node.shape), []
+        while len(x) > 1:
+            odd += [x[-1]] * (len(x) % 2)
+            x = x[: len(x) // 2] * x[len(x) // 2 : len(x) // 2 * 2]
+        return jax.tree.reduce(jnp.multiply, [*odd, *x]) if len(x) else jnp.ones(node.shape)
+
+    return expression(halved, *node.inputs)
+
+
+def _running_product(node: Node) -> Node:
+    scan = partial(
+        jax.lax.associative_scan,
+        jnp.multiply,
+        reverse=node.params["reverse"],
+        axis=node.params["axis"],
+    )
+    return expression(scan, *node.inputs)
+
+
+def _log_of_exponentials(node: Node) -> Node | None:
+    """log Σ exp x, written plainly."""
+    total = View(node.inputs[0])
+    if total.op != "reduce_sum" or (term := total.node.inputs[0]).op != "exp":
+        return None
+    if own_maximum(term.inputs[0]) or not np.array_equal(total.index.ravel(), range(node.size)):
+        return None
+    axes = total.node.params["axes"]
+    return expression(lambda x: jax.nn.logsumexp(x, axes).reshape(node.shape), term.inputs[0])
+
+
+def _solved(node: Node) -> Node | None:
+    """With a constant matrix, a product with its inverse along one axis."""
+    *fixed, operand = node.inputs
+    is_direct = node.op == "triangular_solve" or any(
+        step.op in ("lu", "cholesky") for step in ancestors(fixed)
+    )
+    if not is_direct or any(each.is_random for each in fixed) or operand.shape != node.shape:
+        return None
+
+    def solve(b: Any) -> jax.Array:
+        return node.apply([*(each.constant for each in fixed), b])
+
+    trial = np.random.default_rng(0).normal(size=node.shape)
+    solution = np.asarray(solve(trial))
+    slack = 1e-10 * np.abs(solution).max()
+    for axis, size in enumerate(node.shape):
+        if size * node.size > _MOST_SOLVED:
+            continue
+        others = [a + 1 for a in range(len(node.shape)) if a != axis]
+        units = np.broadcast_to(np.expand_dims(np.eye(size), others), (size, *node.shape))
+        columns = np.moveaxis(np.asarray(jax.vmap(solve)(units)), axis + 1, 1)
+        inverse = columns.reshape(size, size, -1)[..., 0].T
+        along = partial(_along, axis=axis)
+        if np.isfinite(inverse).all() and np.allclose(along(inverse, trial), solution, 0, slack):
+            error = 100 * size * np.finfo(float).eps * np.linalg.cond(inverse)
+            radius = error * np.abs(inverse).max() * (inverse != 0)
+            matrix = derived(
+                "enclosure", inverse.shape, [], low=inverse - radius, high=inverse + radius
+            )
+            return expression(along, matrix, operand)
+    return None
+
+
+def _along(matrix: Any, x: Any, axis: int) -> jax.Array:
+    return jnp.moveaxis(jnp.tensordot(matrix, x, (1, axis)), 0, axis)
+
+
+_SPELLINGS: dict[str, Callable[[Node], Node | None]] = {
+    "convert_element_type": _cast,
+    "cumprod": _running_product,
+    "custom_linear_solve": _solved,
+    "div": _quotient,
+    "log": _log_of_exponentials,
+    "reduce_prod": _product,
+    "triangular_solve": _solved,
+}

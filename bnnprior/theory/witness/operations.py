@@ -1,0 +1,199 @@
+"""A graph's operations on `Growth`. A value that is the same for all large t is a plain array."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bnnprior.graph.axes import roles_in
+from bnnprior.graph.nodes import Node
+from bnnprior.theory import intervals
+from bnnprior.theory.fact import Unknown
+from bnnprior.theory.intervals import LARGEST, Interval
+from bnnprior.theory.rules.exponentials import own_maximum
+from bnnprior.theory.rules.movement import MOVES, data_places
+from bnnprior.theory.witness import growth
+from bnnprior.theory.witness.growth import ANYTHING, ONE, ZERO, Growth, larger, where
+
+PRODUCTS = ("dot_general", "conv_general_dilated")
+_EITHER = Growth.of(0.0, 1.0, 0.0)
+_POWERS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5}
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_MONOTONE = frozenset(
+    "cummax cummin cumsum reduce_max reduce_min reduce_sum reduce_window_max reduce_window_min "
+    "reduce_window_sum scatter-add scatter-max scatter-min".split()
+)
+_ARITHMETIC: dict[str, Callable[..., Growth]] = {
+    "abs": abs,
+    "add": operator.add,
+    "add_any": operator.add,
+    "clamp": lambda low, x, high: -larger(-larger(x, low), -high),
+    "div": lambda x, y: x * y**-1.0,
+    "max": larger,
+    "min": lambda x, y: -larger(-x, -y),
+    "mul": operator.mul,
+    "neg": operator.neg,
+}
+
+
+def as_growth(value: Any) -> Growth:
+    return value if isinstance(value, Growth) else Growth.constant(value)
+
+
+def result_of(node: Node, values: Sequence[Any]) -> Any:
+    """Of an operation with a `Growth` among its operands."""
+    op = node.op
+    if node.is_copy:
+        return values[0]
+    if op in MOVES:
+        return _moved(node, values)
+    if op in _MONOTONE or (op in ("sort", "top_k") and len(values) == 1 and not node.output):
+        return _monotone(node, values)
+    operands = [*map(as_growth, values)]
+    if op == "mul" and node.inputs[0] is node.inputs[1]:
+        return operands[0] ** 2.0
+    if op in _ARITHMETIC:
+        return _ARITHMETIC[op](*operands)
+    if op in _POWERS or op == "integer_pow":
+        return operands[0] ** float(_POWERS.get(op) or node.params["y"])
+    if op == "pow" and not isinstance(values[1], Growth):
+        return operands[0] ** np.asarray(values[1], float)
+    if op in PRODUCTS:
+        function = partial(_applied, node, {}, range(2))
+        return growth.bilinear(function, operands[0], operands[1], terms_of(node))
+    if op in _OTHERS:
+        return _OTHERS[op](node, *operands)
+    if op in intervals.OPERATIONS and (op not in ("and", "or", "not") or node.dtype == bool):
+        return settled(node, _of_limits(node, operands))
+    raise Unknown(f"no leading term for '{op}'")
+
+
+def terms_of(product: Node) -> int:
+    """How many products each of its sums has."""
+    if product.op == "dot_general":
+        summed = roles_in(product)[1].summed
+    else:
+        summed = product.params["dimension_numbers"][1][1:]
+    return math.prod(product.inputs[1].shape[axis] for axis in summed)
+
+
+def _applied(node: Node, fixed: dict[int, Any], places: Sequence[int], *data: Any) -> np.ndarray:
+    """The node's own operation, on these numbers in these places."""
+    if node.dtype != np.float64 and node.op not in MOVES:
+        raise Unknown(f"no leading term for '{node.op}' of {node.dtype}")
+    given = fixed | dict(zip(places, data, strict=True))
+    operands = [np.broadcast_to(given[i], operand.shape) for i, operand in enumerate(node.inputs)]
+    return np.asarray(node.apply(operands))
+
+
+def _positions(node: Node, values: Sequence[Any]) -> dict[int, Any]:
+    fixed = {i: value for i, value in enumerate(values) if i not in data_places(node)}
+    if any(isinstance(value, Growth) for value in fixed.values()):
+        raise Unknown(f"the positions of '{node.op}' do not settle")
+    return fixed
+
+
+def _monotone(node: Node, values: Sequence[Any]) -> Growth:
+    places = data_places(node)
+    function = partial(_applied, node, _positions(node, values), places)
+    shape = node.params.get("window_dimensions", node.inputs[-1].shape)
+    axes = node.params.get("axes", range(len(shape)))
+    terms = math.prod(shape[axis] for axis in axes) if node.op.endswith(("sum", "add")) else 0
+    return growth.monotone(function, [as_growth(values[i]) for i in places], terms)
+
+
+def _moved(node: Node, values: Sequence[Any]) -> Growth:
+    places = data_places(node)
+    # What a gather finds outside its operand then counts as anything.
+    mover = node.on(node.inputs, fill_value=math.nan) if node.op == "gather" else node
+    move = partial(_applied, mover, _positions(node, values), places)
+    operands = [as_growth(values[i]) for i in places]
+    return Growth.of(*(move(*(vars(x)[part] for x in operands)) for part in vars(ZERO)))
+
+
+def _of_limits(node: Node, operands: Sequence[Growth]) -> Growth:
+    """A function that stays bounded has the degree 0."""
+    limits = [
+        Interval(
+            np.nextafter(np.minimum(low, LARGEST), -np.inf),
+            np.nextafter(np.maximum(high, -LARGEST), np.inf),
+        )
+        for low, high, _ in (x.over(0) for x in operands)
+    ]
+    low, high, fault = intervals.evaluate(node.op, node.params, *limits)
+    found = where(fault == "", Growth.of(low, high, 0.0), ANYTHING)
+    if node.op in ("ceil", "floor", "round"):
+        return where(operands[0].degree > growth.SAME_DEGREE, operands[0], found)
+    return found
+
+
+def settled(node: Node, value: Growth) -> Any:
+    """A whole number that has only one value left, as a plain array."""
+    low, high, _ = value.over(0)
+    if np.dtype(node.dtype).kind == "f" or not np.all(high - low < 0.5):
+        return value
+    return np.broadcast_to(np.round(low).astype(node.dtype), node.shape)
+
+
+def _compared(node: Node, x: Growth, y: Growth) -> Any:
+    gap = _difference(node, x, y)
+    holds = where(getattr(operator, node.op)(gap.sign, 0), ONE, ZERO)
+    return settled(node, where((gap.sign != 0) | gap.is_zero, holds, _EITHER))
+
+
+def _selected(node: Node, which: Growth, *cases: Growth) -> Any:
+    low, high, _ = which.over(0)
+    found, seen = ANYTHING, np.array(False)
+    for number, case in enumerate(cases):
+        possible = (low < number + 0.5) & (high > number - 0.5)
+        if np.any(possible & seen):
+            case = where(seen, growth.either(found, case), case)
+        found, seen = where(possible, case, found), seen | possible
+    return settled(node, found)
+
+
+def _difference(node: Node, x: Growth, y: Growth) -> Growth:
+    """A score that is clearly the largest of its group, less that group's maximum, is 0."""
+    gap = ZERO if node.inputs[0] is node.inputs[1] else x - y
+    if (maximum := own_maximum(node)) is None:
+        return gap
+    groups, close = maximum.view.index, np.broadcast_to(gap.sign == 0, node.shape)
+    alone = np.bincount(groups.ravel(), close.ravel())[groups] == 1
+    return where(close & alone, ZERO, gap)
+
+
+def _of_truths(node: Node, x: Growth) -> Any:
+    reduce = np.max if node.op == "reduce_or" else np.min
+    if node.dtype != bool:
+        raise Unknown(f"no leading term for '{node.op}' of {node.dtype}")
+    ends = (np.broadcast_to(end, node.inputs[0].shape) for end in x.over(0)[:2])
+    low, high = (reduce(end, tuple(node.params["axes"])) for end in ends)
+    return settled(node, Growth.of(low, high, 0.0))
+
+
+def _position(node: Node, x: Growth) -> Any:
+    """That of a clear winner."""
+    (axis,), x = node.params["axes"], x if node.op == "argmax" else -x
+    shape = node.inputs[0].shape
+    top = growth.monotone(lambda v: np.broadcast_to(v, shape).max(axis, keepdims=True), [x], 1)
+    close = np.broadcast_to((x - top).sign == 0, shape)
+    if np.all(close.sum(axis) == 1):
+        return close.argmax(axis).astype(node.dtype)
+    return Growth.of(0.0, shape[axis] - 1.0, 0.0)
+
+
+def _is_finite(node: Node, x: Growth) -> Any:
+    return settled(node, where(x.degree < np.inf, ONE, _EITHER))
+
+
+_OTHERS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(_COMPARISONS, _compared),
+    **dict.fromkeys(["argmax", "argmin"], _position),
+    **dict.fromkeys(["reduce_and", "reduce_or"], _of_truths),
+    "is_finite": _is_finite,
+    "select_n": _selected,
+    "sub": _difference,
+}
