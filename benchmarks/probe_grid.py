@@ -38,11 +38,18 @@ def network(number: int) -> tuple[bp.MLP, np.ndarray, float]:
     return mlp, rng.normal(size=10), truth
 
 
-def run(number: int) -> dict[str, object]:
+def run(number: int) -> list[dict[str, object]]:
+    """Growth goes first, so that it pays for what both need."""
+    return [run_by(method, number) for method in ("growth", "chains")]
+
+
+def run_by(method: str, number: int) -> dict[str, object]:
     case, (mlp, x, truth), start = GRID[number], network(number), time.perf_counter()
-    probe = bp.probe_tail(mlp, x, site=f"layer{case['layer']}", seed=number, progress=False)
+    site = f"layer{case['layer']}"
+    probe = bp.probe_tail(mlp, x, site=site, method=method, seed=number, progress=False)
     error = abs(probe.beta - truth)
     return case | {
+        "method": method,
         "resolved": probe.resolved,
         "error": error / truth,
         "errors": error / probe.se if probe.se else np.nan,
@@ -57,10 +64,10 @@ def summary(label: str, rows: pd.DataFrame) -> list[object]:
         label,
         len(rows),
         f"{rows['resolved'].mean():.1%}",
-        f"{rows['error'].median():.3%}",
-        f"{rows['error'].max():.2%}",
+        f"{rows['error'].median():.1e}",
+        f"{rows['error'].max():.1e}",
         rows["wrong"].sum(),
-        f"{rows['seconds'].median():.1f}",
+        f"{rows['seconds'].median():.2f}",
     ]
 
 
@@ -68,13 +75,13 @@ def main(cases: int = len(GRID), processes: int = 2) -> None:
     numbers = np.random.default_rng(0).permutation(len(GRID))[:cases].tolist()
     # Fresh processes now and then, because JAX keeps what it has compiled.
     with multiprocessing.get_context("spawn").Pool(processes, maxtasksperchild=30) as pool:
-        results = pd.DataFrame(pool.map(run, numbers, chunksize=1))
+        results = pd.DataFrame(itertools.chain(*pool.map(run, numbers, chunksize=1)))
     print_header(["Cases", "Count", "Resolved", "Median error", "Worst error", "Wrong", "Median s"])
-    print_row(summary("all", results))
-    for axis, values in AXES.items():
-        for value in values:
-            if len(rows := results[results[axis] == value]):
-                print_row(summary(f"{axis} {value}", rows))
+    for method, rows in results.groupby("method"):
+        print_row(summary(str(method), rows))
+    growth, chains = results["seconds"].to_numpy().reshape(-1, 2).T
+    print(f"\nChains' time over growth's: {chains.sum() / growth.sum():.0f} in all,", end=" ")
+    print(f"{np.median(chains / growth):.0f} at the median, {min(chains / growth):.1f} at least")
     print(f"\nWithin 4 reported errors: {(results['errors'].dropna() < 4).mean():.1%}")
     print(results[~results["resolved"]].drop(columns=["error", "errors", "wrong"]).to_string())
 

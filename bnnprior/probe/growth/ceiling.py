@@ -1,7 +1,9 @@
 """The ceiling: all values that a unit can take while no weight is beyond a radius."""
 
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import Mapping
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,19 +11,25 @@ from bnnprior.graph.nodes import ELEMENTWISE, Node
 from bnnprior.probe.growth.network import Network
 from bnnprior.probe.growth.ranges import Range, any_of, chosen, over_ranges
 from bnnprior.probe.growth.ratios import divides, ratio_bound
-from bnnprior.probe.growth.wide import INFINITY
+from bnnprior.probe.growth.wide import INFINITY, ZERO, Wide
 
-_MOST_IN_A_BRANCH = 30  # operations that are redone knowing which branch they are in
+_MOST_REDONE = 30  # operations, with more known of an operand
+_FAR = Wide.positive(np.float64(25))  # beyond it an exponential outweighs any power of the radius
+_PIECES = [Range(*ends) for ends in pairwise([-INFINITY, -_FAR, ZERO, _FAR, INFINITY])]
 
 
 class Ceiling(dict[Node, Range]):
     """Every node's range.
 
+    Args:
+        in_pieces: Take more time over operands that are functions of one array, as in x σ(x).
+
     Attributes:
         unnormalised: For each product that holds a bounded ratio, its other factors.
     """
 
-    def __init__(self, network: Network, log_radius: float) -> None:
+    def __init__(self, network: Network, log_radius: float, in_pieces: bool = False) -> None:
+        self.in_pieces = in_pieces
         self.network, self.unnormalised = network, dict[Node, list[Node]]()
         self.update({node: each.range_at(log_radius) for node, each in network.sources.items()})
         for node in network.steps:
@@ -48,23 +56,40 @@ class Ceiling(dict[Node, Range]):
         if is_ratio and (known := ratio_bound(node, self.__getitem__)):
             limits, self.unnormalised[node] = known
             return found & limits
+        if self.in_pieces and (shared := self._shared_by_operands(node)):
+            pieces = (self._given(node, {shared: self[shared] & piece}, found) for piece in _PIECES)
+            return reduce(Range.__or__, pieces)
         return found
 
-    def _given(self, branch: Node, known: Mapping[Node, Range]) -> Range:
-        """A branch's range at the elements that take it, as of `where(x > 0, x, exp(x) - 1)`."""
-        (compared,) = known
-        between, pending = set[Node](), [branch]
-        while pending and len(between) < _MOST_IN_A_BRANCH:
-            node = pending.pop()
-            is_open = node.op in ELEMENTWISE and node.shape == branch.shape and node in self
-            if is_open and node.order > compared.order and node not in self.network.sources:
-                between.add(node)
-                pending += node.inputs
-        ranges = ChainMap(dict(known), self)
-        for node in sorted(between, key=lambda node: node.order):
-            if any(operand in ranges.maps[0] for operand in node.inputs):
-                ranges[node] = over_ranges(node, [ranges[x] for x in node.inputs]) & self[node]
-        return ranges[branch]
+    def _given(self, node: Node, known: Mapping[Node, Range], found: Range | None = None) -> Range:
+        """Its range at the elements where an earlier node is known to lie in a smaller one."""
+        ranges = ChainMap(dict(known), {node: found} if found else {}, self)
+        for step in sorted(self._just_behind(node), key=lambda step: step.order):
+            if step not in known and any(operand in ranges.maps[0] for operand in step.inputs):
+                ranges[step] = over_ranges(step, [ranges[x] for x in step.inputs]) & ranges[step]
+        return ranges[node]
+
+    def _just_behind(self, node: Node) -> set[Node]:
+        """It and the nearest steps that lead to it, as far as they go element by element."""
+        steps, pending = set[Node](), deque([node])
+        while pending and len(steps) < _MOST_REDONE:
+            step = pending.popleft()
+            is_step = step.is_random and step not in self.network.sources and step not in steps
+            is_step &= step in self or step is node
+            if is_step and step.op in ELEMENTWISE and step.shape == node.shape:
+                steps.add(step)
+                pending += step.inputs
+        return steps
+
+    def _shared_by_operands(self, node: Node) -> Node | None:
+        if node.op not in ELEMENTWISE or len(node.inputs) != 2:
+            return None
+        left, right = (
+            {x, *(operand for step in self._just_behind(x) for operand in step.inputs)}
+            for x in node.inputs
+        )
+        shared = (x for x in left & right if x.is_random and x.shape == node.shape)
+        return max(shared, key=lambda x: x.order, default=None)
 
 
 def _sides_of(flag: Node, ranges: Ceiling) -> list[dict[Node, Range]] | None:
@@ -74,4 +99,7 @@ def _sides_of(flag: Node, ranges: Ceiling) -> list[dict[Node, Range]] | None:
     x, limit = flag.inputs if flag.inputs[0].is_random else flag.inputs[::-1]
     halves = [Range(-INFINITY, ranges[limit].high), Range(ranges[limit].low, INFINITY)]
     is_above = (flag.op in ("gt", "ge")) == (x is flag.inputs[0])
-    return [{x: ranges[x] & half} for half in halves[:: 1 if is_above else -1]]
+    sides = [{x: ranges[x] & half} for half in halves]
+    if x.op == "abs":
+        sides[0][x.inputs[0]] = ranges[x.inputs[0]] & Range(-sides[0][x].high, sides[0][x].high)
+    return sides if is_above else sides[::-1]

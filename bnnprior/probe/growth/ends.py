@@ -18,6 +18,7 @@ from bnnprior.priors.limits import declared_limits
 _LOGS = 700 / 1.15 ** np.arange(80)[::-1]  # of the magnitudes tried; five steps double it
 _STRIDE, _DOUBLING, _TRIED = 2, 5, 32
 _MOST_LAWS = 50_000  # in one site, each with parameters of its own
+RAREST = -30  # a log probability; NumPyro clamps that of an impossible value to −36 or less
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Ends:
             for limit, side in [(low, -1), (high, 1)]
         ]
         tried = between(low, high, is_whole, np.random.default_rng(0), (_TRIED, *low.shape))
+        if is_few := is_whole and np.isfinite(high - low).all():
+            tried = np.minimum(low + np.arange(_TRIED).reshape(-1, *[1] * low.ndim), high)
         points = np.concatenate([*ladders, tried])
         density = log_density(law, points.round() if is_whole else points)
         down, up, inside = np.split(density, [len(logs), 2 * len(logs)])
@@ -71,7 +74,8 @@ class Ends:
             _end(limit, -(heights + np.log(np.abs(ladder))), is_whole)
             for limit, heights, ladder in zip((low, high), (down, up), ladders, strict=True)
         ]
-        return cls(ends[0], ends[1], is_whole, bool(np.isfinite(inside).all()))
+        is_dense = (inside > RAREST) & (high - low < _TRIED) if is_few else np.isfinite(inside)
+        return cls(ends[0], ends[1], is_whole, bool(is_dense.all()))
 
 
 ends_of_standard = lru_cache(maxsize=32)(Ends.of)

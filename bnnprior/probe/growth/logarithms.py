@@ -1,11 +1,13 @@
 """Logarithms of exponentials, written so that nothing overflows between the two."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph, Renamed
-from bnnprior.graph.nodes import Node
+from bnnprior.graph.nodes import RESHAPING, Node
 
 
 def with_stable_logarithms(graph: Graph) -> Graph:
@@ -19,11 +21,17 @@ def with_stable_logarithms(graph: Graph) -> Graph:
 
 
 def _logarithm(node: Node) -> Node | None:
-    """That of a sum of exponentials and positive constants, or None for anything else."""
+    """That of sums and products of exponentials and positive constants; else None."""
     if not node.is_random:
         return expression(jnp.log, node) if (node.compact > 0).all() else None
     if node.op == "exp":
         return node.inputs[0]
+    if node.op in (*RESHAPING, "abs") and (inner := _logarithm(node.inputs[0])):
+        return inner if node.op == "abs" else node.on([inner])
+    if node.op == "reduce_sum" and (inner := _logarithm(node.inputs[0])):
+        return expression(partial(_log_sum_exp, axes=node.params["axes"]), inner)
+    if node.op in ("mul", "div") and all(parts := [*map(_logarithm, node.inputs)]):
+        return expression(jnp.add if node.op == "mul" else jnp.subtract, *filter(None, parts))
     if node.op == "logistic":
         return expression(jax.nn.log_sigmoid, *node.inputs)
     if node.op == "cosh":
@@ -33,3 +41,9 @@ def _logarithm(node: Node) -> Node | None:
     if node.op == "add" and (a := _logarithm(node.inputs[0])) and (b := _logarithm(node.inputs[1])):
         return expression(jnp.logaddexp, a, b)
     return None
+
+
+def _log_sum_exp(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    """The limits change no value, but intervals would not find them."""
+    terms = jnp.exp(jnp.minimum(x - x.max(axes, keepdims=True), 0))
+    return x.max(axes) + jnp.log(jnp.maximum(terms.sum(axes), 1))

@@ -52,7 +52,7 @@ def _stripped(term: Term) -> Term:
         if node.op in (*RESHAPING, "slice"):
             origins = plainly(node, [_positions(node.inputs[0]).reshape(node.inputs[0].shape)])
             term = term._replace(base=node.inputs[0], at=origins.ravel()[term.at])
-        elif node.is_copy:
+        elif node.is_copy or (node.op in ("add", "sub") and _number(node.inputs[1]) == 0):
             term = term.operand(0)
         elif node.op == "abs":
             term = term.operand(0)._replace(signed=False)
@@ -104,21 +104,51 @@ def divides(node: Node, depth: int = 2 * _MOST_NESTED) -> bool:
         return False
     if (node.op == "div" and node.inputs[1].is_random) or (_exponent(node) or 0) < 0:
         return True
-    is_factor = node.op in (*RESHAPING, "slice", "mul", "div") or node.is_copy
-    return is_factor and any(divides(operand, depth - 1) for operand in node.inputs)
+    is_factor = node.op in (*RESHAPING, "slice", "mul", "div") or node.is_copy or _exponent(node)
+    return bool(is_factor) and any(divides(operand, depth - 1) for operand in node.inputs)
 
 
 def ratio_bound(node: Node, range_of: RangeOf) -> tuple[Range, list[Node]] | None:
-    """Limits on a product in which a divisor holds another factor, and the factors that remain."""
+    """Limits on a product in which a divisor holds other factors, and the factors that remain."""
+    whole, best = Term(node, _positions(node)), None
+    for log, rest in itertools.chain(_normalised(whole, range_of), _saturated(whole, range_of)):
+        logs = sum((_reach(term, range_of) for term in rest), np.full(node.size, log))
+        if best is None or np.max(logs) < np.max(best[0]):
+            best = logs, rest
+    return best and (Range.within(best[0].reshape(node.shape)), [term.base for term in best[1]])
+
+
+def _normalised(whole: Term, range_of: RangeOf) -> Iterator[tuple[float, list[Term]]]:
+    """The logarithm of a limit on two factors together, and the other factors."""
     for depth in range(1, _MOST_NESTED + 1):
-        factors = list(_factors(Term(node, _positions(node)), depth))
+        factors = list(_factors(whole, depth))
         for above, below in itertools.permutations(factors, 2):
             log = _bounded(above, below, range_of) if above.power > 0 > below.power else None
             if log is not None:
-                rest = [term for term in factors if term is not above and term is not below]
-                logs = sum((_reach(term, range_of) for term in rest), np.full(node.size, log))
-                return Range.within(logs.reshape(node.shape)), [term.base for term in rest]
-    return None
+                yield log, [term for term in factors if term is not above and term is not below]
+                return
+
+
+def _saturated(whole: Term, range_of: RangeOf) -> Iterator[tuple[float, list[Term]]]:
+    """The same with a sum that divides cut down to one term, as in τλ / √(1 + τ²λ²)."""
+    factors = list(_factors(whole, 2 * _MOST_NESTED))
+    for below in (term for term in factors if term.power < 0 and term.base.op == "add"):
+        if not all(_is_positive(range_of(operand)) for operand in below.base.inputs):
+            continue
+        for number in range(2):
+            terms = [term for term in factors if term is not below]
+            terms += _factors(below.operand(number), _MOST_NESTED)
+            merged: list[Term] = []
+            for term in terms:
+                same = next((other for other in merged if other.is_of(term)), None)
+                merged = [other for other in merged if other is not same]
+                merged.append(Term(term.base, term.at, term.power + (same.power if same else 0)))
+            if len(merged) < len(terms):
+                yield sum(term.log_factor for term in terms), [t for t in merged if t.power]
+
+
+def _is_positive(values: Range) -> bool:
+    return bool(np.all(values.low.sign >= 0))
 
 
 def _reach(term: Term, range_of: RangeOf) -> np.ndarray:
@@ -138,7 +168,7 @@ def _held(divisor: Term, x: Term, range_of: RangeOf, depth: int) -> Iterator[Ter
     """Powers of x's base, with their factors, that the divisor is never less than."""
 
     def is_positive(node: Node) -> bool:
-        return bool(np.all(range_of(node).low.sign >= 0))
+        return _is_positive(range_of(node))
 
     divisor = _stripped(divisor)
     node = divisor.base

@@ -57,10 +57,18 @@ def measure_growth(target: Target, rng: np.random.Generator, effort: float = 1) 
         network = Network(target, rng)
         if network.reuses_a_key:
             return _unresolved("Two draws use one key, so they are not independent. Split it.")
-        ceiling = Ceiling(network, LOG_RADIUS)
-        if ceiling.height == np.inf:
-            return _without_ceiling(ceiling, rng, effort)
-        return _flat(ceiling) or _under(ceiling, rng, effort)
+        plain = Ceiling(network, LOG_RADIUS)
+        if (growth := _read(plain, rng, effort)).is_in_doubt:
+            finer = Ceiling(network, LOG_RADIUS, in_pieces=True)
+            if finer.height < plain.height - _FLAT * _LOG_K:
+                return _read(finer, rng, effort)
+        return growth
+
+
+def _read(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> Growth:
+    if ceiling.height == np.inf:
+        return _without_ceiling(ceiling, rng, effort)
+    return _flat(ceiling) or _under(ceiling, rng, effort)
 
 
 def _flat(ceiling: Ceiling) -> Growth | None:
@@ -70,7 +78,7 @@ def _flat(ceiling: Ceiling) -> Growth | None:
         return _unresolved(f"The unit is {where}, so it has no tail there.", 0, 0)
     if height > _LARGEST_GAP * _LOG_K:
         return None
-    rise = height - Ceiling(ceiling.network, LOG_RADIUS / 2).height
+    rise = height - Ceiling(ceiling.network, LOG_RADIUS / 2, ceiling.in_pieces).height
     if rise > _FLAT * LOG_RADIUS:
         return None
     if rise > 1e-6:

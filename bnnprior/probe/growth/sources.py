@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.nodes import Node
-from bnnprior.probe.growth.ends import End, Ends, between, log_density
+from bnnprior.probe.growth.ends import RAREST, End, Ends, between, log_density
 from bnnprior.probe.growth.ranges import Range
 from bnnprior.probe.growth.wide import Wide, where
 
@@ -86,4 +86,4 @@ class Source:
         if self.law.event_dim or not self.ends.is_whole:
             return drawn
         values = between(low, high, True, rng, shape)
-        return np.where(np.isfinite(log_density(self.law, values)), values, drawn)
+        return np.where(log_density(self.law, values) > RAREST, values, drawn)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 _ROUNDING = 1e-12  # of a logarithm, relative to its size, after many operations
+_NO_DIGITS = 0.1  # with this much rounding, a sum that cancels is lost
 _TINY, _HUGE = -30.0, 36.0  # logarithms: below one, f(x) is f'(0) x; above the other, x is whole
 
 
@@ -79,9 +80,10 @@ def settled(total: Any, size: Any, log_unit: Any) -> Wide:
 
     That remainder would grow as fast as the terms did, and pass for the unit's own growth.
     """
-    noise = np.abs(total) < size * _ROUNDING * (1 + np.abs(log_unit))
-    total = np.where(noise, 0, total)
-    return Wide(np.sign(total).astype(np.int8), np.log(np.abs(total)) + log_unit)
+    rounding = np.minimum(_ROUNDING * (1 + np.abs(log_unit)), _NO_DIGITS)
+    noise = np.abs(total) < size * rounding
+    log = np.where(noise, np.where(rounding < _NO_DIGITS, -np.inf, np.nan), np.log(np.abs(total)))
+    return Wide(np.where(log == -np.inf, 0, np.sign(total)).astype(np.int8), log + log_unit)
 
 
 def _finite_or_zero(log: Any) -> np.ndarray:
