@@ -15,7 +15,7 @@ from bnnprior.priors import generator
 from bnnprior.priors.anatomy import class_of
 from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.gamma_power import DoubleGamma, DoubleWeibull, GeneralizedNormal
-from bnnprior.priors.tail import Tail, tail_from_parameter
+from bnnprior.priors.tail import Tail, power_law, tail_from_parameter
 
 Map = Callable[[Any, jax.Array], jax.Array]
 
@@ -131,7 +131,8 @@ def _gamma_power(kind: Any, shape: str, **facts: Any) -> Family:
 
 _GAUSSIAN = Family(Tail(2, reason="Gaussian"))
 _EXPONENTIAL = Family(Tail(1, reason="exponential tail"))
-_POWER_LAW = Family(Tail(0, reason="power-law tail"))
+_STUDENT = Family(lambda prior: power_law(prior.df))
+_CAUCHY = Family(power_law(1))
 _GAMMA = replace(
     _EXPONENTIAL,
     place=_rated,
@@ -197,7 +198,7 @@ FAMILIES: dict[type, Family] = {
         shifts=True,
     ),
     dist.StudentT: replace(
-        _POWER_LAW,
+        _STUDENT,
         place=_located,
         shapes=("df",),
         draw=generator.student_t,
@@ -206,11 +207,11 @@ FAMILIES: dict[type, Family] = {
         shifts=True,
         keeps_tail=True,
     ),
-    dist.MultivariateStudentT: replace(_POWER_LAW, shifts=True, elliptical=True),
-    dist.Cauchy: replace(_POWER_LAW, place=_located, in_tail=lambda _: -2, shifts=True),
-    dist.HalfCauchy: replace(_POWER_LAW, place=_scaled, in_tail=lambda _: -2, nears_zero=True),
-    dist.InverseGamma: replace(
-        _POWER_LAW,
+    dist.MultivariateStudentT: replace(_STUDENT, shifts=True, elliptical=True),
+    dist.Cauchy: replace(_CAUCHY, place=_located, in_tail=lambda _: -2, shifts=True),
+    dist.HalfCauchy: replace(_CAUCHY, place=_scaled, in_tail=lambda _: -2, nears_zero=True),
+    dist.InverseGamma: Family(
+        lambda prior: power_law(prior.concentration),
         place=lambda prior, standard: prior.rate * standard,
         shapes=("concentration",),
         draw=lambda *how: 1 / _gamma(*how),

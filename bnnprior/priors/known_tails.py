@@ -12,9 +12,9 @@ from numpyro.distributions import transforms
 
 from bnnprior.arguments import Side
 from bnnprior.priors.anatomy import WRAPPERS, class_of, overridden
-from bnnprior.priors.family import FAMILIES
+from bnnprior.priors.family import FAMILIES, Family
 from bnnprior.priors.limits import Limits, limits_after, steps_of, support_bounds
-from bnnprior.priors.tail import Tail, tail_from_parameter
+from bnnprior.priors.tail import Tail, one_number, power_law, tail_from_parameter
 
 _BOUNDED = Tail(math.inf, reason="bounded")
 _MIRRORED: dict[Side, Side] = {"left": "right", "right": "left", "both": "both"}
@@ -55,6 +55,18 @@ def tail_of(distribution: Any) -> Tail:
     return Tail.unknown(f"no tail is registered for {name}; add one with tail_of.register")
 
 
+def index_at_zero(prior: dist.Distribution) -> float | None:
+    """The tail index of a positive value's reciprocal; ∞ if that has all its moments."""
+    family, at_centre = class_of(prior), Family.of(prior).at_centre
+    if np.any(support_bounds(prior)[0]):
+        return None
+    if family in (dist.LogNormal, dist.InverseGamma):
+        return math.inf
+    if family in (dist.HalfNormal, dist.HalfCauchy, dist.Exponential):
+        return 1.0
+    return one_number(at_centre(prior) + 1) if at_centre else None
+
+
 def _is_bounded(distribution: dist.Distribution) -> bool:
     return all(np.isfinite(limit).all() for limit in support_bounds(distribution))
 
@@ -76,7 +88,9 @@ _register(
     Tail(1, reason="exponential tail"),
     "AsymmetricLaplace AsymmetricLaplaceQuantile LeftTruncatedGamma",
 )
-_register(Tail(0, reason="power-law tail"), "Pareto Levy Dagum LowerTruncatedPowerLaw")
+_register(Tail(0, reason="power-law tail"), "Dagum LowerTruncatedPowerLaw")
+_register(lambda prior: power_law(prior.alpha), "Pareto")
+_register(power_law(0.5), "Levy")
 _register(Tail(math.inf, reason="doubly exponential tail"), "Gompertz")
 _register(Tail(1, reason="exponential tail on the diagonal", side="right"), "Wishart")
 _register(Tail(0, reason="power-law tail on the diagonal", side="right"), "InverseWishart")
@@ -98,10 +112,14 @@ _register(
 _register(lambda outer: tail_of(outer.base_dist), *WRAPPERS)
 
 
+def _as_bound(tail: Tail, side: Side) -> Tail:
+    return replace(tail, status="bound", side=side, tail_index=None)
+
+
 def _gated(outer: Any) -> Tail:
     tail = tail_of(outer.base_dist)
     may_be_zero = tail.status == "exact" and tail.beta < math.inf and np.max(outer.gate) >= 1
-    return replace(tail, status="bound") if may_be_zero else tail
+    return _as_bound(tail, tail.side) if may_be_zero else tail
 
 
 _register(_gated, "HurdleProbs ZeroInflatedProbs")
@@ -132,12 +150,14 @@ def _mixture(mixture: Any) -> Tail:
     for tail, _, _ in present:
         if tail.status == "unknown":
             return tail
-    tail, component, share = min(present, key=lambda entry: entry[0].beta)
+    # A power law without an index may be the heaviest, so it comes first.
+    tail, component, share = min(present, key=lambda each: (each[0].beta, each[0].tail_index or 0))
     return Tail(
         tail.beta,
         tail.status if share.all() else "bound",
         f"the heaviest component: {tail.reason}",
         side=_heavy_side(support_bounds(component), tail),
+        tail_index=tail.tail_index if share.all() else None,
     )
 
 
@@ -166,18 +186,19 @@ def _after(transform: Any, tail: Tail, limits: Limits) -> Tail:
             return tail
         if signs == {-1}:
             return replace(tail, side=_MIRRORED[tail.side])
-        return replace(tail, status="bound", side="both")
+        return _as_bound(tail, "both")
     if family in (transforms.IdentityTransform, transforms.ReshapeTransform):
         return tail
     if family is transforms.LowerCholeskyAffine:
-        return replace(tail, status="bound", side="both")
+        return _as_bound(tail, "both")
     if family is transforms.AbsTransform:
         return replace(tail, side="right")
     is_power = family is transforms.PowerTransform and np.all(limits[0] >= 0)
     if is_power and np.min(transform.exponent) > 0:
         power = tail_from_parameter(1 / np.asarray(transform.exponent), "")
         status = tail.status if power.status == "exact" else "bound"
-        return replace(tail, beta=tail.beta * power.beta, status=status)
+        index = tail.tail_index * power.beta if tail.tail_index and status == "exact" else None
+        return replace(tail, beta=tail.beta * power.beta, status=status, tail_index=index)
     exact_right = tail.status == "exact" and tail.side != "left" and tail.beta < math.inf
     if family is transforms.ExpTransform and exact_right:
         return Tail(0, reason="the exponential of a Weibull or heavier tail", side="right")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+import jax
 import numpy as np
 
 from bnnprior.arguments import Side, check_choice, check_side
@@ -28,12 +29,15 @@ class Tail:
         reason: Why, in words.
         side: For a prior, which tails are this heavy. A side that its support cuts off needs no
             mention.
+        tail_index: For a power law, α in P(|X| > t) ≈ t^−α, so that just the moments below α are
+            finite. For an array it is that of the heaviest elements. None if it is not known.
     """
 
     beta: float
     status: Status = "exact"
     reason: str = ""
     side: Side = field(default="both", kw_only=True)
+    tail_index: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         check_choice("status", self.status, get_args(Status))
@@ -45,6 +49,11 @@ class Tail:
             raise ValueError(
                 "A tail's beta is NaN exactly when its status is 'unknown', "
                 f"got beta={self.beta} and status={self.status!r}."
+            )
+        if self.tail_index is not None and not (self.beta == 0 and self.tail_index > 0):
+            raise ValueError(
+                "A tail_index is above 0, and belongs to a power law, whose beta is 0; "
+                f"got tail_index={self.tail_index} and beta={self.beta}."
             )
 
     @property
@@ -63,6 +72,18 @@ def tail_from_parameter(beta: Any, reason: str) -> Tail:
     if lowest == highest:
         return Tail(lowest, reason=reason)
     return Tail(lowest, "bound", f"{reason}, with β from {lowest:g} to {highest:g}")
+
+
+def one_number(parameter: Any) -> float | None:
+    """The value that all its elements have, if that is known and above 0."""
+    if isinstance(parameter, jax.core.Tracer) or np.asarray(parameter).dtype == object:
+        return None
+    values = np.unique(parameter)
+    return float(str(values[0])) if len(values) == 1 and 0 < values[0] < math.inf else None
+
+
+def power_law(index: Any) -> Tail:
+    return Tail(0, reason="power-law tail", tail_index=one_number(index))
 
 
 def weibull_betas(tails: Mapping[str, Tail | float]) -> dict[str, float]:

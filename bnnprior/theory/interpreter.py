@@ -13,6 +13,7 @@ from bnnprior.theory.arrays import ArrayFact, Elements, by_sign, combine, derive
 from bnnprior.theory.elementwise import Chain
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.intervals import Interval
+from bnnprior.theory.monomials import Sizes
 from bnnprior.theory.rules.priors import expansion
 from bnnprior.theory.rules.table import RULES, UserRule
 from bnnprior.theory.sources import Sources, of_mask, sources_of
@@ -36,6 +37,7 @@ class Interpreter:
         self._chains: dict[Node, tuple[Node, Elements[Chain]]] = {}
         self._affine: set[Node] = set()
         self._meanings: dict[Node, Node] = {}
+        self.sizes = Sizes(self)
 
     def __call__(self, node: Node) -> ArrayFact:
         """For use in a later step, where a site goes by its name."""
@@ -52,7 +54,9 @@ class Interpreter:
         if node not in self._facts:
             try:
                 self._facts[node] = (
-                    self._of_chain(node) if node.is_random else ArrayFact.of_constant(node.compact)
+                    self.sizes.tightened(node, partial(self._of_chain, node))
+                    if node.is_random
+                    else ArrayFact.of_constant(node.compact)
                 )
             except Unknown as unknown:
                 self._facts[node] = unknown
@@ -142,7 +146,7 @@ class Interpreter:
                 for operand in random:
                     self(operand)
             raise Unknown(_UNKNOWN.get(node.op, f"no rule for '{node.op}'"))
-        return self._start(node, RULES[node.op](node, self))
+        return self._start(node, self.sizes.tightened(node, partial(RULES[node.op], node, self)))
 
     def _start(self, node: Node, fact: ArrayFact) -> None:
         self._facts[node] = fact

@@ -1,8 +1,8 @@
 """`predict_tails`."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import trace_model
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.fact import Unknown
+from bnnprior.theory.indices import index_of
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.rules.table import whole
 from bnnprior.theory.witness.paths import Paths
@@ -74,20 +75,15 @@ def _tail_of(unit: Node, element: tuple[int, ...] | None, side: Side, read: Inte
     array = read.derivation(unit)
     fact = whole(array) if element is None else array.elements.at(unit.shape, element)
     tail = fact.tail(side)
-    if tail.status == "exact":
+    if tail.status == "exact" and tail.beta > 0:
         return tail
-    asked = np.full(unit.shape, element is None)
-    asked[element or ()] = True
-    theta, unproved = fact.on(side).at_most, asked.copy()
-    for kind, mask in array.elements.masks(len(unit.shape)).items():
-        if not math.isclose(kind.on(side).at_most, theta):
-            if np.any(asked & mask):
-                return tail
-        elif kind.tail(side).status == "exact":
-            unproved &= ~mask
     with suppress(Unknown):
-        if is_attained(Paths(unit, read), theta, side, unproved):
-            return fact.tail(side, attained=True)
+        paths, asked = Paths(unit, read), np.full(unit.shape, element is None)
+        asked[element or ()] = True
+        if tail.status == "bound" and is_attained(paths, array, fact.on(side).at_most, side, asked):
+            tail = fact.tail(side, attained=True)
+        if tail.status == "exact" and tail.beta == 0:
+            tail = replace(tail, tail_index=index_of(paths, side, asked))
     return tail
 
 

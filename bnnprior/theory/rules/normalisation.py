@@ -92,14 +92,20 @@ def or_else(otherwise: Rule) -> Rule:
     """The rule for a product or quotient that may be a normalisation."""
 
     def rule(node: Node, read: Reader) -> ArrayFact:
-        first, second = _Factor(node.inputs[0], 1), _Factor(node.inputs[1], exponent_in(node))
-        for (a, beside_a), (b, beside_b) in product(_splits(first), _splits(second)):
-            for value, norm in [(a, b), (b, a)]:
-                if value.power == 1 and (core := _normalised(value.node, norm, read)):
-                    return read(_times(core, [*beside_a, *beside_b]))
-        return otherwise(node, read)
+        same = regrouped(node, read)
+        return read(same) if same else otherwise(node, read)
 
     return rule
+
+
+def regrouped(node: Node, read: Reader) -> Node | None:
+    """A product or quotient as a normalised value times the rest, if it is one."""
+    first, second = _Factor(node.inputs[0], 1), _Factor(node.inputs[1], exponent_in(node))
+    for (a, beside_a), (b, beside_b) in product(_splits(first), _splits(second)):
+        for value, norm in [(a, b), (b, a)]:
+            if value.power == 1 and (core := _normalised(value.node, norm, read)):
+                return _times(core, [*beside_a, *beside_b])
+    return None
 
 
 def _splits(factor: _Factor, nesting: int = _NESTING) -> Iterator[tuple[_Factor, list[_Factor]]]:

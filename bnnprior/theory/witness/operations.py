@@ -22,7 +22,7 @@ PRODUCTS = ("dot_general", "conv_general_dilated")
 _EITHER = Growth.of(0.0, 1.0, 0.0)
 _POWERS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_MONOTONE = frozenset(
+MONOTONE = frozenset(
     "cummax cummin cumsum reduce_max reduce_min reduce_sum reduce_window_max reduce_window_min "
     "reduce_window_sum scatter-add scatter-max scatter-min".split()
 )
@@ -50,7 +50,7 @@ def result_of(node: Node, values: Sequence[Any]) -> Any:
         return values[0]
     if op in MOVES:
         return _moved(node, values)
-    if op in _MONOTONE or (op in ("sort", "top_k") and len(values) == 1 and not node.output):
+    if op in MONOTONE or (op in ("sort", "top_k") and len(values) == 1 and not node.output):
         return _monotone(node, values)
     operands = [*map(as_growth, values)]
     if op == "mul" and node.inputs[0] is node.inputs[1]:

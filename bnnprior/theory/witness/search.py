@@ -6,12 +6,14 @@ values are near such a path, its θ is at least D, however its parts depend on e
 """
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
 
 from bnnprior.arguments import Side
 from bnnprior.graph.nodes import Node
+from bnnprior.theory.arrays import ArrayFact
 from bnnprior.theory.fact import Fact, Unknown
 from bnnprior.theory.witness.paths import Paths, reached
 
@@ -19,8 +21,15 @@ _PATIENCE = 24  # paths in a row that prove nothing new
 SLOWEST = 1e-3  # of the degrees that are told apart from 0
 
 
-def is_attained(paths: Paths, theta: float, side: Side, wanted: np.ndarray) -> bool:
-    """Whether each wanted element has a path of its own that reaches θ."""
+def is_attained(
+    paths: Paths, unit: ArrayFact, theta: float, side: Side, wanted: np.ndarray
+) -> bool:
+    """Whether each wanted element has this θ, by the rules or by a path of its own."""
+    for kind, mask in unit.elements.masks(wanted.ndim).items():
+        if not math.isclose(kind.on(side).at_most, theta) and np.any(wanted & mask):
+            return False
+        if kind.tail(side).status == "exact":
+            wanted = wanted & ~mask
     heavy, attempt, last_gain = _unbounded_draws(paths), 0, 0
     goal = theta if math.isfinite(theta) else SLOWEST
     while goal >= SLOWEST and wanted.any() and paths.left and attempt < last_gain + _PATIENCE:
@@ -35,6 +44,42 @@ def is_attained(paths: Paths, theta: float, side: Side, wanted: np.ndarray) -> b
             if np.any(wanted & proved):
                 wanted, last_gain = wanted & ~proved, attempt
     return not wanted.any()
+
+
+def needs_one_element_each(
+    paths: Paths, degrees: Mapping[Node, float], side: Side, wanted: np.ndarray
+) -> bool:
+    """Whether some wanted element reaches t when one element of each draw has that degree."""
+    if not degrees.keys() <= paths.free.keys():
+        return False
+
+    def works(parts: Mapping[Node, np.ndarray], seed: int) -> bool:
+        chosen = {draw: np.zeros(draw.shape) for draw in parts}
+        for draw, part in parts.items():
+            chosen[draw].flat[part] = degrees[draw]
+        with suppress(Unknown):
+            return bool(np.any(wanted & reached(paths.follow(chosen, seed), side, 1)))
+        return False
+
+    def narrowed(parts: dict[Node, np.ndarray], seed: int) -> bool:
+        """By halving, since one weight of a wide layer reaches few of its units."""
+        for draw in parts:
+            while len(parts[draw]) > 1:
+                halves = np.array_split(parts[draw], 2)
+                half = next((h for h in halves if works(parts | {draw: h}, seed)), None)
+                if half is None:
+                    return False
+                parts[draw] = half
+        return True
+
+    for seed in range(_PATIENCE):
+        rng = np.random.default_rng(seed)
+        parts = {draw: rng.permutation(draw.size) for draw in degrees}
+        if works({draw: part[:1] for draw, part in parts.items()}, seed):
+            return True
+        if seed > 1 and works(parts, seed) and narrowed(parts, seed):
+            return True
+    return False
 
 
 def _degree(fact: Fact, theta: float, heavy: bool, attempt: int, rng: np.random.Generator) -> float:
