@@ -93,7 +93,7 @@ def find_layers(
         if weighs and (others or weights[0].sources.isdisjoint(weights[1].sources)):
             weight = min(weights[::-1], key=steps.__getitem__)
             products.append((sites[_nearest(weight, sites)], node, weight))
-        meets_data = (weighs and others) or node.op == "gather"
+        meets_data = (weighs and others) or node.op in ("gather", "scan")
         if node.op == "sample":
             steps[node] = 0
         elif weights and not meets_data and not any(each.sources - {KEY} for each in others):

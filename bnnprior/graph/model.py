@@ -30,6 +30,7 @@ from bnnprior.graph.layers import (
 from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
 from bnnprior.priors.anatomy import masks_of, parameters_of, replace_parameters, unwrap
 
+_MANY_SITES = 50
 Window = tuple[range, ...]  # a part of an array: positions along each axis
 Renamed = Callable[[Node], Node]  # from a node to the one that stands for it in a new graph
 
@@ -191,6 +192,16 @@ class Graph:
         unheld = without_earlier_steps(self.layers).keys() - self.records_of(self.layers).keys()
         found = [site for name, site in self.found.items() if name in unheld]
         return sorted([*self.recorded, *found], key=lambda site: site.node.order)
+
+    def in_brief(self, sites: list[Site]) -> list[Site]:
+        """If they are many, without those that hold a recurrent cell's earlier steps."""
+        if len(sites) <= _MANY_SITES:
+            return sites
+        earlier = self.layers.keys() - without_earlier_steps(self.layers).keys()
+        records = self.records_of(self.layers)
+        left_out = {records[name].name for name in earlier & records.keys()}
+        left_out |= earlier - self.sites.keys()
+        return [site for site in sites if site.name not in left_out]
 
     def select(self, names: list[str] | None) -> list[Site]:
         """The named sites, by default the units. `"all"` stands for `all_units`."""

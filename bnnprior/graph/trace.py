@@ -86,7 +86,7 @@ def trace_model(call: ModelCall) -> Graph:
     """Run the model once, allocating no weights. The graph is in float64."""
     try:
         return _traced(call, x64=True)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:  # the command line wraps a model's errors
         if "float32" not in str(error) or "float64" not in str(error):
             raise
     return _traced(call.with_numpy_floats(), x64=False)

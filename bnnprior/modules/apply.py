@@ -15,6 +15,7 @@ import numpyro.distributions as dist
 from numpyro import handlers
 
 from bnnprior.graph.flatten import Flattened, sample_node
+from bnnprior.graph.last_steps import with_last_steps
 from bnnprior.graph.layers import FoundLayer, find_layers
 from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.modules.frameworks import functional
@@ -75,9 +76,10 @@ def apply_module(
         return OrderedDict(zip(found, units, strict=True))
 
     mapped: Any = partial(jax.vmap, axis_name="batch") if vmap else lambda function: function
+    output = mapped(partial(run, weights))(*args)  # first, so that the graph keeps its loops
     for layer, units in mapped(layers)(*args).items():
         numpyro.deterministic(f"{name}/{layer}", units)
-    return mapped(partial(run, weights))(*args)
+    return output
 
 
 def _wants_scaling(module: Any, kwargs: Mapping[str, Any]) -> bool:
@@ -111,7 +113,7 @@ def _layers(run: Callable[..., Any], weights: dict[str, Any]) -> dict[str, Found
         )
         for name in names
     ]
-    graph = Flattened(jax.make_jaxpr(run)(weights), arguments, {})
+    graph = Flattened(with_last_steps(jax.make_jaxpr(run)(weights)), arguments, {})
     return find_layers(graph.nodes, dict(zip(arguments, names, strict=True)), _layer_name)
 
 

@@ -16,7 +16,7 @@ from bnnprior.predictive.subject import Subject
 
 POINTS = 251  # a prime, so that its axis can be told from a layer's
 _FEWEST_ROWS, _MOST_ROWS, _FUNCTIONS, _BEYOND = 10, 500, 20, 0.25
-_MOST_WORK, _FEWEST_POINTS, _FEWEST_FUNCTIONS = 3e8, 26, 5
+_MOST_WORK, _FEWEST_POINTS, _FEWEST_FUNCTIONS = 3e8, 26, 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,7 @@ class Subject:
 
     def __init__(self, call: ModelCall, graph: Graph, sites: list[str] | None = None) -> None:
         self.call, self.graph = call, graph
-        self.sites = graph.select(sites)
+        self.sites, self._recorded = graph.select(sites), graph.in_brief(graph.recorded)
         outcomes, self.notes = outcomes_of(graph)
         # One that is asked for by name is described as a unit.
         self.outcomes = [each for each in outcomes if each.name not in (sites or ())]
@@ -84,8 +84,9 @@ class Subject:
         """All that can be drawn, under the name of the site that records each, if one does."""
         records, counted = self.graph.records_of(self._found), without_earlier_steps(self._found)
         shown, layers = {site.name for site in self.sites}, {}
+        kept = shown | {site.name for site in self._recorded}
         for name, layer in self._found.items():
-            if name in records and name not in shown:
+            if name in records and records[name].name in kept and name not in shown:
                 name, layer = records[name].name, layer._replace(units=records[name].node)
             elif name not in shown and name not in counted:
                 continue
@@ -95,7 +96,7 @@ class Subject:
 
     @cached_property
     def units(self) -> dict[str, Units]:
-        recorded = (site for site in self.graph.recorded if self.is_proper(site.node))
+        recorded = (site for site in self._recorded if self.is_proper(site.node))
         nodes = {site.name: site.node for site in (*recorded, *self.sites)}
         nodes |= {name: layer.units for name, layer in self._all_layers.items()}
         nodes = dict(sorted(nodes.items(), key=lambda item: item[1].order))

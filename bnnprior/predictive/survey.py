@@ -115,7 +115,8 @@ class Surveyor:
         rows = min(np.interp(1, load, [few, most]) if load[1] > load[0] else most for load in loads)
         # Rows that cost little beside the weights, or that are all computed anyway, are kept.
         rows = max(rows, few) if self._work(stream) > 2 * self._work(small) else most
-        return stream if rows == most else self._stream(nodes, max(int(rows) // 8 * 8, few))
+        step = 8 if rows >= _FEWEST_ROWS else 1
+        return stream if rows == most else self._stream(nodes, int(rows) // step * step)
 
     def _load(self, stream: Stream, work: float) -> tuple[float, float]:
         return self._work(stream) / work, stream.price.scratch_bytes / _MOST_SCRATCH

@@ -27,7 +27,6 @@ _MOST_WORK, _WORK_AIMED_AT = 2e6, 2e5  # of one draw, with all rows and with few
 _VALUE_BUDGET = 2**25  # 270 MB
 _MOST_UNITS = 8
 _MOST_READ = 2**20  # values in an array of the batch; past it the theory reads one row
-_MOST_STEPS = 50  # of recurrent cells, as sites of their own
 _MANY_ROWS, _FEWER_ROWS = 2000, [4, 16, 64, 256]  # more may be too many even to trace
 
 
@@ -43,14 +42,16 @@ class Batch:
     def of(
         cls, call: ModelCall, graph: Graph, sites: list[str] | None, index: Index, note: str = ""
     ) -> "Batch":
-        if sites is None and len(graph.units) > max(_MOST_STEPS, len(graph.all_units)):
-            sites = [site.name for site in graph.all_units]
+        sites = sites or [site.name for site in graph.in_brief(graph.select(None))]
         return cls(Sampler(call, graph, sites), index, note)
 
     @property
     def rows(self) -> int:
+        """A model that holds its own input has them on the axis that its sites begin with."""
         x = self.sampler.call.input
-        return 1 if x is None or x.ndim < 2 else len(x)
+        if x is None:
+            return next((s.node.shape[0] for s in self.sampler.sites if s.node.shape[1:]), 1) or 1
+        return 1 if x.ndim < 2 else len(x)
 
     @property
     def elements(self) -> dict[str, tuple[int, ...]]:
@@ -126,14 +127,17 @@ def make_plan(
             "batch the first is the input; the index chooses another."
         )
 
+    def is_slow(count: int) -> bool:
+        return count * sampler.cost(windows).work > _LEEWAY * _WORK_BUDGET
+
     def kept(count: int) -> dict[str, Window]:
-        if _fits(windows, count):
+        if _fits(windows, count) and (batch.has_rows or not is_slow(count)):
             return windows
         units = min(max(_VALUE_BUDGET // (count * len(windows)), 1), _MOST_UNITS)
         return {s.name: _window(elements[s.name], s.node.shape, units) for s in sampler.sites}
 
     notes += _on_padding(sampler, elements)
-    if sites is None and sampler.sites != sampler.graph.units:
+    if sites is None and len(sampler.sites) < len(sampler.graph.units):
         notes.append("A recurrent cell is described at its last step. Name any other in sites.")
     if draws is None:
         most = min(_WORK_BUDGET / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows))
@@ -146,7 +150,8 @@ def make_plan(
             )
     if (fewer := kept(draws)) != windows:
         units, within = max(len(window[-1]) for window in fewer.values() if window), None
-        notes.append(f"To save memory, at most {units} units of each site were kept.")
+        saved = "time" if _fits(windows, draws) else "memory"
+        notes.append(f"To save {saved}, at most {units} units of each site were kept.")
     return Plan(batch, draws, fewer, within, tuple(notes), row)
 
 
@@ -194,7 +199,7 @@ def largest_batch(
         # With a weight for each row, fewer rows would make it another network.
         if fewer and helps and _weights(fewer) == _weights(first):
             return fewer
-    return first if first.rows == total else whole()
+    return first if first.rows == total or call.input is None else whole()
 
 
 def _on_padding(sampler: Sampler, elements: Mapping[str, tuple[int, ...]]) -> list[str]:

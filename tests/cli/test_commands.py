@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,12 +85,25 @@ def test_network_options_and_strict_json():
         ("horseshoe.py", [0, 2]),
         ("learned_scales.py", [1, 1 / 2, 0]),
         ("flax_module.py", [1, 1 / 2, 1]),
+        ("lstm.py", [2]),  # its state is float32
     ],
 )
 def test_ready_models(file, theory):
     got = table("check", "--draws", "200", "--no-probe", "--model", f"{ROOT}/models/{file}")
     assert got["theory"] == pytest.approx(theory)
     assert set(got["status"]) == {"exact"} or file == "transformer.py"
+
+
+def test_all_sites():
+    Path("logits.py").write_text(
+        "import numpyro, numpyro.distributions as dist\n"
+        "def model(x):\n"
+        "    w, v = (numpyro.sample(n, dist.Normal().expand([3, 3]).to_event()) for n in 'wv')\n"
+        "    numpyro.deterministic('logits', abs(x @ w) @ v)\n",
+        "utf-8",
+    )
+    got = table("check", *SMALL, "--model", "logits.py", "--sites", "all")
+    assert (got["site"], got["theory"]) == (["w_units", "logits"], [2, 1])
 
 
 def test_a_models_other_arguments():

@@ -18,6 +18,7 @@ import bnnprior as bp
 DRAWS = 40_000
 X = np.random.default_rng(0).normal(size=(2, 6)) + 0.5
 LONG = np.random.default_rng(1).laplace(size=32) / 4
+TOKENS = np.array([[1, 29, 1], [7, 1, 0]])
 SCALES = np.linspace(0.3, 2, 6)
 relu, record = jax.nn.relu, numpyro.deterministic
 
@@ -59,6 +60,16 @@ def also_a_scale(x):
     w = weight("w", 6, 6)
     record("g", x @ w)
     record("f", numpyro.sample("u", dist.Normal(0, jnp.abs(w[:2]))))
+
+
+def scaled_embedding(x):
+    table = weight("w", 30, 6) * scale("r", 30, 1) * scale("s", 6) + np.arange(30)[:, None] / 9
+    return table[x].sum(1)
+
+
+def tied_embedding(x):
+    w = weight("w", 30, 6)
+    record("f", record("g", w[x].sum(1)) @ w.T)
 
 
 def in_a_scan(steps):
@@ -121,11 +132,15 @@ CASES = {name: (x, then_a_layer(first), {"w", "v"}) for name, (x, first) in ONE_
     "tied weights": (X, tied, set()),
     "a weight that is an output": (X, also_an_output, set()),
     "a weight that is a scale": (X, also_a_scale, set()),
+    "an embedding": (TOKENS, then_a_layer(lambda x: weight("w", 30, 6)[x].sum(1)), {"w", "v"}),
+    "an embedding with scales": (TOKENS, then_a_layer(scaled_embedding), {"w", "r", "v"}),
+    "an embedding that is read again": (TOKENS, tied_embedding, set()),
     "a weight in a scan": (X, in_a_scan(3), set()),
     "a weight in a long scan": (X, in_a_scan(120), set()),
 }
 QUICK = {
     "einsum",
+    "an embedding with scales",
     "a Laplace mixture",
     "a mean in the second layer",
     "random scales of both kinds",
@@ -158,6 +173,7 @@ def drawn(model, x, draws):
     return units, {
         *record["gaussian_shortcut"],
         *record["sum_shortcut"],
+        *record["lookup_shortcut"],
         *record["mixture_shortcut"],
     }
 
