@@ -86,6 +86,7 @@ RESOLVED = {
     ),
     "an expert": (1, lambda: hidden(3)[weight("k", prior=dist.Categorical(np.ones(3) / 3))]),
     "a count": (2 / 3, lambda: weight("n", prior=dist.Geometric(0.3)) * weight("g")),
+    "a fixed site": (1, lambda: weight("d", prior=dist.Delta(2.0)) * hidden(1)),
     "dropout": (1, lambda: dropout(hidden(1), 1e-3)),
     "Gaussian dropout": (2 / 3, lambda: hidden(1) * jax.random.normal(numpyro.prng_key())),
     "a subsample": (1, subsampled),

@@ -1,6 +1,5 @@
 """`probe_tail` on a transformer with 10⁷ weights, against one gradient of the same model."""
 
-import resource
 import sys
 import time
 import timeit
@@ -9,6 +8,7 @@ from pathlib import Path
 import jax
 import numpyro
 from laws import print_header, print_row
+from speed import peak_gigabytes
 
 import bnnprior as bp
 
@@ -21,7 +21,7 @@ image = vit.IMAGES[:1]
 start = time.perf_counter()
 probe = bp.probe_tail(vit.model, image, site="logits", progress=False)
 seconds = time.perf_counter() - start
-gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+gigabytes = peak_gigabytes()
 
 
 def logit(weights: dict[str, jax.Array]) -> jax.Array:

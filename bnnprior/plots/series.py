@@ -117,7 +117,8 @@ def surveys_of(result: Any) -> list[tuple[str, Any, Survey]]:
 
 
 def as_label(name: object) -> str:
-    return str(name).replace("$", r"\$")  # so that it is not read as a formula
+    """With no control character, and nothing that is read as a formula."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name)).replace("$", r"\$")
 
 
 def colours(count: int) -> Any:

@@ -31,6 +31,7 @@ def plot_tail_shares(result: Any, *, site: str | None = None, ax: Axes | None = 
         return ax
     bars = ax.barh(range(len(shares)), 1 if is_power_law else shares, 0.7, color=colours(1)[0])
     ax.set_yticks(range(len(shares)), map(as_label, shares.index), fontsize="small")
+    ax.set_ylabel("latent site")
     ax.set_ylim(max(len(shares), 6) - 0.5, -0.5)
     ax.margins(x=0.12)
     if is_power_law:

@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import Z
 from scipy import special, stats
@@ -22,7 +23,7 @@ def line(ax, label):
 
 
 def has_points(ax):
-    return any(np.isfinite(each.get_ydata()).any() for each in ax.lines)
+    return any(np.isfinite(each.get_ydata()).any() for each in ax.lines) or bool(ax.containers)
 
 
 def test_weibull_plot_is_figure_1(paper_report):
@@ -122,5 +123,21 @@ def test_report_plot_has_every_panel(paper_report):
     axes = paper_report.plot().axes
     assert all(map(has_points, axes))
     assert sorted(ax.get_ylabel() for ax in axes) == sorted(
-        plot(paper_report).get_ylabel() for plot in [*PLOTS, bp.plot_scales, bp.plot_shares]
+        plot(paper_report).get_ylabel()
+        for plot in [*PLOTS, bp.plot_scales, bp.plot_shares, bp.plot_tail_shares]
     )
+
+
+def test_tail_shares_are_the_parts_of_theta(paper_report):
+    for site, count in [(None, 4), ("layer2", 2)]:
+        (bars,) = bp.plot_tail_shares(paper_report, site=site).containers
+        assert bars.datavalues == pytest.approx([0.5] * count, rel=1e-2)
+    many = pd.Series(np.arange(1.0, 31), [f"w{i}" for i in range(30)])
+    ax = bp.plot_tail_shares(
+        bp.TailProbe(beta=1 / 465, se=0, resolved=True, reason="", shares=many)
+    )
+    assert (ax.get_yticklabels()[-1].get_text(), ax.containers[0].datavalues[-1]) == (
+        "11 others",
+        66,
+    )
+    assert "could not tell" in bp.plot_tail_shares(bp.TailProbe.unresolved("")).texts[0].get_text()

@@ -27,6 +27,7 @@ sign sin sinh sort argmax""".split()
 ACTIVATIONS = "celu gelu hard_swish log_sigmoid log_softmax mish selu silu softplus".split()
 UNITS = [getattr(jnp, name) for name in FUNCTIONS] + [getattr(jax.nn, n) for n in ACTIVATIONS]
 UNITS += [jax.scipy.special.erfc, lambda x: abs(x) ** x, lambda x: x % 0.3, lambda x: 2.0**x]
+HALVES = dist.Categorical(np.ones(2) / 2)
 NORMS = [unit for name, (_, unit) in (RESOLVED | MISLEADING).items() if "norm" in name]
 
 
@@ -75,6 +76,8 @@ def test_a_ray_is_what_jax_computes_and_lies_under_the_ceiling(model):
         (dist.LogNormal(0, 1e-3), np.inf, np.inf),
         (dist.StudentT(1e4), np.inf, np.inf),
         (dist.Gumbel(), 0, 1),
+        (dist.MixtureGeneral(HALVES, [dist.Laplace(), dist.StudentT(3.0)]), np.inf, np.inf),
+        (dist.MixtureGeneral(HALVES, [dist.Normal(), dist.Laplace(0, 1e-30)]), 1, 1),
     ],
 )
 def test_the_ends_of_a_prior_from_its_density(law, low, high):

@@ -75,8 +75,8 @@ def test_trouble_at_one_site_leaves_the_others():
         numpyro.deterministic("overflowing", jax.numpy.exp(300 * g))
 
     table = check(model, X, probe=True).table
-    np.testing.assert_allclose(table["probe"], [2, np.nan, np.nan], rtol=0.02)
-    assert "overflows" in table.loc["overflowing", "verdict_reason"]
+    np.testing.assert_allclose(table["probe"], [2, np.nan, 0], rtol=0.02)
+    assert "always 0" in table.loc["constant", "verdict_reason"]
     assert table["fitted"].isna().tolist() == [False, True, True]
     assert "constant" in table.loc["constant", "warnings"]
     assert "overflow" in table.loc["overflowing", "warnings"]

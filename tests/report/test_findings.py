@@ -79,13 +79,13 @@ def test_a_moment_that_does_not_exist_is_not_taken_from_the_draws():
     assert np.isnan(row[["kurtosis", "log10_onset"]].astype(float)).all()
 
 
-def test_a_discrete_site_leaves_the_verdict_open():
+def test_a_discrete_site_gets_a_verdict_and_no_curve():
     def model():
         numpyro.deterministic("unit", weight("w") + weight("coin", prior=dist.Bernoulli(0.5)))
 
     row = bp.check(model, draws=2000, progress=False).table.iloc[0]
-    assert row["verdict"] == "unresolved"
-    assert "discrete site 'coin'" in row["verdict_reason"]
+    assert (row["verdict"], row["probe"]) == ("agrees", pytest.approx(2))
+    assert np.isnan(row["log10_onset"])
 
 
 def test_a_component_too_rare_for_the_draws_counts_in_the_kurtosis():

@@ -8,6 +8,7 @@ import matplotlib as mpl
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from helpers import quick_check
 from typer.testing import CliRunner
@@ -91,6 +92,8 @@ def test_names_stay_text_in_every_plot(plot, run, two_outcomes, tmp_path):
     result = dict.fromkeys(NAMES, 1 if plot == "plot_unit_balls" else bp.estimate_tail(draws))
     if plot in OF_REPORTS:
         result = dict.fromkeys(NAMES, two_outcomes)
+    if plot == "plot_tail_shares":
+        result = bp.TailProbe(beta=1, se=0, resolved=True, reason="", shares=pd.Series(0.25, NAMES))
     if plot == "plot_dependence":
         result = bp.unit_dependence(run[0] / "draws.nc")
     with mpl.rc_context({"svg.fonttype": "none"}):

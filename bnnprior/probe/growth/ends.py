@@ -12,11 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from numpyro.distributions.transforms import AbsTransform
 
-from bnnprior.priors.limits import declared_limits
+from bnnprior.priors.anatomy import class_of, laws_in
+from bnnprior.priors.limits import TRANSFORMED, declared_limits, steps_of, support_bounds
 
 _LOGS = 700 / 1.15 ** np.arange(80)[::-1]  # of the magnitudes tried; five steps double it
-_STRIDE, _DOUBLING, _TRIED = 2, 5, 32
+_STRIDE, _DOUBLING, _TRIED, _FAR = 2, 5, 32, 25
 _MOST_LAWS = 50_000  # in one site, each with parameters of its own
 RAREST = -30  # a log probability; NumPyro clamps that of an impossible value to −36 or less
 
@@ -47,6 +49,8 @@ class Ends:
         """A law that is not readable has parameters that are not known."""
         with jax.enable_x64(True):
             limits = declared_limits(law.support)
+            if any(map(_misstates_its_density, laws_in(law))):
+                limits, is_readable = support_bounds(law), False
         is_whole = bool(getattr(law.support, "is_discrete", False))
         if is_readable and not law.event_dim and np.prod(law.batch_shape) <= _MOST_LAWS:
             low, high = (np.broadcast_to(limit, law.batch_shape) for limit in limits)
@@ -81,6 +85,18 @@ class Ends:
 ends_of_standard = lru_cache(maxsize=32)(Ends.of)
 
 
+def _misstates_its_density(law: Any) -> bool:
+    """NumPyro folds only the innermost law, and takes every transform to be one to one."""
+    if not isinstance(law, TRANSFORMED):
+        return False
+    steps = steps_of(law)
+    if isinstance(law, dist.FoldedDistribution):
+        return len(steps) > 1
+    (low, high), (least, most) = support_bounds(law), declared_limits(law.support)
+    is_outside = class_of(law) in TRANSFORMED and (np.any(low < least) or np.any(high > most))
+    return bool(is_outside) or any(isinstance(step, AbsTransform) for step in steps)
+
+
 def log_density(law: dist.Distribution, values: np.ndarray) -> np.ndarray:
     """−∞ outside the support."""
 
@@ -107,7 +123,11 @@ def between(
 
 def _end(limit: np.ndarray, cost: np.ndarray, is_whole: bool) -> End:
     """From the −log density of log|value| on the ladder."""
-    last = len(_LOGS) - 1 - np.isfinite(cost)[::-1].argmax(0)
+    # A far leap is the overflow of one component's density, which leaves a lighter one in sight.
+    rises = np.diff(np.log(cost), axis=0, prepend=np.nan)
+    is_far = (_LOGS > _FAR).reshape(-1, *[1] * (cost.ndim - 1))
+    has_leapt = np.logical_or.accumulate(is_far & (rises > 1 + 3 * np.abs(np.roll(rises, 1, 0))))
+    last = len(_LOGS) - 1 - (np.isfinite(cost) & ~has_leapt)[::-1].argmax(0)
 
     def cost_at(step: np.ndarray) -> np.ndarray:
         return np.take_along_axis(cost, step.clip(0)[None], 0)[0]

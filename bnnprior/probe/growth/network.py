@@ -43,13 +43,13 @@ class Network:
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         name = target.site.name
         target.graph.require_proper([target.site])
-        if not target.site.node.is_random:
-            raise CannotProbe(f"Site {name!r} is a constant, so it has no tail. Choose another.")
         for site in target.alone.latent.values():
             require_own_density(site)
         graph = standardised(unrolled(_without_deltas(target.alone), thorough=True))
         self.graph = with_stable_logarithms(cut(graph, {name: target.window}))
         self.unit, self.side = self.graph.outputs[name], target.side
+        if not self.unit.is_random:
+            raise CannotProbe(f"Site {name!r} is a constant, so it has no tail. Choose another.")
         self.words = rng.integers(2**32, size=2, dtype=np.uint32)
         self.held: dict[str, Any] = {}
         self.sources = self._latent(rng) | self._draws()
@@ -82,7 +82,7 @@ class Network:
             return np.asarray(evaluate([node], key=self.words)[0])
 
     def _latent(self, rng: np.random.Generator) -> dict[Node, Source]:
-        latent = self.graph.latent
+        latent = {name: s for name, s in self.graph.latent.items() if s.node.op == "sample"}
         parents = {name for site in latent.values() for n in site.parameters for name in n.sources}
         sources = {}
         for name, site in latent.items():
