@@ -62,13 +62,15 @@ def _product(node: Node) -> Node:
 
 
 def _running_product(node: Node) -> Node:
-    scan = partial(
-        jax.lax.associative_scan,
-        jnp.multiply,
-        reverse=node.params["reverse"],
-        axis=node.params["axis"],
-    )
-    return expression(scan, *node.inputs)
+    axis, way = node.params["axis"], -1 if node.params["reverse"] else 1
+
+    def doubled(x: jax.Array) -> jax.Array:
+        x, reach = jnp.moveaxis(x, axis, 0)[::way], 1
+        while reach < len(x):
+            x, reach = jnp.concatenate([x[:reach], x[reach:] * x[:-reach]]), 2 * reach
+        return jnp.moveaxis(x[::way], 0, axis)
+
+    return expression(doubled, *node.inputs)
 
 
 def _log_of_exponentials(node: Node) -> Node | None:

@@ -12,6 +12,9 @@ from helpers import weight
 from numpyro.infer.reparam import LocScaleReparam
 
 import bnnprior as bp
+from bnnprior.graph.flatten import expression
+from bnnprior.graph.nodes import as_node, evaluate
+from bnnprior.theory.spellings import spelt_out
 
 INF, relu, LAPLACE, HALF = math.inf, jax.nn.relu, dist.Laplace(), dist.HalfNormal()
 RNG = np.random.default_rng(0)
@@ -284,3 +287,24 @@ def test_reasons_name_what_the_model_does():
     cancelling = tail(lambda: np.array([1.0, -1]) @ weight("w", 2, prior=dist.Normal(deep()[0])))
     assert cancelling.status == "bound"
     assert "in every direction" in cancelling.reason
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jnp.prod(x, (0, 2)),
+        lambda x: jnp.prod(x, 1),
+        lambda x: jax.lax.cumprod(x, 2, reverse=True),
+        lambda x: jnp.cumprod(x, 1),
+        lambda x: (3 * x).astype(int),
+        lambda x: (100 * x).astype(np.uint8),
+        lambda x: jax.lax.div((9 * x).astype(int), -2),
+        lambda x: jnp.log(jnp.exp(x).sum(1, keepdims=True)),
+    ],
+)
+def test_an_operation_is_spelt_out_with_its_own_values(function):
+    with jax.enable_x64(True):
+        value = np.random.default_rng(1).normal(size=(2, 7, 5))
+        operand = as_node(value)
+        (found,) = evaluate([spelt_out(expression(function, operand))])
+        np.testing.assert_allclose(found, function(jnp.asarray(value)), rtol=1e-12)

@@ -35,8 +35,9 @@ class Growth:
     def of(cls, low: Any, high: Any, degree: Any) -> "Growth":
         """Rounded outward."""
         low, high = low - (_ROUNDING * abs(low) + _FLOOR), high + (_ROUNDING * abs(high) + _FLOOR)
-        found = cls(np.asarray(low), np.asarray(high), _unless_alike(np.round(degree, _DECIMALS)))
-        found = where(~np.isfinite(high - low) | np.isnan(degree), ANYTHING, found)
+        degree = _unless_alike(degree).round(_DECIMALS)
+        found = cls(np.asarray(low), np.asarray(high), np.asarray(degree))
+        found = where(np.isnan(degree), ANYTHING, where(np.isfinite(high - low), found, ANYTHING))
         return where(degree == -np.inf, ZERO, found)
 
     @classmethod

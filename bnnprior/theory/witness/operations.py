@@ -17,6 +17,7 @@ from bnnprior.theory.rules.exponentials import own_maximum
 from bnnprior.theory.rules.movement import MOVES, data_places
 from bnnprior.theory.witness import growth
 from bnnprior.theory.witness.growth import ANYTHING, ONE, ZERO, Growth, larger, where
+from bnnprior.theory.witness.shortcuts import applied
 
 PRODUCTS = ("dot_general", "conv_general_dilated")
 _EITHER = Growth.of(0.0, 1.0, 0.0)
@@ -86,7 +87,7 @@ def _applied(node: Node, fixed: dict[int, Any], places: Sequence[int], *data: An
         raise Unknown(f"no leading term for '{node.op}' of {node.dtype}")
     given = fixed | dict(zip(places, data, strict=True))
     operands = [np.broadcast_to(given[i], operand.shape) for i, operand in enumerate(node.inputs)]
-    return np.asarray(node.apply(operands))
+    return applied(node, operands)
 
 
 def _positions(node: Node, values: Sequence[Any]) -> dict[int, Any]:
@@ -111,7 +112,10 @@ def _moved(node: Node, values: Sequence[Any]) -> Growth:
     mover = node.on(node.inputs, fill_value=math.nan) if node.op == "gather" else node
     move = partial(_applied, mover, _positions(node, values), places)
     operands = [as_growth(values[i]) for i in places]
-    return Growth.of(*(move(*(vars(x)[part] for x in operands)) for part in vars(ZERO)))
+    low, high = move(*(x.low for x in operands)), move(*(x.high for x in operands))
+    first, *others = degrees = [x.degree for x in operands]
+    degree = move(*degrees) if first.ndim or others else first
+    return where(np.isnan(low), ANYTHING, Growth(low, high, degree))
 
 
 def _of_limits(node: Node, operands: Sequence[Growth]) -> Growth:

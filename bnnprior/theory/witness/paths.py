@@ -27,6 +27,7 @@ class Paths:
     Attributes:
         steps: All that the unit is computed from, inputs first.
         free: The draws that a path may put anywhere on a line or half-line, and their facts.
+        left: How many more paths it will follow.
     """
 
     def __init__(self, unit: Node, read: Interpreter) -> None:
@@ -38,9 +39,8 @@ class Paths:
         }
         computed = [node for node in self.steps if node.is_random and not read.meaning(node)]
         work = sum(map(_work, computed)) + sum(n.size for n in self.steps if not n.is_random)
-        self.left = int(_MOST_WORK // work)
-        if not self.left or max(node.size for node in self.steps) > _LARGEST_ARRAY:
-            raise Unknown("it is too large to follow")
+        fits = max(node.size for node in self.steps) <= _LARGEST_ARRAY
+        self.left = int(_MOST_WORK // work) if fits else 0
 
     def follow(self, degrees: Mapping[Node, Any], seed: int, one_sign: bool = False) -> Growth:
         """The unit when these free draws have these degrees, and the others none.

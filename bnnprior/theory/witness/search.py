@@ -18,7 +18,8 @@ from bnnprior.theory.fact import Fact, Unknown
 from bnnprior.theory.witness.paths import Paths, reached
 
 _PATIENCE = 24  # paths in a row that prove nothing new
-SLOWEST = 1e-3  # of the degrees that are told apart from 0
+_GUESSES = 4  # at an element that matters, before it is searched for
+_SLOWEST = 1e-3  # of the degrees that are told apart from 0
 
 
 def is_attained(
@@ -31,8 +32,8 @@ def is_attained(
         if kind.tail(side).status == "exact":
             wanted = wanted & ~mask
     heavy, attempt, last_gain = _unbounded_draws(paths), 0, 0
-    goal = theta if math.isfinite(theta) else SLOWEST
-    while goal >= SLOWEST and wanted.any() and paths.left and attempt < last_gain + _PATIENCE:
+    goal = theta if math.isfinite(theta) else _SLOWEST
+    while goal >= _SLOWEST and wanted.any() and paths.left and attempt < last_gain + _PATIENCE:
         rng = np.random.default_rng(attempt)
         degrees = {
             draw: _degree(fact, theta, draw in heavy, attempt, rng)
@@ -77,7 +78,7 @@ def needs_one_element_each(
         parts = {draw: rng.permutation(draw.size) for draw in degrees}
         if works({draw: part[:1] for draw, part in parts.items()}, seed):
             return True
-        if seed > 1 and works(parts, seed) and narrowed(parts, seed):
+        if seed >= _GUESSES and works(parts, seed) and narrowed(parts, seed):
             return True
     return False
 
@@ -86,7 +87,7 @@ def _degree(fact: Fact, theta: float, heavy: bool, attempt: int, rng: np.random.
     """Any choice is sound. Draws behind gates stay put, shrink, grow, or do some of each."""
     can_shrink = fact.fills_line or fact.nears_zero
     grown, shrunk = (
-        min(fact.at_least, theta) * (fact.at_least >= SLOWEST),
+        min(fact.at_least, theta) * (fact.at_least >= _SLOWEST),
         -(2 * theta + 1) if can_shrink else 0.0,
     )
     if math.isinf(theta):  # only what is heavier than every Weibull tail can show as much
