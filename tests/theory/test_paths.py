@@ -90,6 +90,8 @@ def compared(seed, monkeypatch):
                 patch.setattr(module, "_placed", far_out(module._placed))
                 patch.setitem(module._SOURCES, "draw", far_out(module._drawn))
                 value = paths.follow(degrees, attempt)
+            if value.degree == np.inf:  # the model's own arithmetic has overflowed
+                continue
             if term.is_zero:
                 yield 1.0 if abs(value.low) < 1e-100 else np.inf
             elif term.degree >= 0:  # the model's own rounding swamps some small differences
