@@ -13,7 +13,6 @@ from scipy import stats
 
 from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import site_values
-from bnnprior.graph.cautions import why_unbounded
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Target
 from bnnprior.graph.nodes import Node
@@ -24,6 +23,7 @@ from bnnprior.posterior.reading import Reading, require_stored_units
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import note_on_untrained
 from bnnprior.priors.anatomy import parameters_of
+from bnnprior.priors.tail import Tail
 from bnnprior.probe.api import generator
 from bnnprior.probe.placement import CannotProbe
 from bnnprior.probe.posterior import probe_posterior
@@ -34,10 +34,12 @@ from bnnprior.report.prior import Probes
 from bnnprior.report.results import Answers, PosteriorReport, SiteResult
 from bnnprior.sampling.posterior import GuideSampler, PosteriorSampler, StoredSampler
 from bnnprior.sampling.units import draw_labelled
-from bnnprior.theory.predict import after_data
+from bnnprior.theory.posterior import AfterData, unknown_after_data
+from bnnprior.theory.predict import tails_in
 
 _MOST_GUIDE_DRAWS = 100_000
 _NO_DATA = "The probe needs the training data. Pass it as fit_args, or with --fit-data."
+_NO_LIKELIHOOD = "the model shows no likelihood here, so pass fit_args or --likelihood"
 _RETRAINED = (
     "The posterior is read with its trained parameters, the prior with their initial values."
 )
@@ -49,7 +51,7 @@ class PosteriorCheck:
     sampler: PosteriorSampler
 
     def __init__(self, call: ModelCall, posterior: Any, fit: ModelCall | None) -> None:
-        self.posterior, self.fit = posterior, fit
+        self.call, self.posterior, self.fit = call, posterior, fit
         self.reading = None if is_guide(posterior) else Reading(StoredDraws.of(posterior), call)
         self._read: dict[int, Graph] = {}  # by the id of the prior's graph
 
@@ -136,8 +138,7 @@ class PosteriorCheck:
                 tails = plan.tails(graph, side)
             else:
                 graph = plan.batch.sampler.graph
-            doubt = self.other_prior or self._why_no_bound(sampler)
-            tails = {site: after_data(tail, doubt) for site, tail in tails.items()}
+            tails = self._after_data(sampler, graph, tails)
             source = f"{sampler.chains} × {draws // sampler.chains:,} draws"
         else:
             tails, source = plan.tails(graph, side), f"{draws:,} draws of the guide"
@@ -169,18 +170,26 @@ class PosteriorCheck:
     def _fitted_with_priors(self) -> Graph | None:
         return self._with_priors(self.fit, self.fitted) if self.fit else None
 
-    def _why_no_bound(self, sampler: StoredSampler) -> str:
+    def _after_data(
+        self, sampler: StoredSampler, graph: Graph, tails: Mapping[str, Tail]
+    ) -> dict[str, Tail]:
         """Without the data, the likelihood shows as latent sites that the posterior lacks."""
-        likelihood = self.fitted.observed
+        fitted = self._fitted_with_priors or graph
+        likelihood = fitted.observed
         if self.fit is None:
+            latent = fitted.latent.items()
             likelihood = likelihood | {
-                name: site.distribution
-                for name, site in self.fitted.sites.items()
-                if site.distribution is not None and name not in sampler.stored
+                name: site.distribution for name, site in latent if name not in sampler.stored
             }
-        if not likelihood:
-            return "the model shows no likelihood here, so pass fit_args or --likelihood"
-        return why_unbounded(self.fitted, likelihood)
+        doubt = self.other_prior or _NO_LIKELIHOOD * (not likelihood)
+        if doubt:
+            return dict.fromkeys(tails, unknown_after_data(doubt))
+        after = AfterData(fitted, likelihood, tails_in)
+        after.has_data &= self.fit is not None and not self.other_model
+        own = graph if self.fit is self.call and after.has_data else None
+        return {
+            site.name: after.tail(site, tails[site.name], own) for site in graph.select([*tails])
+        }
 
     def _probe(self, target: Target, of_prior: TailProbe, seed: Any, progress: bool) -> TailProbe:
         def anew() -> TailProbe:

@@ -6,7 +6,7 @@ or a later layer can shrink and hide the unit from the data.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -19,16 +19,14 @@ from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.likelihoods import (
     learned_noise,
     random_nodes,
-    scale_of,
     unrepeated,
     why_heavier,
 )
 from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors, as_node
+from bnnprior.graph.nodes import KEY, RESHAPING, Node, as_node
 from bnnprior.priors.anatomy import class_of, is_masked, unwrap
 from bnnprior.priors.gamma_power import GammaPower
-from bnnprior.priors.tail import Tail, reciprocal
-from bnnprior.theory.sites import tails_in
+from bnnprior.priors.tail import Tail
 
 # The θ of the noise, for each law that adds it to a `loc`.
 _NOISES = {dist.Normal: 0.5, dist.Laplace: 1.0, dist.Logistic: 1.0}
@@ -41,9 +39,13 @@ _OF_LOGITS = (
     dist.NegativeBinomialLogits,
 )
 _OF_RATES = (dist.Poisson, dist.GammaPoisson, dist.NegativeBinomial2)
-_CONTINUOUS = RESHAPING | {*PRODUCTS} | set(
-    "abs add concatenate convert_element_type copy exp integer_pow logistic max min mul neg "
-    "reduce_max reduce_sum slice split square stop_gradient sub tanh".split()
+_CONTINUOUS = (
+    RESHAPING
+    | {*PRODUCTS}
+    | set(
+        "abs add concatenate convert_element_type copy exp integer_pow logistic max min mul neg "
+        "reduce_max reduce_sum slice split square stop_gradient sub tanh".split()
+    )
 )
 _DENSE_AT_ZERO = (dist.Normal, dist.Laplace, dist.Logistic, dist.StudentT, dist.Cauchy)
 
@@ -54,9 +56,16 @@ class AfterData:
     Args:
         fitted: The graph with the training data. Without them its likelihood is latent, and only a
             bound can be proved.
+        tails_in: The theory of the prior.
     """
 
-    def __init__(self, fitted: Graph, likelihood: Mapping[str, dist.Distribution]) -> None:
+    def __init__(
+        self,
+        fitted: Graph,
+        likelihood: Mapping[str, dist.Distribution],
+        tails_in: Callable[..., dict[str, Tail]],
+    ) -> None:
+        self._tails_in = tails_in
         self.fitted, self.laws = fitted, [*map(unwrap, likelihood.values())]
         self._tail = cache(self._tail_of)
         self.doubt = why_heavier(fitted, likelihood, self._is_tame)
@@ -80,7 +89,7 @@ class AfterData:
             if all(self._can_hide(law, sources) for law in self.laws):
                 reason = "a later layer can shrink as the unit grows, which keeps the prior's β"
                 return Tail(prior.beta, "exact", f"{mostly}{reason}, where {prior.reason}")
-        if own is not None and (theta := self._of_residual(site, own)) < prior.theta:
+        if own and KEY not in sources and (theta := self._of_residual(site, own)) < prior.theta:
             reason = "the unit is an observed value less its noise, and no heavier than that"
             return Tail(1 / theta, "bound", mostly + reason)
         reason = "the data cannot make a tail heavier than the prior's"
@@ -89,7 +98,7 @@ class AfterData:
     def _tail_of(self, node: Node, side: Side = "both", graph: Graph | None = None) -> Tail:
         if not node.is_random:
             return Tail(math.inf)
-        return tails_in(graph or self.fitted, [Site("", node)], None, side)[""]
+        return self._tails_in(graph or self.fitted, [Site("", node)], None, side)[""]
 
     def _is_tame(self, scale: Node) -> bool:
         inverse = expression(jnp.reciprocal, unrepeated(scale))
@@ -168,7 +177,8 @@ class AfterData:
         if weight.op in ("mul", "div"):
             pairs = (weight.inputs, weight.inputs[::-1])[: 1 + (weight.op == "mul")]
             return any(
-                self._can_shrink(part, sources) and (self._has_a_moment(by) and weight.op == "mul" or not by.is_random)
+                self._can_shrink(part, sources)
+                and ((self._has_a_moment(by) and weight.op == "mul") or not by.is_random)
                 for part, by in pairs
             )
         if weight.op != "sample" or weight.params["site"] in sources:

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from bnnprior.arguments import Group, Index, Side, check_group, check_side, element_of, site_names
-from bnnprior.graph.cautions import NOTHING_OBSERVED, about, cautions_of, warn, why_unbounded
+from bnnprior.graph.cautions import about, cautions_of, warn
+from bnnprior.graph.likelihoods import NOTHING_OBSERVED
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Site, Target
 from bnnprior.graph.nodes import Node
@@ -18,6 +19,7 @@ from bnnprior.priors.tail import Tail
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.indices import index_of
 from bnnprior.theory.interpreter import Interpreter
+from bnnprior.theory.posterior import AfterData
 from bnnprior.theory.rules.table import whole
 from bnnprior.theory.witness.paths import Paths
 from bnnprior.theory.witness.search import is_attained
@@ -42,7 +44,7 @@ def predict_tails(
         index: One element of each site. Without it the `Tail` holds for all of them, so that with
             a zero row in a batch it is a bound.
         side: `"both"` (magnitudes), `"left"` or `"right"`.
-        group: `"posterior"` gives a bound that holds after the data in the model's arguments.
+        group: `"posterior"` gives the tails after the data in the model's arguments.
     """
     check_side(side)
     check_group(group)
@@ -54,8 +56,8 @@ def predict_tails(
         return tails_in(graph, chosen, index, side)
     if not graph.observed:
         raise ValueError(NOTHING_OBSERVED)
-    doubt, tails = why_unbounded(graph, graph.observed), tails_in(graph, chosen, index, side)
-    return {site: after_data(tail, doubt) for site, tail in tails.items()}
+    after, tails = AfterData(graph, graph.observed, tails_in), tails_in(graph, chosen, index, side)
+    return {site.name: after.tail(site, tails[site.name], graph) for site in chosen}
 
 
 def tails_in(graph: Graph, sites: list[Site], index: Index, side: Side) -> dict[str, Tail]:
@@ -109,13 +111,3 @@ def _tail_of(
         tail = replace(tail, tail_index=index_of(paths, side, asked))
     is_open = tail.status == "bound" or (tail.beta == 0 and tail.tail_index is None)
     return tail, is_open and not paths.left
-
-
-def after_data(prior: Tail, why_unbounded: str) -> Tail:
-    """A bounded likelihood keeps the posterior below a constant times the prior."""
-    if why_unbounded:
-        return Tail.unknown(f"the prior's tail need not bound the posterior's: {why_unbounded}")
-    if prior.status == "unknown":
-        return prior
-    reason = f"the likelihood is bounded, so no heavier than the prior, where {prior.reason}"
-    return Tail(prior.beta, "bound", reason)

@@ -112,18 +112,11 @@ def test_a_masked_observation_pins_nothing():
 
 def test_what_the_probe_cannot_bound_is_refused():
     learned = bp.MLP([1], likelihood="regression", noise=dist.HalfNormal())
-    with pytest.raises(ValueError, match="noise of 'y' is learned"):
-        after(learned, "layer1")
+    with pytest.raises(ValueError, match="noise of 'y' is learned.*all its values are equal"):
+        after(learned, "layer1", y=0 * Y)
     with pytest.raises(ValueError, match="observes nothing"):
         after(regression([1]), "layer1", y=None)
     with pytest.raises(ValueError, match="'layer1_weight' is missing from the fit or has another"):
         after(regression([1]), "layer1", np.ones((1, 5)))
     with pytest.raises(ValueError, match='Add group="posterior"'):
         bp.probe_tail(regression([1]), X, site="layer1", fit_args=(X, Y))
-
-
-def test_the_theory_is_a_bound_only_for_a_bounded_likelihood():
-    tails = bp.predict_tails(regression([4, 1]), X, Y, group="posterior")
-    assert [(tail.beta, tail.status) for tail in tails.values()] == [(2, "bound"), (1, "bound")]
-    learned = bp.MLP([1], likelihood="regression", noise=dist.HalfNormal())
-    assert bp.predict_tails(learned, X, Y, group="posterior")["layer1"].status == "unknown"

@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 
 from bnnprior.graph.model import Graph, Renamed, Site, Target
 from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate
-from bnnprior.graph.rewrites.cut import cut
+from bnnprior.graph.rewrites.cut import cut, whole
 from bnnprior.graph.rewrites.loops import unrolled
 from bnnprior.graph.rewrites.sites import NORMAL, standardised
 from bnnprior.priors.anatomy import class_of, replace_parameters, unwrap
@@ -18,6 +18,7 @@ from bnnprior.probe.growth.logarithms import with_stable_logarithms
 from bnnprior.probe.growth.sources import Source
 from bnnprior.probe.placement import CannotProbe, require_own_density
 
+COST, ERRORS = "<cost>", "<errors>"
 MOST_VALUES = 200_000_000  # in all of a unit's random arrays; each takes about 30 bytes
 # What `jax.random` draws from a key, by the name of its function.
 _DRAWS = {
@@ -41,12 +42,17 @@ class Network:
     """
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        """The outputs `COST` and `ERRORS` of a fit's graph are computed too."""
         name = target.site.name
         target.graph.require_proper([target.site])
-        for site in target.alone.latent.values():
+        others = {key: node for key, node in target.graph.outputs.items() if key in (COST, ERRORS)}
+        graph = target.graph.only({name: target.site.node, **others})
+        for site in graph.latent.values():
             require_own_density(site)
-        graph = standardised(unrolled(_without_deltas(target.alone), thorough=True))
-        self.graph = with_stable_logarithms(cut(graph, {name: target.window}))
+        graph = standardised(unrolled(_without_deltas(graph), thorough=True))
+        self.graph = with_stable_logarithms(
+            cut(graph, {name: target.window} | {key: whole(node) for key, node in others.items()})
+        )
         self.unit, self.side = self.graph.outputs[name], target.side
         if not self.unit.is_random:
             raise CannotProbe(f"Site {name!r} is a constant, so it has no tail. Choose another.")
@@ -55,11 +61,14 @@ class Network:
         self.sources = self._latent(rng) | self._draws()
         self.steps: list[Node] = []
         reached = set(self.sources)
-        for node in ancestors([self.unit], stop=self.sources):
+        for node in ancestors(self.graph.outputs.values(), stop=self.sources):
             if not reached.isdisjoint(node.inputs):
                 reached.add(node)
                 self.steps.append(node)
-        read = {self.unit, *(operand for node in self.steps for operand in node.inputs)}
+        read = {
+            *self.graph.outputs.values(),
+            *(operand for node in self.steps for operand in node.inputs),
+        }
         self.sources = {node: source for node, source in self.sources.items() if node in read}
         self.size = sum(node.size for node in [*self.sources, *self.steps])
         if self.size > MOST_VALUES:
@@ -105,7 +114,7 @@ class Network:
     def _draws(self) -> dict[Node, Source]:
         laws: dict[str, dist.Distribution] = {}
         sources = {}
-        for node in ancestors([self.unit]):
+        for node in ancestors(self.graph.outputs.values()):
             if node.sources == {KEY} and (kind := _kind_of_draw(node)):
                 law = laws[kind] = laws.get(kind) or _DRAWS.get(kind, lambda: dist.Uniform(1, 2))()
                 sources[node] = Source(KEY, node, law, *[ends_of_standard(law)] * 2)

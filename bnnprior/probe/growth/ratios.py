@@ -115,7 +115,9 @@ def ratio_bound(node: Node, range_of: RangeOf) -> tuple[Range, list[Node]] | Non
         logs = sum((_reach(term, range_of) for term in rest), np.full(node.size, log))
         if best is None or np.max(logs) < np.max(best[0]):
             best = logs, rest
-    return best and (Range.within(best[0].reshape(node.shape)), [term.base for term in best[1]])
+    if best is None:
+        return None
+    return (Range.within(best[0].reshape(node.shape)), [term.base for term in best[1]])
 
 
 def _normalised(whole: Term, range_of: RangeOf) -> Iterator[tuple[float, list[Term]]]:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnnprior.graph.nodes import Node
-from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.network import COST, Network
 from bnnprior.probe.growth.point import Lost, at_point, is_real
 from bnnprior.probe.growth.sources import Course
-from bnnprior.probe.growth.wide import Wide
+from bnnprior.probe.growth.wide import LOST, Wide
 
 _WORK_OF_A_CALL = 2_000  # in elements
 _LOG_OF_LARGEST_INTEGER = 20
@@ -23,7 +23,7 @@ class Place(NamedTuple):
     heavy_log_radius: float = 0
 
     def scaled(self, share: float) -> "Place":
-        if self.course.way in ("still", "wide"):
+        if self.course.way in ("still", "wide", "small"):
             return self
         return Place(self.course, share * self.log_radius, share * self.heavy_log_radius)
 
@@ -40,12 +40,8 @@ class Ray(dict[Node, Any]):
             self.update({node: x for node, x in earlier.items() if moved.isdisjoint(node.sources)})
         for number, (node, source) in enumerate(network.sources.items()):
             if node not in self:
-                course, *radii = places[source.name]
-                held, own = (
-                    network.held.get(source.name),
-                    course._replace(seed=course.seed + number),
-                )
-                self._set(node, source.at(own, *radii) if held is None else held)
+                held = network.held.get(source.name)
+                self._set(node, source.at(*places[source.name], number) if held is None else held)
         try:
             for node in network.steps:
                 if node not in self:
@@ -75,6 +71,12 @@ class Ray(dict[Node, Any]):
         unit = unit if isinstance(unit, Wide) else Wide.of(unit)
         outward = {"left": -unit, "right": unit, "both": abs(unit)}[self.network.side]
         return float(np.fmax(np.max(outward.upward), -np.inf))
+
+    @property
+    def cost(self) -> float:
+        """The logarithm of −log likelihood, if that is above 1; ∞ if it is lost."""
+        cost = self[self.network.graph.outputs[COST]] if not self.is_lost else LOST
+        return float(np.fmin(np.maximum(np.max(cost.upward), 0), np.inf))
 
     @property
     def moving(self) -> list[str]:

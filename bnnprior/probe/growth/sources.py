@@ -1,7 +1,7 @@
 """A random array that a unit is computed from: the values that it can take at a given radius."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -10,18 +10,23 @@ import numpyro.distributions as dist
 from bnnprior.graph.nodes import Node
 from bnnprior.probe.growth.ends import RAREST, End, Ends, between, log_density
 from bnnprior.probe.growth.ranges import Range
-from bnnprior.probe.growth.wide import Wide, where
+from bnnprior.probe.growth.wide import ZERO, Wide, where
 
-Way = Literal["still", "wide", "mixed", "up", "down"]
+Way = Literal["still", "wide", "mixed", "up", "down", "small", "along"]
 _THETA_OF_HEAVY = 100.0  # on a ray it stands for an end beyond every Weibull tail
 _WIDER, _NEXT_TO_LIMIT = 4.0, 1e-7
 
 
-class Course(NamedTuple):
-    """What a site does along a ray: its elements stay, or go to one end, or each to either."""
+@dataclass(frozen=True, eq=False)
+class Course:
+    """What a site does along a ray.
+
+    Its elements stay, or go to one end, or each to either, or to 0, or `along` a direction.
+    """
 
     way: Way
     seed: int
+    direction: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,13 @@ class Source:
     def is_heavy(self) -> bool:
         return any(np.isinf(end.least).any() for end in (self.ends.low, self.ends.high))
 
+    @property
+    def spans_the_line(self) -> bool:
+        """With the same θ at both ends, so that it can go in any direction, and to 0."""
+        low, high = self.ends.low, self.ends.high
+        is_open = self.ends.is_dense and np.all(np.isinf(low.limit) & np.isinf(high.limit))
+        return bool(is_open and not self.ends.is_whole and np.allclose(low.least, high.least))
+
     def range_at(self, log_radius: float) -> Range:
         """All values that cost no more than the square of that radius."""
 
@@ -46,21 +58,23 @@ class Source:
 
         return Range(furthest(self.widest.low, -1), furthest(self.widest.high, 1))
 
-    def at(self, course: Course, log_radius: float, heavy_log_radius: float) -> Wide:
+    def at(self, course: Course, log_radius: float, heavy_log_radius: float, stream: int) -> Wide:
         """Values near which the prior has about the mass that it has beyond that radius."""
-        rng, shape = np.random.default_rng([course.seed, self.node.size]), self.node.shape
+        rng, shape = np.random.default_rng([course.seed, stream]), self.node.shape
         still = Wide.of(self.still(rng))
         if course.way == "still" or not self.ends.is_dense:
             return still
         if course.way == "wide":
             log_radius = heavy_log_radius = _WIDER
-        jitter = rng.random(shape)
+        if course.way == "small":  # within a power of the radius, which costs next to nothing
+            return ZERO if self.spans_the_line else still
+        jitter = rng.random(shape) if course.direction is None else np.log(abs(course.direction))
 
         def towards(end: End, side: int) -> Wide:
             heavy = np.isinf(end.least)
             reach = np.where(heavy, _THETA_OF_HEAVY * heavy_log_radius, end.least * log_radius)
             goes = (end.direction != 0) & (reach > 0)
-            sign = (side * end.direction).astype(np.int8)
+            sign = (side * end.direction * (jitter > -np.inf)).astype(np.int8)
             moving = Wide(sign, end.direction * (2 * reach + jitter))
             if goes.all():
                 return moving
@@ -70,9 +84,8 @@ class Source:
 
         if course.way in ("up", "down"):
             return towards(self.ends.high, 1) if course.way == "up" else towards(self.ends.low, -1)
-        return where(
-            rng.random(shape) < 0.5, towards(self.ends.high, 1), towards(self.ends.low, -1)
-        )
+        is_up = rng.random(shape) < 0.5 if course.direction is None else course.direction > 0
+        return where(is_up, towards(self.ends.high, 1), towards(self.ends.low, -1))
 
     def still(self, rng: np.random.Generator) -> Any:
         """Ordinary values that the prior can take. A rare one is as likely as any other."""

@@ -1,0 +1,108 @@
+"""When the data cannot make a tail heavier than the prior's.
+
+That is so if the likelihood is bounded. With a learned noise it need not be, but it is still a
+density of the data. Averaged over data sets the posterior is the prior, so by Markov's inequality
+and Borel and Cantelli's lemma P(unit > t | y) ≤ C(y) t² P(unit > t) for almost every y. The
+exceptions that occur in practice, such as repeated rows, are looked for.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+
+from bnnprior.graph.model import Graph, fixed
+from bnnprior.graph.nodes import RESHAPING, Node, ancestors, as_node
+from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
+from bnnprior.priors.family import Family
+
+IsTame = Callable[[Node], bool]  # whether the reciprocal of this scale has all moments
+NOTHING_OBSERVED = (
+    "The model observes nothing with these arguments, so it has no posterior. Pass the training "
+    "data, y included."
+)
+
+
+def why_heavier(graph: Graph, likelihood: Mapping[str, dist.Distribution], is_tame: IsTame) -> str:
+    """Why the posterior is not proved to be as light as the prior; empty if it is."""
+    for name, site in graph.sites.items():
+        if site.improper and name not in likelihood:
+            return f"the prior of {name!r} is masked or flat, so the fit did not use it"
+    for name in graph.random_scales:
+        return f"the density of {name!r} is raised to a learned power"
+    for name in graph.factors.keys() & graph.sites.keys() - likelihood.keys():
+        return f"the site {name!r} adds a term of its own to the density"
+    doubts = (_doubt(graph, name, law, is_tame) for name, law in likelihood.items())
+    return next(filter(None, doubts), "")
+
+
+def _doubt(graph: Graph, name: str, outer: dist.Distribution, is_tame: IsTame) -> str:
+    law, moves = unwrap(outer), name in graph.random_values
+    if Family.of(law).shifts:
+        if not (noise := learned_noise(law)) or (noise == [scale_of(law)] and is_tame(noise[0])):
+            return ""
+        why = "its observed value is latent" if moves else _why_untypical(graph, name, law)
+        return why and f"the noise of {name!r} is learned and may near 0, and {why}"
+    if parts := _parts(law, moves):
+        return next(filter(None, (_doubt(graph, name, part, is_tame) for part in parts)), "")
+    is_probability = class_of(law) is not None and fixed(law).is_discrete
+    if moves:
+        return f"the value observed at {name!r} is latent, and its density may have no upper limit"
+    if is_probability or not random_nodes(law):
+        return ""
+    return f"the {type(law).__name__} term {name!r} is not known to have an upper limit"
+
+
+def _why_untypical(graph: Graph, name: str, law: Any) -> str:
+    """Why these data may be among the few that the model can fit too well."""
+    if name not in graph.values:
+        return "the training data are not given"
+    if graph.scales.get(name) is not None:
+        return "its density is tempered or scaled"
+    y = np.atleast_1d(as_node(graph.values[name]).constant)
+    if y.size > 1 and not np.ptp(y):
+        return "all its values are equal"
+    if any(unrepeated(node).size > 1 for node in learned_noise(law)) and not y.all():
+        return "some of its values are exactly 0, which a unit that is off fits exactly"
+    steps = (node for node in ancestors(random_nodes(law)) if node.is_random)
+    data = {
+        x for node in steps for x in node.inputs if not x.is_random and x.shape[:1] == y.shape[:1]
+    }
+    rows = np.hstack([part.reshape(len(y), -1) for part in (y, *(x.constant for x in data))])
+    return "some rows of the data are repeated" * (len(np.unique(rows, axis=0)) < len(rows))
+
+
+def _parts(law: Any, moves: bool) -> list[dist.Distribution]:
+    """Laws such that this one's density is bounded if theirs are."""
+    family = class_of(law)
+    if family is dist.MixtureSameFamily:
+        return [law.component_distribution]
+    if family is dist.MixtureGeneral:
+        return law.component_distributions
+    has_fixed_jacobian = family in (dist.TransformedDistribution, dist.LogNormal) and not moves
+    return [law.base_dist] if has_fixed_jacobian and not random_nodes(law.transforms) else []
+
+
+def random_nodes(value: Any) -> list[Node]:
+    return [node for node in parameters_of(value, Node) if node.is_random]
+
+
+def learned_noise(law: Any) -> list[Node]:
+    """The random parameters of a law with a `loc`, other than that."""
+    return random_nodes([value for key, value in vars(law).items() if key != "loc"])
+
+
+def scale_of(law: Any) -> Node | None:
+    return as_node(law.scale) if hasattr(law, "scale") else None
+
+
+def unrepeated(node: Node) -> Node:
+    """The first node before it that is no copy or rearrangement of all of another."""
+    while node.is_random and (
+        node.op in RESHAPING
+        or node.is_copy
+        or (node.op == "slice" and node.size == node.inputs[0].size)
+    ):
+        node = node.inputs[0]
+    return node

@@ -1,0 +1,100 @@
+"""Rays through a posterior, on which the likelihood may cost no more than the prior does."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import brentq
+
+from bnnprior.probe.growth.ceiling import Ceiling
+from bnnprior.probe.growth.directions import silent_directions
+from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.ray import Place, Ray
+from bnnprior.probe.growth.search import LOG_RADIUS, steepest
+from bnnprior.probe.growth.shares import fractions_of_growth
+from bnnprior.probe.growth.sources import Course, Way
+
+_LOG_K = 2 * LOG_RADIUS
+_CONSTANTS = 2e-3 * LOG_RADIUS  # as a logarithm
+_NEAREST = 1e-4  # share of the radius's logarithm
+_HEAVY_SHARE = 0.02  # of it for heavy weights, so that a heavy noise can outrun their product
+
+
+def slopes(
+    network: Network, prior_theta: float, rng: np.random.Generator, effort: float
+) -> Iterator[float]:
+    """Lower limits on the posterior's θ, the cheapest first."""
+    is_heavy = prior_theta == math.inf
+    enough = _LOG_K * (1 if is_heavy else 0.995 * prior_theta)
+    ray = steepest(
+        Ceiling(network, LOG_RADIUS),
+        lambda ray: ray.height > enough,
+        0 if is_heavy else LOG_RADIUS,
+        rng,
+        effort / 4,
+    )
+    if is_heavy:
+        ray = ray.scaled(_HEAVY_SHARE)
+    own = [name for name in ray.moving if name in network.unit.sources]
+    for each in _variants(ray, own, rng, effort):
+        if is_heavy and each.cost < _CONSTANTS < each.height < np.inf:
+            yield math.inf
+        yield _affordable_slope(each, own)
+
+
+def _variants(ray: Ray, own: list[str], rng: np.random.Generator, effort: float) -> Iterator[Ray]:
+    """The prior's steepest ray, with the other sites set to suit the likelihood, and then bent."""
+    network = ray.network
+    sources = {source.name: source for source in network.sources.values()}
+    free = [name for name in sources if name not in network.unit.sources]
+    weights = [name for name in free if sources[name].spans_the_line]
+
+    def placed(names: list[str], way: Way) -> dict[str, Place]:
+        return {name: Place(Course(way, 0), LOG_RADIUS, LOG_RADIUS) for name in names}
+
+    def with_any_noise(start: Ray) -> Iterator[Ray]:
+        """A scale, a precision or its logarithm."""
+        yield (start := start.with_places(placed(free, "small")))
+        ways: list[Way] = ["up", "down"]
+        for name, way in itertools.product(free, ways):
+            if name not in weights or sources[name].node.size == 1:
+                yield start.with_places(placed([name], way))
+
+    yield from with_any_noise(ray)
+    if not 0 < ray.height < np.inf:
+        return
+    path = fractions_of_growth(ray).index
+    moving = [name for name in path if sources[name].spans_the_line]
+    # A site off the heaviest path could still spoil the fit, at a lower power of the radius.
+    aside = [name for name in own if name not in path]
+    ray = ray.with_places(placed([*aside, *free], "small"))
+    near = ray.scaled(0)
+    fixed = {
+        node: np.broadcast_to(getattr(near[node], "value", near[node]), node.shape)
+        for node, source in network.sources.items()
+        if source.name not in moving
+    }
+    nodes = [sources[name].node for name in moving]
+    for directions in silent_directions(network, nodes, fixed, rng, effort):
+        courses = {name: Course("along", 0, directions[sources[name].node]) for name in moving}
+        places = {name: ray.places[name]._replace(course=courses[name]) for name in moving}
+        yield ray.with_places(places)
+
+
+def _affordable_slope(ray: Ray, own: list[str]) -> float:
+    """With the unit's own sites drawn in until the likelihood costs no more than the radius."""
+
+    def drawn_in(log_share: float) -> Ray:
+        return ray.with_places({name: ray.places[name].scaled(math.exp(log_share)) for name in own})
+
+    def excess(log_share: float) -> float:
+        return min(drawn_in(log_share).cost, 1e12) - _LOG_K - _CONSTANTS
+
+    if ray.cost > _LOG_K + _CONSTANTS:
+        if excess(math.log(_NEAREST)) > 0:
+            return 0.0
+        ray = drawn_in(brentq(excess, math.log(_NEAREST), 0, xtol=1e-4) - 2e-4)
+    if not (_CONSTANTS < ray.height < np.inf and ray.cost <= _LOG_K + _CONSTANTS):
+        return 0.0
+    return ray.height / max(_LOG_K, ray.cost)
