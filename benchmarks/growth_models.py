@@ -107,6 +107,42 @@ RESOLVED = {
     "Flax's group norm": (2, lambda: through_flax(linen.GroupNorm(2))),
     "batch norm": (math.inf, lambda: jax.nn.standardize(rows(), axis=0)),
     "weight norm": (2, lambda: weight("g") * X @ ((v := weight("v", 4)) / jnp.linalg.norm(v))),
+    "a norm by jnp.var": (
+        math.inf,
+        lambda: ((h := hidden(4)) - h.mean()) / jnp.sqrt(h.var() + 1e-5),
+    ),
+    "a norm by jnp.std": (math.inf, lambda: ((h := rows()) - h.mean(0)) / (h.std(0) + 1e-5)),
+    "an entry that is set": (1, lambda: jnp.zeros(3).at[0].set(hidden(1)[0])),
+    "the top two": (
+        1,
+        lambda: (h := hidden(4))[jax.lax.top_k(h[::-1], 2)[1]] + h[jnp.argsort(h)[:2]],
+    ),
+    "half precision": (2, lambda: weight("w", 4).astype(jnp.float16)[np.array([2, 0])]),
+    "sums in float32": (
+        1,
+        lambda: jax.ops.segment_sum(hidden(4).astype(jnp.float32), np.arange(4) % 2, 2),
+    ),
+    "three votes": (
+        1,
+        lambda: (
+            weight("g")
+            + jnp.where(weight("z", 3, prior=dist.Bernoulli(0.5)).sum() * 1.0 >= 3, hidden(1), 0)
+        ),
+    ),
+    "a learned rate": (
+        2 / 3,
+        lambda: weight("w", prior=dist.Exponential(1 / weight("s", prior=dist.HalfNormal()))),
+    ),
+    "a learned mixture": (
+        1,
+        lambda: weight(
+            "w",
+            prior=dist.MixtureGeneral(
+                dist.Categorical(weight("p", prior=dist.Dirichlet(np.ones(2)))),
+                [dist.Normal(), LAPLACE],
+            ),
+        ),
+    ),
     "softsign": (math.inf, lambda: jax.nn.soft_sign(hidden(1))),
     "a hand-written ELU": (1, lambda: jnp.where((h := hidden(1)) > 0, h, jnp.exp(h) - 1)),
     "Huber's function": (1, lambda: jnp.where(abs(h := hidden(1)) < 1, h**2, 2 * abs(h) - 1)),
@@ -144,6 +180,7 @@ MISLEADING = {
         1,
         lambda: ((h := rows()) - h.mean(0)) / jnp.sqrt(flax_variance(h) + 1),
     ),
+    "centred on another mean": (1, lambda: ((h := hidden(4)) - h.sum()) / jnp.sqrt(h.var() + 1e-5)),
     "the norm of another row": (1, divided(lambda h: (h[::-1] ** 2).mean(1, keepdims=True))),
     "the norm without itself": (1, divided(lambda h: (h[:, 1:] ** 2).mean(1, keepdims=True))),
     "a norm along the wrong axis": (1, lambda: divided(lambda h: (h**2).mean(1))()[0, 1]),
@@ -164,6 +201,46 @@ MISLEADING = {
     "a gate that shuts as it matters": (
         4,
         lambda: (g := weight("g")) * numpyro.sample("z", dist.Bernoulli(logits=-(g**4))),
+    ),
+    "a tie in argmax": (
+        2,
+        lambda: jnp.stack([weight("g"), hidden(1)[0]])[jnp.argmax(0 * weight("r", 2))],
+    ),
+    "a gate that a draw shuts": (
+        2,
+        lambda: weight("g") + (u := dropout(jnp.ones(()), 0.5)) * gate(1 - u) * hidden(1),
+    ),
+    "a branch for NaN": (1, lambda: jnp.where(jnp.isnan(h := jnp.sqrt(weight("g"))), hidden(1), h)),
+    "a branch for what is finite": (
+        2,
+        lambda: weight("g") + jnp.where(jnp.isfinite(weight("a") - np.inf), hidden(1), 0),
+    ),
+    "an input that is NaN": (math.nan, lambda: jnp.tanh(np.array([1, np.nan]) @ weight("w", 2))),
+    "overflows that tie": (
+        2,
+        lambda: weight("g") + jnp.where(jnp.exp(a := weight("a")) >= jnp.exp(a + 1), hidden(1), 0),
+    ),
+    "a remainder that divides": (
+        2,
+        lambda: (w := weight("w")) * weight("v") / (1 + abs((w**3 + w) - w**3)),
+    ),
+    "an imaginary part": (1, lambda: weight("g") + abs(1j * hidden(1))),
+    "a filled entry": (
+        2,
+        lambda: (
+            weight("g") + (jnp.take(weight("w", 2), np.array([5]), fill_value=1.0) - 1) * hidden(1)
+        ),
+    ),
+    "a reversal in float32": (
+        2,
+        lambda: weight("g") + ((h := hidden(3).astype(jnp.float32))[::-1] - h)[1],
+    ),
+    "one key twice in a batch": (
+        2,
+        lambda: (
+            weight("g")
+            + jnp.diff(jax.vmap(jax.random.normal)(jnp.stack([numpyro.prng_key()] * 2))) * hidden(1)
+        ),
     ),
     "one key for two draws": (math.inf, twice_one_key),
     "a loop of random length": (

@@ -7,6 +7,7 @@ exceptions that occur in practice, such as repeated rows, are looked for.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,9 @@ def _doubt(graph: Graph, name: str, outer: dist.Distribution, is_tame: IsTame) -
         why = "its observed value is latent" if moves else _why_untypical(graph, name, law)
         return why and f"the noise of {name!r} is learned and may near 0, and {why}"
     if parts := _parts(law, moves):
-        return next(filter(None, (_doubt(graph, name, part, is_tame) for part in parts)), "")
+        # What is typical of the data is not known for a part, so that has to be bounded.
+        without_data = replace(graph, values=graph.random_values)
+        return next(filter(None, (_doubt(without_data, name, part, is_tame) for part in parts)), "")
     is_probability = class_of(law) is not None and fixed(law).is_discrete
     if moves:
         return f"the value observed at {name!r} is latent, and its density may have no upper limit"
@@ -57,11 +60,11 @@ def _doubt(graph: Graph, name: str, outer: dist.Distribution, is_tame: IsTame) -
 def _why_untypical(graph: Graph, name: str, law: Any) -> str:
     """Why these data may be among the few that the model can fit too well."""
     if name not in graph.values:
-        return "the training data are not given"
+        return "its data cannot be looked at here"
     if graph.scales.get(name) is not None:
         return "its density is tempered or scaled"
     y = np.atleast_1d(as_node(graph.values[name]).constant)
-    if y.size > 1 and not np.ptp(y):
+    if not np.ptp(y):
         return "all its values are equal"
     if any(unrepeated(node).size > 1 for node in learned_noise(law)) and not y.all():
         return "some of its values are exactly 0, which a unit that is off fits exactly"

@@ -101,7 +101,15 @@ class AfterData:
         return self._tails_in(graph or self.fitted, [Site("", node)], None, side)[""]
 
     def _is_tame(self, scale: Node) -> bool:
-        inverse = expression(jnp.reciprocal, unrepeated(scale))
+        scale = unrepeated(scale)
+        is_power = scale.op in ("integer_pow", "pow", "rsqrt", "sqrt") and not random_nodes(
+            scale.inputs[1:]
+        )
+        base = unrepeated(scale.inputs[0]) if is_power else scale
+        site = self.fitted.sites[base.params["site"]] if base.op == "sample" else None
+        if site and class_of(unwrap(site.distribution)) is dist.LogNormal:
+            return not site.has_random_parameters
+        inverse = expression(jnp.reciprocal, scale)
         return self._tail(inverse).beta > 0 or self._tail(_log(scale), "left").beta > 1
 
     def _has_a_moment(self, node: Node) -> bool:

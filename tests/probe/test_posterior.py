@@ -112,7 +112,7 @@ def test_a_masked_observation_pins_nothing():
 
 def test_what_the_probe_cannot_bound_is_refused():
     learned = bp.MLP([1], likelihood="regression", noise=dist.HalfNormal())
-    with pytest.raises(ValueError, match="noise of 'y' is learned.*all its values are equal"):
+    with pytest.raises(ValueError, match=r"noise of 'y' is learned.*all its values are equal"):
         after(learned, "layer1", y=0 * Y)
     with pytest.raises(ValueError, match="observes nothing"):
         after(regression([1]), "layer1", y=None)

@@ -61,7 +61,7 @@ def _as_arithmetic(site: Site, prior: Any) -> Node | None:
         return standard and _placed(redrawn(site, standard, shape), prior.loc, prior.scale)
     if family.from_normals:
         parameters = [each for each in parameters_of(prior, Node) if each.is_random]
-        from_normals = partial(_with_values, family.from_normals, prior, parameters)
+        from_normals = partial(with_values, family.from_normals, prior, parameters)
         return expression(from_normals, redrawn(site, NORMAL, shape), *parameters)
     return None
 
@@ -84,7 +84,7 @@ def with_fast_generator(graph: Graph) -> Graph:
         if not Family.of(prior).draw:
             return None
         random = [each for each in parameters_of(prior, Node) if each.is_random]
-        draw = partial(_with_values, partial(_generated, site), prior, random)
+        draw = partial(with_values, partial(_generated, site), prior, random)
         work = _WORK_OF_GENERATOR * node.size
         return node.on(
             [opaque("draw", draw, node.shape, key_node(), *random, work=work)], fast=True
@@ -103,7 +103,7 @@ def _generated(site: Site, prior: Any, words: jax.Array) -> jax.Array:
     return family.place(prior, standard.reshape(site.node.shape))
 
 
-def _with_values(
+def with_values(
     function: Callable[[Any, jax.Array], jax.Array],
     prior: Any,
     parameters: list[Node],

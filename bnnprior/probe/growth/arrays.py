@@ -8,21 +8,31 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.graph.nodes import Node
-from bnnprior.probe.growth.wide import ZERO, Wide, settled, unbroadcast
+from bnnprior.probe.growth.wide import LOST, ZERO, Wide, settled, unbroadcast
 
-# With the number of leading operands that they move; the others are indices.
-MOVING: dict[str, int | None] = dict.fromkeys(
+# With the operands that they move; the others are indices.
+MOVING = dict.fromkeys(
     "broadcast_in_dim concatenate pad reshape rev slice split squeeze stack tile transpose "
-    "unstack".split()
-) | {"dynamic_slice": 1, "dynamic_update_slice": 2, "gather": 1}
+    "unstack".split(),
+    slice(None),
+) | {
+    "dynamic_slice": slice(1),
+    "dynamic_update_slice": slice(2),
+    "gather": slice(1),
+    "scatter": slice(0, 3, 2),
+}
 ORDERING = frozenset(
     "cummax cummin reduce_max reduce_min reduce_window_max reduce_window_min sort".split()
 )
 BILINEAR = frozenset(["dot_general", "conv_general_dilated"])
 ADDING = frozenset(["cumsum", "reduce_window_sum", "scatter-add", "scatter_add"])
+_SCATTERS: dict[str, Any] = {"scatter": jax.lax.scatter} | dict.fromkeys(
+    ["scatter-add", "scatter_add"], jax.lax.scatter_add
+)
 _BAND, _MOST_BANDS = 300.0, 6  # two logarithms of a band's width add up within float64
 
 
@@ -54,8 +64,16 @@ def plainly(node: Node, operands: Sequence[Any]) -> Any:
             return _contracted(x, operands[1], params["dimension_numbers"]).reshape(node.shape)
         case "reduce_max":
             return x.max(params["axes"])
-    typed = [x.astype(of.dtype, copy=False) for x, of in zip(operands, node.inputs, strict=True)]
+    # Logarithms and bands need float64, whatever the model's own precision.
+    types = (float if jnp.issubdtype(of.dtype, jnp.floating) else of.dtype for of in node.inputs)
+    typed = [x.astype(kind, copy=False) for x, kind in zip(operands, types, strict=True)]
     with jax.enable_x64(True):
+        if node.op in _SCATTERS:
+            return np.asarray(
+                _SCATTERS[node.op](*typed, params["dimension_numbers"], mode=params["mode"])
+            )
+        if params.get("preferred_element_type") and jnp.issubdtype(node.dtype, jnp.floating):
+            node = node.on(node.inputs, preferred_element_type=np.dtype(float))
         return np.asarray(node.apply(typed))
 
 
@@ -69,10 +87,16 @@ def _contracted(a: np.ndarray, b: np.ndarray, numbers: Any) -> np.ndarray:
     return left @ right.swapaxes(1, 2)
 
 
-def moved(node: Node, operands: Sequence[Wide], indices: Sequence[Any]) -> Wide:
-    signs, logs = zip(*((x.sign, x.log) for x in operands), strict=True)
-    sign, log = (unbroadcast(plainly(node, [*parts, *indices])) for parts in (signs, logs))
-    return Wide(sign.astype(np.int8, copy=False), log)
+def moved(node: Node, operands: Sequence[Any]) -> Wide:
+    """The operands that it moves are `Wide`, and its indices ordinary."""
+
+    def of(part: str, fill: Any) -> np.ndarray:
+        filled = node.on(node.inputs, fill_value=float(fill)) if node.op == "gather" else node
+        return unbroadcast(plainly(filled, [getattr(x, part, x) for x in operands]))
+
+    fill = node.params.get("fill_value")
+    outside = LOST if fill is None or np.isnan(fill) else Wide.of(fill)
+    return Wide(of("sign", outside.sign).astype(np.int8, copy=False), of("log", outside.log))
 
 
 def ordered(node: Node, x: Wide) -> Wide:

@@ -13,6 +13,7 @@ from bnnprior.probe.growth.ranges import Range, any_of, chosen, over_ranges
 from bnnprior.probe.growth.ratios import divides, ratio_bound
 from bnnprior.probe.growth.wide import INFINITY, ZERO, Wide
 
+_PARTIAL = ("acos", "acosh", "asin", "atanh", "erf_inv")
 _MOST_REDONE = 30  # operations, with more known of an operand
 _FAR = Wide.positive(np.float64(25))  # beyond it an exponential outweighs any power of the radius
 _PIECES = [Range(*ends) for ends in pairwise([-INFINITY, -_FAR, ZERO, _FAR, INFINITY])]
@@ -29,11 +30,13 @@ class Ceiling(dict[Node, Range]):
     """
 
     def __init__(self, network: Network, log_radius: float, in_pieces: bool = False) -> None:
-        self.in_pieces = in_pieces
+        self.in_pieces, self._undefined = in_pieces, set[Node]()
         self.network, self.unnormalised = network, dict[Node, list[Node]]()
         self.update({node: each.range_at(log_radius) for node, each in network.sources.items()})
         for node in network.steps:
             self[node] = self._of(node)
+            if not self._undefined.isdisjoint(node.inputs) or self._may_be_nan(node):
+                self._undefined.add(node)
 
     def __missing__(self, node: Node) -> Range:
         self[node] = any_of(node) if node.is_random else Range.between(node.compact, node.compact)
@@ -47,7 +50,19 @@ class Ceiling(dict[Node, Range]):
         ends = sides.get(self.network.side, [-reached.low, reached.high])
         return max(float(np.max(end.upward)) for end in ends)
 
+    def _may_be_nan(self, node: Node) -> bool:
+        if node.op in ("log", "log1p", "pow", "rsqrt", "sqrt"):
+            return bool(np.any(self[node.inputs[0]].low.value < -(node.op == "log1p")))
+        if node.op == "div":
+            return bool(np.any(abs(self[node.inputs[1]]).low.sign == 0))
+        has_infinity = any(
+            not x.is_random and np.max(self[x].reach, initial=0) == np.inf for x in node.inputs
+        )
+        return node.op in _PARTIAL or (has_infinity and node.op not in ("max", "min"))
+
     def _of(self, node: Node) -> Range:
+        if node.op == "ne" and len({*node.inputs} - self._undefined) == len({*node.inputs}) == 1:
+            return Range(ZERO, ZERO)  # isnan
         if node.op == "select_n" and (sides := _sides_of(node.inputs[0], self)):
             cases = map(self._given, node.inputs[1:], sides)
             return chosen(self[node.inputs[0]], [*cases])

@@ -12,7 +12,7 @@ from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.probe.growth.network import ERRORS, Network
 
 _FAR = 1e4  # a weight at which a smooth ReLU is the ReLU
-_MOST_ENTRIES, _STARTS, _STEPS = 2e7, 12, 60  # of the Jacobian
+_MOST_WORK, _STARTS, _STEPS = 4e9, 8, 60  # the first in multiplications, over all steps
 _SOLVED, _ZERO = 1e-11, 1e-9  # an error over the unit, and a weight on its way to 0
 
 
@@ -30,8 +30,8 @@ def silent_directions(
     errors = network.graph.outputs[ERRORS]
     with jax.enable_x64(True):
         flat, unravel = ravel_pytree([np.zeros(node.shape) for node in moving])
-    if not 0 < flat.size * (errors.size + 1) < _MOST_ENTRIES:
-        return
+    work = _STEPS * flat.size * errors.size * min(flat.size, errors.size)
+    starts = round(effort * min(_STARTS, _MOST_WORK / work)) if work else 0
 
     def outputs(weights: jax.Array) -> tuple[jax.Array, jax.Array]:
         given = fixed | dict(zip(moving, unravel(_FAR * weights), strict=True))
@@ -46,7 +46,7 @@ def silent_directions(
             jacobian, values = compiled(weights)
         return np.asarray(jacobian), np.asarray(values)
 
-    for _ in range(round(effort * _STARTS)):
+    for _ in range(starts):
         if (
             weights := _solved(linearised, rng.standard_normal(flat.size), network.side)
         ) is not None:

@@ -1,25 +1,29 @@
 """One unit as a list of operations on its sources, with every loop and branch laid open."""
 
-from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from bnnprior.graph.model import Graph, Renamed, Site, Target
+from bnnprior.graph.likelihoods import random_nodes
+from bnnprior.graph.model import Site, Target
 from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate
-from bnnprior.graph.rewrites.cut import cut, whole
-from bnnprior.graph.rewrites.loops import unrolled
-from bnnprior.graph.rewrites.sites import NORMAL, standardised
-from bnnprior.priors.anatomy import class_of, replace_parameters, unwrap
+from bnnprior.graph.rewrites.cut import whole
+from bnnprior.graph.rewrites.sites import NORMAL
+from bnnprior.priors.anatomy import replace_parameters, unwrap
+from bnnprior.probe.growth.arrays import ADDING, BILINEAR, MOVING
 from bnnprior.probe.growth.ends import Ends, ends_of_standard
-from bnnprior.probe.growth.logarithms import with_stable_logarithms
+from bnnprior.probe.growth.point import is_real
+from bnnprior.probe.growth.preparation import prepared
 from bnnprior.probe.growth.sources import Source
 from bnnprior.probe.placement import CannotProbe, require_own_density
 
 COST, ERRORS = "<cost>", "<errors>"
 MOST_VALUES = 200_000_000  # in all of a unit's random arrays; each takes about 30 bytes
+_POLYNOMIAL = {*ADDING, *BILINEAR, *MOVING, "add", "mul", "neg", "reduce_sum", "square", "sub"}
 # What `jax.random` draws from a key, by the name of its function.
 _DRAWS = {
     "_cauchy": lambda: dist.Cauchy(),
@@ -37,7 +41,7 @@ class Network:
     Attributes:
         steps: Those that depend on a source, in order.
         sources: The latent sites, and the draws from a key.
-        held: The values of sites that are parameters of another's prior. No ray moves them, as
+        held: The values of sources that are parameters of another's prior. No ray moves them, as
             that would change what the other's values cost.
     """
 
@@ -49,15 +53,13 @@ class Network:
         graph = target.graph.only({name: target.site.node, **others})
         for site in graph.latent.values():
             require_own_density(site)
-        graph = standardised(unrolled(_without_deltas(graph), thorough=True))
-        self.graph = with_stable_logarithms(
-            cut(graph, {name: target.window} | {key: whole(node) for key, node in others.items()})
-        )
+        windows = {key: whole(node) for key, node in others.items()}
+        self.graph = prepared(graph, {name: target.window, **windows})
         self.unit, self.side = self.graph.outputs[name], target.side
         if not self.unit.is_random:
             raise CannotProbe(f"Site {name!r} is a constant, so it has no tail. Choose another.")
         self.words = rng.integers(2**32, size=2, dtype=np.uint32)
-        self.held: dict[str, Any] = {}
+        self.held: dict[Node, Any] = {}
         self.sources = self._latent(rng) | self._draws()
         self.steps: list[Node] = []
         reached = set(self.sources)
@@ -78,10 +80,40 @@ class Network:
             )
 
     @property
-    def reuses_a_key(self) -> bool:
-        """Then two of its sources are not independent."""
+    def objection(self) -> str:
+        """Why neither ray nor ceiling would describe the unit; empty if they do."""
+        read = {operand for node in self.steps for operand in node.inputs}
+        if any(jnp.issubdtype(node.dtype, jnp.complexfloating) for node in read):
+            return "The unit is computed from complex numbers, which growth does not follow."
+        if any(
+            map(
+                _holds_nan, (x for node in self.steps if node.op != "select_n" for x in node.inputs)
+            )
+        ):
+            return "The unit is computed from a constant that is NaN. Look at the input."
         draws = (node for node, source in self.sources.items() if source.name == KEY)
-        return max(Counter(map(_key_of, draws)).values(), default=0) > 1
+        with jax.enable_x64(True):
+            keys = evaluate([*filter(None, map(_key_of, draws))], key=self.words)
+            words = [
+                tuple(row)
+                for key in keys
+                for row in np.reshape(np.asarray(jax.random.key_data(key)), (key.size, -1))
+            ]
+        return "Two draws use one key, so they are not independent. Split it." * (
+            len({*words}) < len(words)
+        )
+
+    @cached_property
+    def sensitive(self) -> set[Node]:
+        """The nodes after which a step may be larger at 0 than elsewhere, as a divisor's is."""
+        found = set[Node]()
+        for node in reversed(ancestors([self.unit], stop=self.sources)):
+            is_polynomial = node.op in _POLYNOMIAL or node.is_copy or node.params.get("y", 0) > 0
+            if node in found or not (is_polynomial or node.op == "div"):
+                found.update(node.inputs)
+            elif node.op == "div":
+                found.add(node.inputs[1])
+        return found
 
     def fixed_value(self, node: Node) -> Any:
         """That of a node that depends on no source: a constant, or whole numbers from the key."""
@@ -97,7 +129,7 @@ class Network:
         for name, site in latent.items():
             sources[site.node] = source = self._source(site)
             if name in parents:
-                self.held[name] = np.asarray(source.still(rng), site.node.dtype)
+                self.held[site.node] = np.asarray(source.still(rng), site.node.dtype)
         return sources
 
     def _source(self, site: Site) -> Source:
@@ -107,18 +139,34 @@ class Network:
             return Source(site.name, site.node, law, ends, ends)
         with jax.enable_x64(True):
             given = replace_parameters(
-                unwrap(site.distribution), Node, lambda n: evaluate([n], self.held, self.words)[0]
+                unwrap(site.distribution),
+                Node,
+                lambda n: evaluate([n], None, self.words, self.held)[0],
             )
-        return Source(site.name, site.node, given, Ends.of(given), Ends.of(law, is_readable=False))
+        ends = Ends.of(given)
+        # The weights of a mixture do not change how far its components reach.
+        is_mixed = random_nodes(site.distribution) == random_nodes(
+            getattr(unwrap(site.distribution), "mixing_distribution", None)
+        )
+        return Source(
+            site.name, site.node, given, ends, ends if is_mixed else Ends.of(law, is_readable=False)
+        )
 
     def _draws(self) -> dict[Node, Source]:
         laws: dict[str, dist.Distribution] = {}
+        parents = {*ancestors(n for site in self.graph.latent.values() for n in site.parameters)}
         sources = {}
         for node in ancestors(self.graph.outputs.values()):
             if node.sources == {KEY} and (kind := _kind_of_draw(node)):
                 law = laws[kind] = laws.get(kind) or _DRAWS.get(kind, lambda: dist.Uniform(1, 2))()
                 sources[node] = Source(KEY, node, law, *[ends_of_standard(law)] * 2)
+                if node in parents:
+                    self.held[node] = self.fixed_value(node)
         return sources
+
+
+def _holds_nan(node: Node) -> bool:
+    return is_real(node) and not node.is_random and np.isnan(node.compact.astype(float)).any()
 
 
 def _kind_of_draw(node: Node) -> str | None:
@@ -134,11 +182,3 @@ def _key_of(draw: Node) -> Node | None:
             return None
         draw = random[0]
     return draw.inputs[0]
-
-
-def _without_deltas(graph: Graph) -> Graph:
-    def swap(node: Node, now: Renamed) -> Node | None:
-        law = graph.sites[node.params["site"]].distribution if node.op == "sample" else None
-        return now(node.inputs[0]) if law and class_of(unwrap(law)) is dist.Delta else None
-
-    return graph.replaced(swap)

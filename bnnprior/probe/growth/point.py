@@ -12,6 +12,7 @@ from bnnprior.probe.growth import arrays, wide
 from bnnprior.probe.growth.wide import LOST, Wide
 
 POWERS = {"sqrt": 0.5, "rsqrt": -0.5, "square": 2}
+_UNDERFLOWING = {"erfc", "exp", "logistic"}
 _PRECISE = 25  # a logarithm up to which a sine still has digits
 
 
@@ -42,13 +43,13 @@ _REAL: dict[str, Callable[..., Wide]] = {
     "pow": _power,
     "sub": Wide.__sub__,
 }
-_COMPARING: dict[str, Callable[[Wide, Wide], Any]] = {
-    "eq": lambda a, b: ~(a > b) & ~(b > a),
-    "ge": lambda a, b: ~(b > a),
-    "gt": lambda a, b: a > b,
-    "le": lambda a, b: ~(a > b),
-    "lt": lambda a, b: b > a,
-    "ne": lambda a, b: (a > b) | (b > a),
+_COMPARING = {
+    "eq": np.equal,
+    "ge": np.greater_equal,
+    "gt": np.greater,
+    "le": np.less_equal,
+    "lt": np.less,
+    "ne": np.not_equal,
 }
 
 
@@ -71,8 +72,9 @@ def at_point(node: Node, operands: Sequence[Any]) -> Any:
             lambda kept, case: wide.where(x == case[0], case[1], kept), cases, operands[1]
         )
     if op in arrays.MOVING:
-        count = arrays.MOVING[op] or len(operands)
-        return arrays.moved(node, operands[:count], operands[count:])
+        return arrays.moved(node, operands)
+    if op in ("sort", "top_k"):
+        return _in_order(node, operands)
     if op in arrays.ORDERING and len(operands) == 1:
         return arrays.ordered(node, x)
     if op == "reduce_sum":
@@ -99,19 +101,45 @@ def product(node: Node, x: Wide) -> Wide:
 
 def _whole(node: Node, operands: Sequence[Any]) -> Any:
     reals = [x for x in operands if isinstance(x, Wide)]
-    if node.op in ("argmax", "argmin") and reals:
-        x = arrays.spread(reals[0] if node.op == "argmax" else -reals[0], node.inputs[0].shape)
-        _require_known(x.log)
-        order = np.lexsort((np.where(x.sign, x.sign * x.log, 0), x.sign), node.params["axes"][0])
-        return order.take(-1, node.params["axes"][0])
-    if reals and node.op in (*_COMPARING, "is_finite"):
-        _require_known(*(x.log for x in reals))
-        return _COMPARING[node.op](*reals) if node.op in _COMPARING else np.ones((), bool)
+    if node.op in ("argmax", "argmin", "sort", "top_k") and reals:
+        return arrays.plainly(node, _ranked(node, operands))
+    if reals and node.op in _COMPARING:
+        return _compared(node, *reals)
+    if node.op == "is_finite":
+        _require_known(np.where(reals[0].log == np.inf, np.nan, reals[0].log))
+        return np.ones((), bool)
     ordinary = [*map(_ordinary, operands)]
     _require_known(*(x for x, was in zip(ordinary, operands, strict=True) if x is not was))
     if node.op in ELEMENTWISE and reals:  # a cast must not turn exp(log(3)) into 2
         ordinary = [x.round(11) for x in ordinary]
     return arrays.plainly(node, ordinary)
+
+
+def _compared(node: Node, a: Wide, b: Wide) -> np.ndarray:
+    _require_known(a.log, b.log)
+    ties, (left, right) = a.ties(b), node.inputs
+    # Values that are huge, or that underflowed, may differ by what was not kept.
+    is_blurred = (a.log > wide.HUGE) | ((a.sign == 0) & bool({left.op, right.op} & _UNDERFLOWING))
+    if left is not right and np.any(ties & is_blurred):
+        raise Lost
+    return _COMPARING[node.op](np.where(ties, 0, np.where(a > b, 1, -1)), 0)
+
+
+def _ranked(node: Node, operands: Sequence[Any]) -> list[Any]:
+    def ranks(x: Wide, of: Node) -> np.ndarray:
+        _require_known(x.log)
+        return arrays.spread(x, of.shape).ranks()
+
+    pairs = zip(operands, node.inputs, strict=True)
+    return [ranks(x, of) if isinstance(x, Wide) else x for x, of in pairs]
+
+
+def _in_order(node: Node, operands: Sequence[Any]) -> Wide:
+    """The values that have the ranks which the operation gives."""
+    ranked, shape = _ranked(node, operands), node.inputs[node.output].shape
+    ranks, holders = np.unique(ranked[node.output], return_index=True)
+    chosen = holders[np.searchsorted(ranks, arrays.plainly(node, ranked))]
+    return arrays.spread(operands[node.output], shape).map(lambda part: part.ravel()[chosen])
 
 
 def _as_wide(x: Any) -> Wide:

@@ -17,6 +17,8 @@ from bnnprior.probe.growth.sources import Course, Way
 
 _LOG_K = 2 * LOG_RADIUS
 _CONSTANTS = 2e-3 * LOG_RADIUS  # as a logarithm
+_ENDS: list[Way] = ["up", "down"]
+_MOST_TURNED = 3  # of the last sites
 _NEAREST = 1e-4  # share of the radius's logarithm
 _HEAVY_SHARE = 0.02  # of it for heavy weights, so that a heavy noise can outrun their product
 
@@ -56,12 +58,17 @@ def _variants(ray: Ray, own: list[str], rng: np.random.Generator, effort: float)
     def with_any_noise(start: Ray) -> Iterator[Ray]:
         """A scale, a precision or its logarithm."""
         yield (start := start.with_places(placed(free, "small")))
-        ways: list[Way] = ["up", "down"]
-        for name, way in itertools.product(free, ways):
+        for name, way in itertools.product(free, _ENDS):
             if name not in weights or sources[name].node.size == 1:
                 yield start.with_places(placed([name], way))
 
     yield from with_any_noise(ray)
+    # The data may allow one sign only, as of a rate or of a scale's input.
+    for name in own[::-1][:_MOST_TURNED]:
+        for way in _ENDS:
+            turned = {name: ray.places[name]._replace(course=Course(way, 0))}
+            yield ray.with_places(turned | placed(free, "small"))
+            yield ray.with_places(placed([*own, *free], "small") | turned)
     if not 0 < ray.height < np.inf:
         return
     path = fractions_of_growth(ray).index
@@ -69,7 +76,8 @@ def _variants(ray: Ray, own: list[str], rng: np.random.Generator, effort: float)
     # A site off the heaviest path could still spoil the fit, at a lower power of the radius.
     aside = [name for name in own if name not in path]
     ray = ray.with_places(placed([*aside, *free], "small"))
-    near = ray.scaled(0)
+    if (near := ray.scaled(0)).is_lost:
+        return
     fixed = {
         node: np.broadcast_to(getattr(near[node], "value", near[node]), node.shape)
         for node, source in network.sources.items()

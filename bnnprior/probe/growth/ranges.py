@@ -89,7 +89,9 @@ def _larger(a: Range, b: Range) -> Range:
 
 
 def _above(a: Range, b: Range) -> Range:
-    return Range.between(a.low > b.high, a.high > b.low)
+    """Rounded outwards, except at 0, which is exact."""
+    may_tie = a.high.ties(b.low) & (a.high.sign != 0)
+    return Range.between((a.low > b.high) & ~a.low.ties(b.high), (a.high > b.low) | may_tie)
 
 
 def _negated(flag: Range) -> Range:
@@ -148,7 +150,7 @@ def any_of(node: Node) -> Range:
 def _elementwise(node: Node, operands: Sequence[Range]) -> Range | None:
     op, x = node.op, operands[0]
     same = len(node.inputs) == 2 and node.inputs[0] is node.inputs[1]
-    if same and op in ("ne", "sub"):
+    if same and op == "sub":
         return Range(ZERO, ZERO)
     if same and op == "mul":
         return x**2
@@ -206,15 +208,21 @@ def _hull(x: Range) -> Range:
 
 
 def _moved(node: Node, operands: Sequence[Range]) -> Range:
-    count = arrays.MOVING[node.op] or len(operands)
-    values, indices = operands[:count], node.inputs[count:]
-    if any(index.is_random for index in indices) or not (is_real(node) or count == 1):
-        return reduce(Range.__or__, map(_hull, values))
-    if not is_real(node) and node.op not in ("broadcast_in_dim", "reshape", "squeeze", "slice"):
-        return _hull(values[0])
-    fixed = [index.constant for index in indices]
-    lows, highs = [x.low for x in values], [x.high for x in values]
-    return Range(arrays.moved(node, lows, fixed), arrays.moved(node, highs, fixed))
+    moved = range(len(operands))[arrays.MOVING[node.op]]
+    indices = {i: x for i, x in enumerate(node.inputs) if i not in moved}
+    is_plain = is_real(node) or node.op in ("broadcast_in_dim", "reshape", "squeeze", "slice")
+    if any(index.is_random for index in indices.values()) or not is_plain:
+        fill = np.nan_to_num(node.params.get("fill_value") or 0, posinf=np.inf, neginf=-np.inf)
+        return reduce(Range.__or__, (_hull(operands[i]) for i in moved), Range.between(fill, fill))
+
+    def end(which: str) -> Wide:
+        parts = (
+            indices[i].constant if i in indices else getattr(x, which)
+            for i, x in enumerate(operands)
+        )
+        return arrays.moved(node, [*parts])
+
+    return Range(end("low"), end("high"))
 
 
 def _parts(x: Range) -> tuple[Wide, Wide]:

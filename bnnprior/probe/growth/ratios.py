@@ -42,6 +42,24 @@ class Term(NamedTuple):
         return self.base is other.base and np.array_equal(self.at, other.at)
 
 
+def _positions_in(base: Node, x: Term) -> np.ndarray | None:
+    """Where x's elements are in that node, also if each is v − mean(v) written anew."""
+    if base is x.base:
+        return x.at
+    if not base.op == x.base.op == "sub":
+        return None
+    whole, part = Term(base, _positions(base)), Term(x.base, x.at)
+    values, wanted = (_stripped(term.operand(0)) for term in (whole, part))
+    if values.base is not wanted.base:
+        return None
+    where = np.zeros(values.base.size, int)
+    where[values.at] = whole.at
+    found = Term(base, where[wanted.at])
+    pairs = ([_stripped(term.operand(number)) for term in (found, part)] for number in (0, 1))
+    same = all(a.is_of(b) and np.allclose(a[2:], b[2:], rtol=0, atol=1e-12) for a, b in pairs)
+    return found.at if same else None
+
+
 def _positions(node: Node, within: Node | None = None) -> np.ndarray:
     return full(np.arange(node.size).reshape(node.shape), (within or node).shape).ravel()
 
@@ -198,11 +216,11 @@ def _member(total: Term, x: Term) -> Term | None:
     axes = total.base.params["axes"]
     groups = np.expand_dims(_positions(total.base).reshape(total.base.shape), axes)
     inner = _stripped(total._replace(base=terms, at=_positions(terms)))
-    if inner.base is not x.base or inner.power < 0:
+    if (at := _positions_in(inner.base, x)) is None or inner.power < 0:
         return None
-    group_of = np.full(x.base.size, -1)
+    group_of = np.full(inner.base.size, -1)
     group_of[inner.at] = full(groups, terms.shape).ravel()
-    return inner if np.array_equal(group_of[x.at], total.at) else None
+    return inner if np.array_equal(group_of[at], total.at) else None
 
 
 def _is_variance(term: Term, x: Term) -> int:

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnnprior.graph.likelihoods import unrepeated
 from bnnprior.graph.nodes import Node
 from bnnprior.probe.growth.network import COST, Network
 from bnnprior.probe.growth.point import Lost, at_point, is_real
 from bnnprior.probe.growth.sources import Course
-from bnnprior.probe.growth.wide import LOST, Wide
+from bnnprior.probe.growth.wide import HUGE, LOST, Wide
 
 _WORK_OF_A_CALL = 2_000  # in elements
 _LOG_OF_LARGEST_INTEGER = 20
@@ -38,11 +39,13 @@ class Ray(dict[Node, Any]):
         moved = {name for name in places if earlier is None or earlier.places[name] != places[name]}
         if earlier is not None:
             self.update({node: x for node, x in earlier.items() if moved.isdisjoint(node.sources)})
-        for number, (node, source) in enumerate(network.sources.items()):
-            if node not in self:
-                held = network.held.get(source.name)
-                self._set(node, source.at(*places[source.name], number) if held is None else held)
         try:
+            for number, (node, source) in enumerate(network.sources.items()):
+                if node not in self:
+                    held = network.held.get(node)
+                    self._set(
+                        node, source.at(*places[source.name], number) if held is None else held
+                    )
             for node in network.steps:
                 if node not in self:
                     self._set(node, at_point(node, [self[operand] for operand in node.inputs]))
@@ -53,12 +56,27 @@ class Ray(dict[Node, Any]):
         self._set(node, self.network.fixed_value(node))
         return self[node]
 
+    def _hides_a_remainder(self, node: Node, value: Wide) -> bool:
+        """Huge terms that cancel may leave a smaller one. 0 stands for it where that is safe."""
+        if (
+            node.op not in ("add", "sub")
+            or not node.is_random
+            or node not in self.network.sensitive
+        ):
+            return False
+        is_zero = value.sign == 0
+        cancels = is_zero.any() and np.any(is_zero & (self[node.inputs[0]].log > HUGE))
+        return cancels and not any(map(_is_a_maximum, node.inputs))
+
     def _set(self, node: Node, value: Any) -> None:
         if is_real(node) and not isinstance(value, Wide):
             value = Wide.of(value)
         elif not is_real(node) and isinstance(value, Wide):
-            self.is_lost |= bool(np.max(value.log) > _LOG_OF_LARGEST_INTEGER)
+            if np.max(value.log) > _LOG_OF_LARGEST_INTEGER:
+                raise Lost
             value = value.value.round().astype(node.dtype)
+        elif is_real(node) and self._hides_a_remainder(node, value):
+            raise Lost
         self[node] = value
         self.work += node.size + _WORK_OF_A_CALL
 
@@ -88,3 +106,11 @@ class Ray(dict[Node, Any]):
     def scaled(self, share: float) -> "Ray":
         """At that share of each radius's logarithm."""
         return self.with_places({name: at.scaled(share) for name, at in self.places.items()})
+
+
+def _is_a_maximum(node: Node) -> bool:
+    """Then it is one of the terms itself, as in a softmax."""
+    node = unrepeated(node)
+    return node.op in ("max", "reduce_max") or (
+        node.op == "select_n" and any(map(_is_a_maximum, node.inputs))
+    )

@@ -55,8 +55,8 @@ class Growth:
 def measure_growth(target: Target, rng: np.random.Generator, effort: float = 1) -> Growth:
     with np.errstate(all="ignore"):
         network = Network(target, rng)
-        if network.reuses_a_key:
-            return _unresolved("Two draws use one key, so they are not independent. Split it.")
+        if objection := network.objection:
+            return _unresolved(objection)
         plain = Ceiling(network, LOG_RADIUS)
         if (growth := _read(plain, rng, effort)).is_in_doubt:
             finer = Ceiling(network, LOG_RADIUS, in_pieces=True)

@@ -13,7 +13,7 @@ from scipy import special
 
 _ROUNDING = 1e-12  # of a logarithm, relative to its size, after many operations
 _NO_DIGITS = 0.1  # with this much rounding, a sum that cancels is lost
-_TINY, _HUGE = -30.0, 36.0  # logarithms: below one, f(x) is f'(0) x; above the other, x is whole
+_TINY, HUGE = -30.0, 36.0  # logarithms: below one, f(x) is f'(0) x; above the other, x is whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,18 @@ class Wide:
     def __gt__(self, other: "Wide") -> np.ndarray:
         further = np.where(self.sign > 0, self.log > other.log, self.log < other.log)
         return np.where(self.sign == other.sign, further, self.sign > other.sign)
+
+    def ties(self, other: "Wide") -> np.ndarray:
+        """Whether they are equal but for rounding, as 2 + 1 and 3 are."""
+        is_near = np.abs(self.log - other.log) < _ROUNDING * (1 + np.abs(self.log))
+        return (self.sign == other.sign) & (is_near | (self.log == other.log))
+
+    def ranks(self) -> np.ndarray:
+        """Ordinary numbers in the same order, and equal where these are."""
+        keys = [np.ravel(key) for key in (np.where(self.sign, self.sign * self.log, 0), self.sign)]
+        order, ranks = np.lexsort(keys), np.zeros(self.log.size)
+        ranks[order[1:]] = np.logical_or(*(k[order[1:]] != k[order[:-1]] for k in keys)).cumsum()
+        return ranks.reshape(self.log.shape)
 
     def sum(self, axes: tuple[int, ...]) -> "Wide":
         top = _finite_or_zero(self.log.max(axes, keepdims=True, initial=-np.inf))
@@ -130,7 +142,7 @@ def _plainly(function: Callable[[Any], Any]) -> Callable[[Wide], Wide]:
 
 
 def _unless_huge(function: Callable[[Any], Any], huge: Callable[[Wide], Wide]) -> Any:
-    return lambda x: where(x.log > _HUGE, huge(x), Wide.of(function(x.value)))
+    return lambda x: where(x.log > HUGE, huge(x), Wide.of(function(x.value)))
 
 
 def _rounding(function: Callable[[Any], Any]) -> Callable[[Wide], Wide]:
