@@ -3,11 +3,13 @@
 pip install ".[examples]" && python examples/posterior_tails.py
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import numpyro.distributions as dist
 from fits import Task, run_nuts, tasks
 from numpyro.infer import SVI, Trace_ELBO
 from numpyro.infer.autoguide import AutoNormal
@@ -40,7 +42,12 @@ def compare(task: Task, draws: int = 5000, probe: bool = True) -> dict[str, bp.R
 
 def draw(reports: dict[str, dict[str, bp.Report]], path: Path) -> None:
     figure, axes = plt.subplots(
-        len(reports), 3, figsize=(13, 7), sharey=True, squeeze=False, layout="constrained"
+        len(reports),
+        3,
+        figsize=(13, 3.3 * len(reports)),
+        sharey=True,
+        squeeze=False,
+        layout="constrained",
     )
     for (name, cases), row in zip(reports.items(), axes, strict=True):
         for (title, report), ax in zip(cases.items(), row, strict=True):
@@ -55,7 +62,10 @@ def draw(reports: dict[str, dict[str, bp.Report]], path: Path) -> None:
 
 
 if __name__ == "__main__":
-    reports = {name: compare(task) for name, task in tasks().items()}
+    diabetes, digits = tasks().values()
+    learned = replace(diabetes, likelihood=diabetes.likelihood | {"noise": dist.LogNormal()})
+    studies = {"fixed noise": diabetes, "learned noise": learned, "classes": digits}
+    reports = {name: compare(task) for name, task in studies.items()}
     for name, cases in reports.items():
         for title, report in cases.items():
             print(f"{name}: {title}\n{report.posterior_table[COLUMNS].round(2).to_string()}\n")

@@ -68,8 +68,7 @@ def scout(unit: Unit, rng: np.random.Generator, count: int, rounds: int) -> Rays
     return Rays(start, moving)
 
 
-def growth_along(unit: Surface, rays: Rays, most_at_start: float = np.inf) -> Growth:
-    """`most_at_start` caps the energy at a ray's start, of which a likelihood adds a constant."""
+def growth_along(unit: Surface, rays: Rays) -> Growth:
     # Where each ray overflows or dies, by bisection in log radius.
     reach, stride = np.zeros(len(rays.start)), _LOG_FARTHEST
     for _ in range(_BISECTIONS):
@@ -82,7 +81,7 @@ def growth_along(unit: Surface, rays: Rays, most_at_start: float = np.inf) -> Gr
     slopes, explodes = [], False
     for height, energy in np.transpose(stations, (2, 1, 0)):
         with np.errstate(invalid="ignore", divide="ignore"):
-            log_energy = np.log(energy - energy[0] + np.clip(energy[0], 1, most_at_start))
+            log_energy = np.log(energy - energy[0] + np.maximum(energy[0], 1))
             far = slice(_STATIONS // 2, None, _STATIONS // 4)
             # The lesser of two slopes: g is steep for a while after it passes through 0.
             slopes.append(np.min(np.diff(height[far]) / np.diff(log_energy[far])))

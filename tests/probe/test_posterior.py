@@ -120,3 +120,10 @@ def test_what_the_probe_cannot_bound_is_refused():
         after(regression([1]), "layer1", np.ones((1, 5)))
     with pytest.raises(ValueError, match='Add group="posterior"'):
         bp.probe_tail(regression([1]), X, site="layer1", fit_args=(X, Y))
+
+
+def test_logits_can_grow_together_however_many_rows_there_are():
+    x, y = RNG.normal(size=(3000, 3)), RNG.integers(4, size=3000)
+    model = bp.MLP([8, 8, 4], bias=dist.Normal(), likelihood="classification")
+    probe = bp.probe_tail(model, x, y, site="layer3", group="posterior", progress=False)
+    assert probe.beta == pytest.approx(2 / 3)

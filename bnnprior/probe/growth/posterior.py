@@ -76,6 +76,13 @@ def _variants(ray: Ray, own: list[str], rng: np.random.Generator, effort: float)
     # A site off the heaviest path could still spoil the fit, at a lower power of the radius.
     aside = [name for name in own if name not in path]
     ray = ray.with_places(placed([*aside, *free], "small"))
+    # Weights that are the same for every class move all logits alike, which costs nothing.
+    for name, axis in itertools.product(moving[::-1][:_MOST_TURNED], (-1, 0)):
+        if shape := sources[name].node.shape:
+            tied = np.broadcast_to(np.take(rng.standard_normal(shape), [0], axis), shape)
+            biases = [other for other in moving if sources[other].node.shape == (shape[axis],)]
+            along = {name: ray.places[name]._replace(course=Course("along", 0, tied))}
+            yield ray.with_places(placed(biases, "small") | along)
     if (near := ray.scaled(0)).is_lost:
         return
     fixed = {
