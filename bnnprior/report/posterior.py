@@ -22,6 +22,7 @@ from bnnprior.posterior.mismatch import extra_sites
 from bnnprior.posterior.reading import Reading, require_stored_units
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import note_on_untrained
+from bnnprior.posterior.training import holds_observations
 from bnnprior.priors.anatomy import parameters_of
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.api import generator
@@ -54,6 +55,10 @@ class PosteriorCheck:
         self.call, self.posterior, self.fit = call, posterior, fit
         self.reading = None if is_guide(posterior) else Reading(StoredDraws.of(posterior), call)
         self._read: dict[int, Graph] = {}  # by the id of the prior's graph
+        if fit is None:
+            graph = trace_model(self.reading.of(call) if self.reading else call)
+            if holds_observations(graph, self.reading.stored if self.reading else None):
+                self.fit = call
 
     def trace(self, call: ModelCall) -> Graph:
         if self.reading is None:
