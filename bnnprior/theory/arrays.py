@@ -127,6 +127,8 @@ class ArrayFact:
 
     @classmethod
     def of_constant(cls, value: np.ndarray) -> "ArrayFact":
+        if np.iscomplexobj(value):
+            raise Unknown("no rule for complex numbers")
         if not np.isfinite(value).all():
             kind = "NaN" if np.isnan(value).any() else "infinite"
             raise Unknown(f"a constant that may reach the unit is {kind}")

@@ -104,7 +104,10 @@ class _DegreeBounds:
                 return self(normalised)
         if monomials.is_product_of_powers(node):
             products = (map(self._of_power, powers) for powers in read.sizes(node).above)
-            return _least(each for factors in products for each in _combined(np.add, factors))
+            found = [each for factors in products for each in _combined(np.add, factors)]
+            return _least(
+                found + (_combined(np.add, map(self, node.inputs)) if op == "mul" else [])
+            )
         if op in PRODUCTS or op in _AT_MOST_LINEAR:
             return _combined(np.add if op in PRODUCTS else np.maximum, map(self, node.inputs))
         return []

@@ -53,6 +53,9 @@ class Size:
         )
 
     def __pow__(self, power: float) -> "Size":
+        may_be_zero = not (self.positive or _CONSTANT in self.below)
+        if (power < 0 and may_be_zero) or (power % 1 and not self.never_negative):
+            return _UNBOUNDED  # it may be NaN, whatever cancels
         above, below = (
             {
                 frozenset((factor, a * power) for factor, a in powers): float(np.power(c, power))
@@ -70,6 +73,9 @@ class Size:
 
         above, below = ({move(p): c for p, c in side.items()} for side in (self.above, self.below))
         return replace(self, above=above, below=below)
+
+
+_UNBOUNDED = Size({}, {}, False, False)
 
 
 def _times(first: Monomials, second: Monomials) -> Monomials:
@@ -100,6 +106,8 @@ class Sizes:
         op, inputs = node.op, node.inputs
         if same := self._read.meaning(node) or (node.is_copy and inputs[0]):
             return self(same, depth)
+        if op == "mul" and inputs[0] is inputs[1]:
+            return self(inputs[0], depth) ** 2
         if op in ("mul", "div"):
             first, second = (self(operand, depth) for operand in inputs)
             return first * (second if op == "mul" else second**-1)
@@ -200,6 +208,8 @@ def _power_in(node: Node) -> float:
 
 
 def _of_constant(node: Node) -> Size:
+    if np.iscomplexobj(node.compact):
+        return _UNBOUNDED
     value = np.asarray(node.compact, float)
     least, most = float(np.abs(value).min()), float(np.abs(value).max())
     return Size(

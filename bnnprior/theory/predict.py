@@ -9,8 +9,8 @@ import numpy as np
 
 from bnnprior.arguments import Group, Index, Side, check_group, check_side, element_of, site_names
 from bnnprior.graph.cautions import about, cautions_of, warn
-from bnnprior.graph.likelihoods import NOTHING_OBSERVED
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.likelihoods import NOTHING_OBSERVED
 from bnnprior.graph.model import Graph, Site, Target
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.rewrites.cut import cut
@@ -36,7 +36,7 @@ def predict_tails(
     group: Group = "prior",
     model_kwargs: Mapping[str, Any] | None = None,
 ) -> dict[str, Tail]:
-    """The tail that theory gives each unit site, in model order. Nothing is sampled.
+    """The tail that theory gives each unit site, in model order. Nothing is estimated.
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.

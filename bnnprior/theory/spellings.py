@@ -13,7 +13,7 @@ from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.theory.arrays import derived
 from bnnprior.theory.rules.exponentials import own_maximum
-from bnnprior.theory.rules.views import View
+from bnnprior.theory.rules.views import View, as_power
 
 _MOST_SOLVED = 2e7  # elements, to find an inverse
 
@@ -74,14 +74,18 @@ def _running_product(node: Node) -> Node:
 
 
 def _log_of_exponentials(node: Node) -> Node | None:
-    """log Σ exp x, written plainly."""
-    total = View(node.inputs[0])
-    if total.op != "reduce_sum" or (term := total.node.inputs[0]).op != "exp":
+    """The logarithm of a sum or mean of exponentials, written plainly."""
+    total, power, factor = as_power(View(node.inputs[0]), 1)
+    if total.op != "reduce_sum" or (term := total.node.inputs[0]).op != "exp" or power != 1:
         return None
-    if own_maximum(term.inputs[0]) or not np.array_equal(total.index.ravel(), range(node.size)):
+    in_order = np.array_equal(total.index.ravel(), np.arange(total.node.size))
+    if own_maximum(term.inputs[0]) or not in_order:
         return None
-    axes = total.node.params["axes"]
-    return expression(lambda x: jax.nn.logsumexp(x, axes).reshape(node.shape), term.inputs[0])
+
+    def stable(x: jax.Array) -> jax.Array:
+        return jax.nn.logsumexp(x, total.node.params["axes"]).reshape(node.shape) + np.log(factor)
+
+    return expression(stable, term.inputs[0])
 
 
 def _solved(node: Node) -> Node | None:
@@ -90,7 +94,8 @@ def _solved(node: Node) -> Node | None:
     is_direct = node.op == "triangular_solve" or any(
         step.op in ("lu", "cholesky") for step in ancestors(fixed)
     )
-    if not is_direct or any(each.is_random for each in fixed) or operand.shape != node.shape:
+    is_plain = (operand.shape, operand.dtype) == (node.shape, np.float64)
+    if not (is_direct and is_plain) or any(each.is_random for each in fixed):
         return None
 
     def solve(b: Any) -> jax.Array:

@@ -192,13 +192,13 @@ EXACT = {
         1 / 2,
     ),
     "random correlations": (lkj, 2),
+    "log softmax": (lambda: jax.nn.log_softmax(deep()), 1),
+}
+BOUND = {
     "a share under a mask of −1e9": (
         lambda: out(jax.nn.softmax(jnp.where(CAUSAL, weight("s", 3, 3), -1e9))[0, 1:]),
         2,
     ),
-    "log softmax": (lambda: jax.nn.log_softmax(deep()), 1),
-}
-BOUND = {
     "filters that agree at the border": (
         lambda: (
             np.array([1.0, -1.0])

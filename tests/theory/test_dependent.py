@@ -36,9 +36,13 @@ def out(h):
     return layer("out", h)
 
 
-def attention(h, prior=None):
+def attention(h, prior=None, mask=lambda scores: scores):
     query, key = layer("q", h, prior), layer("k", h, prior)
-    return jax.nn.softmax(query @ key.T / 2) @ layer("v", h)
+    return jax.nn.softmax(mask(query @ key.T / 2)) @ layer("v", h)
+
+
+def causal(filler):
+    return lambda scores: jnp.where(np.tri(3, dtype=bool), scores, filler)
 
 
 def recurrent(activation, steps=6):
@@ -95,11 +99,18 @@ def shares():
     return dist.Categorical(numpyro.sample("shares", dist.Dirichlet(np.ones(2))))
 
 
-BETA = dist.Beta(1.0, 3.0)
+BETA, REAL = dist.Beta(1.0, 3.0), dist.constraints.real
+SPIKE_AND_SLAB = [dist.Delta(0.0), dist.Normal()]
 EXACT = {
     "attention over a layer": (lambda: out(attention(layer("in", TOKENS))), 2 / 3),
     "scores that cannot be small": (
         lambda: attention(layer("in", TOKENS), dist.Uniform(1, 2)),
+        1,
+    ),
+    "a mask of −∞": (lambda: attention(layer("in", TOKENS), mask=causal(-INF)), 1),
+    "a mask of −1e9": (lambda: attention(layer("in", TOKENS), mask=causal(-1e9)), 1),
+    "JAX's attention": (
+        lambda: jax.nn.dot_product_attention(*[deep(TOKENS)[:, None]] * 3),
         1,
     ),
     "attention with no weights": (lambda: jax.nn.softmax((h := deep(TOKENS)) @ h.T) @ h, 1),
@@ -108,6 +119,7 @@ EXACT = {
     "weight normalisation": (weight_normalised, 2 / 3),
     "GLU": (lambda: out(jax.nn.glu(layer("w", relu(deep()), width=8))), 1 / 2),
     "a gate from the same layer": (lambda: (g := deep())[:2] * jax.nn.gelu(g[2:]), 1 / 2),
+    "less nothing": (lambda: ((g := deep()) - 0.0) * g[::-1], 1 / 2),
     "PReLU": (prelu, 2 / 3),
     "a tanh RNN": (lambda: out(recurrent(jnp.tanh)), 2),
     "a ReLU RNN": (lambda: out(recurrent(relu)), 2 / 7),
@@ -157,6 +169,12 @@ EXACT = {
     "a rate that keeps from 0": (
         lambda: layer("w", X, dist.Exponential(1 + weight("r", prior=HALF))),
         1,
+    ),
+    "a learned gamma": (lambda: layer("w", X, dist.Gamma(2.0, 1 / (1 + weight("r") ** 2))), 1 / 2),
+    "a learned Weibull": (lambda: layer("w", X, dist.Weibull(weight("s", prior=HALF), 4.0)), 4 / 3),
+    "a learned spike": (
+        lambda: layer("w", X, dist.MixtureGeneral(shares(), SPIKE_AND_SLAB, support=REAL)),
+        2,
     ),
     "a learned log-normal": (lambda: layer("w", X, dist.LogNormal(weight("m"), 0.1)), 0),
     "a learned range": (lambda: layer("w", X, dist.Uniform(-(s := weight("s", prior=HALF)), s)), 2),
@@ -225,6 +243,12 @@ NEAR_MISSES = {
     "a gate against its own value": (lambda: relu(g := deep())[0] * jax.nn.sigmoid(-g)[0], INF),
     "both halves of one unit": (lambda: relu(g := deep())[0] * relu(-g)[0] + weight("b"), 2),
     "a light minimum": (lambda: jnp.sort(jnp.append(deep() ** 2, weight("b") ** 2))[0], 1),
+    "a heavy token behind a mask": (
+        lambda: attention(
+            jnp.concatenate([weight("x", 1, 4), deep(TOKENS[1:])]), None, causal(-1e9)
+        )[0],
+        1,
+    ),
     "opposite messages": (opposite_messages, 2),
     "a solve that undoes a product": (undone, 2),
     "logsumexp less the maximum": (lambda: jax.nn.logsumexp(g := deep()) - g.max(), INF),
@@ -300,6 +324,7 @@ def test_reasons_name_what_the_model_does():
         lambda x: (100 * x).astype(np.uint8),
         lambda x: jax.lax.div((9 * x).astype(int), -2),
         lambda x: jnp.log(jnp.exp(x).sum(1, keepdims=True)),
+        lambda x: jnp.log(jnp.exp(x).mean((0, 2))),
     ],
 )
 def test_an_operation_is_spelt_out_with_its_own_values(function):

@@ -88,7 +88,7 @@ def compared(seed, monkeypatch):
         if term.is_zero or (abs(term.degree) < 30 and term.high - term.low < 1e-6 * abs(term.low)):
             with monkeypatch.context() as patch:
                 patch.setattr(module, "_placed", far_out(module._placed))
-                patch.setitem(module._SOURCES, "draw", far_out(module._drawn))
+                patch.setattr(module, "_drawn", far_out(module._drawn))
                 value = paths.follow(degrees, attempt)
             if value.degree == np.inf:  # the model's own arithmetic has overflowed
                 continue

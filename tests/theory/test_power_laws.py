@@ -77,6 +77,8 @@ INDICES = {
     "a shared scale": (shared_scale, 0.5),
     "a precision": (lambda: weight("z") * one("p", dist.Gamma(2.5, 7.0)) ** -0.5, 5),
     "a variance": (lambda: one("z", dist.Normal(0, one("v", dist.InverseGamma(2.0)) ** 0.5)), 4),
+    "a learned rate": (lambda: one("v", dist.InverseGamma(2.0, one("r", dist.HalfCauchy()))), 1),
+    "a learned precision": (lambda: 1 / one("p", dist.Gamma(3.0, one("r", dist.Exponential()))), 3),
     "a divisor": (lambda: one("t", student(3)) / one("s", dist.HalfNormal()), 1),
     "a log-normal factor": (lambda: jnp.exp(weight("s")) * one("t", student(3)), 3),
     "a wide layer's last unit": (lambda: (X @ weight("w", 3, 300, prior=student(3)))[-1], 3),

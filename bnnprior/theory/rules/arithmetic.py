@@ -1,5 +1,6 @@
 """Elementwise operations between different arrays, and choices among them."""
 
+import math
 import operator
 from contextlib import suppress
 from dataclasses import replace
@@ -144,8 +145,9 @@ def logical(node: Node, read: Reader) -> ArrayFact:
 def is_finite(node: Node, read: Reader) -> ArrayFact:
     """In exact arithmetic, all that the rules cover is."""
     with suppress(Unknown):
-        read(node.inputs[0])
-        return ArrayFact.all(Fact.between(1, 1, surely=True))
+        halves = [half for x in read(node.inputs[0]).live for half in (x.left, x.right)]
+        if all(half.at_most or math.isfinite(half.limit) for half in halves):  # else it may be ∞
+            return ArrayFact.all(Fact.between(1, 1, surely=True))
     return comparison(node, read)
 
 

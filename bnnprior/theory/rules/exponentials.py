@@ -7,17 +7,38 @@ from bnnprior.theory.arrays import ArrayFact, Reader, Rule
 from bnnprior.theory.fact import Fact
 from bnnprior.theory.rules.views import Sum, View
 
+NO_MASK, UNDERFLOW = np.zeros(()), -700
+
+
+def unmasked(exponent: Node) -> tuple[Node, np.ndarray]:
+    """The scores before a mask, and what the mask adds to each or puts in its place."""
+    node = exponent.inputs[0] if exponent.op == "sub" else exponent
+    fixed = [operand for operand in node.inputs if not operand.is_random]
+    random = [operand for operand in node.inputs if operand.is_random]
+    if len(random) == 1 and node.op == "add":
+        return random[0], fixed[0].compact
+    if len(random) == 1 and node.op == "select_n" and len(fixed) == 2:
+        which, filler = fixed
+        if which is node.inputs[0]:
+            kept = which.compact == node.inputs.index(random[0]) - 1
+            return random[0], np.where(kept, 0, filler.compact)
+    return exponent, NO_MASK
+
 
 def own_maximum(difference: Node) -> Sum | None:
     """The maximum, if this is each element of an array less that of its own group."""
-    if difference.op != "sub" or difference.inputs[0].shape != difference.shape:
+    if difference.op != "sub" or not difference.inputs[1].is_random:
         return None
     scores, top = difference.inputs[0], View(difference).operand(1)
     if top.op == "select_n" and top.node.inputs[0].op == "is_finite":
         top = top.operand(2) if top.node.inputs[0].inputs == top.node.inputs[2:] else top
     if top.op == "max" and (floor := top.with_scalar()) and floor[1] == -np.inf:
         top = floor[0]
-    if top.op != "reduce_max" or top.node.inputs[0] is not scores:
+    if (
+        top.op != "reduce_max"
+        or top.node.inputs[0] is not scores
+        or scores.shape != difference.shape
+    ):
         return None
     maximum = Sum(top)
     return maximum if maximum.includes(maximum.term, View(scores)) else None

@@ -17,9 +17,8 @@ from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayFact, Elements, Reader, Rule, derived, long_axes
 from bnnprior.theory.fact import ZERO, Fact, Half, Unknown
+from bnnprior.theory.rules.exponentials import NO_MASK, UNDERFLOW, unmasked
 from bnnprior.theory.rules.views import Sum, View, as_power, exponent_in, hashed, square_root
-
-_NONE, _UNDERFLOW = np.zeros(()), -700
 
 
 def softmax_shares(
@@ -28,7 +27,7 @@ def softmax_shares(
     """The fact for exp x / Σ exp x, if that is what this is."""
     if numerator.op != "exp":
         return None
-    scores, offset = _unmasked(value.inputs[0]) if value.op == "exp" else (numerator.node, _NONE)
+    scores, offset = unmasked(value.inputs[0]) if value.op == "exp" else (numerator.node, NO_MASK)
     term = total.term
     if _skips_only_masked(term.node, value, offset > -np.inf):
         term = term.operand(2)
@@ -41,23 +40,8 @@ def softmax_shares(
     live, faint = (
         Fact(Half(0), Half(limit, reached=r)).named("a softmax") for r in (finite, False)
     )
-    kinds = (offset > -np.inf).astype(int) + (offset > _UNDERFLOW)
+    kinds = (offset > -np.inf).astype(int) + (offset > UNDERFLOW)
     return ArrayFact(Elements.coded(np.asarray(kinds), (ZERO, faint, live).__getitem__))
-
-
-def _unmasked(exponent: Node) -> tuple[Node, np.ndarray]:
-    """The scores before a mask, and what the mask adds to each or puts in its place."""
-    node = exponent.inputs[0] if exponent.op == "sub" else exponent
-    fixed = [operand for operand in node.inputs if not operand.is_random]
-    random = [operand for operand in node.inputs if operand.is_random]
-    if len(random) == 1 and node.op == "add":
-        return random[0], fixed[0].compact
-    if len(random) == 1 and node.op == "select_n" and len(fixed) == 2:
-        which, filler = fixed
-        if which is node.inputs[0]:
-            kept = which.compact == node.inputs.index(random[0]) - 1
-            return random[0], np.where(kept, 0, filler.compact)
-    return exponent, _NONE
 
 
 def _skips_only_masked(term: Node, value: Node, kept: np.ndarray) -> bool:

@@ -51,6 +51,8 @@ def _picked(op: str, kinds: Sequence[Fact]) -> Fact:
 def scattered(node: Node, read: Reader) -> ArrayFact:
     """`segment_sum`, `.at[].add` and their like: a reduction over what lands together."""
     start, positions, updates = node.inputs
+    if node.dtype not in (np.float32, np.float64, np.int32, np.int64):
+        raise Unknown(f"no rule for '{node.op}' of {node.dtype}")
     sign = -1 if node.op == "scatter-min" else 1
     is_sum = node.op == "scatter-add"
     is_blank = not (is_sum or start.is_random) and np.all(start.compact == -sign * np.inf)

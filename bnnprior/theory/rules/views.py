@@ -41,7 +41,11 @@ class View:
     def with_scalar(self) -> tuple["View", float, int] | None:
         """If one of two operands is a fixed number: the other, the number, and its place."""
         for place, operand in enumerate(self.node.inputs if len(self.node.inputs) == 2 else ()):
-            if not operand.is_random and operand.compact.size == 1:
+            if (
+                not operand.is_random
+                and operand.compact.size == 1
+                and np.isrealobj(operand.compact)
+            ):
                 return self.operand(1 - place), float(operand.compact.item()), place
         return None
 

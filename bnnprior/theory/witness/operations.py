@@ -13,7 +13,7 @@ from bnnprior.graph.nodes import Node
 from bnnprior.theory import intervals
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.intervals import LARGEST, Interval
-from bnnprior.theory.rules.exponentials import own_maximum
+from bnnprior.theory.rules.exponentials import UNDERFLOW, own_maximum, unmasked
 from bnnprior.theory.rules.movement import MOVES, data_places
 from bnnprior.theory.witness import growth
 from bnnprior.theory.witness.growth import ANYTHING, ONE, ZERO, Growth, larger, where
@@ -83,7 +83,7 @@ def terms_of(product: Node) -> int:
 
 def _applied(node: Node, fixed: dict[int, Any], places: Sequence[int], *data: Any) -> np.ndarray:
     """The node's own operation, on these numbers in these places."""
-    if node.dtype != np.float64 and node.op not in MOVES:
+    if node.dtype != np.float64 and node.op.startswith(("conv", "scatter-")):  # typed inside
         raise Unknown(f"no leading term for '{node.op}' of {node.dtype}")
     given = fixed | dict(zip(places, data, strict=True))
     operands = [np.broadcast_to(given[i], operand.shape) for i, operand in enumerate(node.inputs)]
@@ -166,7 +166,10 @@ def _difference(node: Node, x: Growth, y: Growth) -> Growth:
         return gap
     groups, close = maximum.view.index, np.broadcast_to(gap.sign == 0, node.shape)
     alone = np.bincount(groups.ravel(), close.ravel())[groups] == 1
-    return where(close & alone, ZERO, gap)
+    # A path could outgrow a mask such as −1e9, which is meant to hold: that proves nothing.
+    return where(
+        close & (unmasked(node)[1] <= UNDERFLOW), ANYTHING, where(close & alone, ZERO, gap)
+    )
 
 
 def _of_truths(node: Node, x: Growth) -> Any:

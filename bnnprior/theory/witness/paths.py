@@ -2,12 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+from jax.errors import UnexpectedTracerError
 
+from bnnprior.devices import jit
 from bnnprior.graph.nodes import Node, applying_once, is_key
 from bnnprior.priors.anatomy import replace_parameters
 from bnnprior.theory.fact import Fact, Unknown
@@ -37,6 +40,7 @@ class Paths:
             for node in self.steps
             if node.op == "draw" and has_plain_density(node)
         }
+        self._samplers = {n: jit(partial(_sampled, n)) for n in self.steps if n.op == "draw"}
         computed = [node for node in self.steps if node.is_random and not read.meaning(node)]
         work = sum(map(_work, computed)) + sum(n.size for n in self.steps if not n.is_random)
         fits = max(node.size for node in self.steps) <= _LARGEST_ARRAY
@@ -64,6 +68,8 @@ class Paths:
             elif node in self.free:
                 _require_ordinary(operands)
                 values[node] = _placed(node, self.free[node], degrees.get(node, 0.0), rng, one_sign)
+            elif node.op == "draw":
+                values[node] = _drawn(node, self._samplers[node], operands, rng)
             elif node.op in _SOURCES:
                 values[node] = _SOURCES[node.op](node, operands, rng)
             elif not node.is_random and not is_key(node.dtype):
@@ -107,24 +113,33 @@ def _require_ordinary(parameters: list[Any]) -> None:
                 raise Unknown("a prior's parameters do not settle")
 
 
-def _drawn(draw: Node, parameters: list[Any], rng: np.random.Generator) -> Any:
+def _sampled(draw: Node, key: jax.Array, *parameters: Any) -> jax.Array:
+    given = dict(zip(draw.inputs, parameters, strict=True))
+    law = draw.params["prior"].distribution
+    prior = replace_parameters(law, Node, lambda n: given[n] if n.is_random else n.constant)
+    return prior.expand(draw.shape[: len(draw.shape) - prior.event_dim]).sample(key)
+
+
+def _drawn(
+    draw: Node, sample: Callable[..., Any], parameters: list[Any], rng: np.random.Generator
+) -> Any:
     """Whatever the prior, every neighbourhood of a real draw has a probability above 0."""
     _require_ordinary(parameters)
-    given = dict(zip(draw.inputs, parameters, strict=True))
-
-    def parameter(node: Node) -> Any:
-        value = given[node] if node.is_random else node.constant
-        if isinstance(value, Growth):
-            value = np.broadcast_to((value.low + value.high) / 2, node.shape)
-        return jax.numpy.asarray(value)
-
-    prior = replace_parameters(draw.params["prior"].distribution, Node, parameter)
-    batch = draw.shape[: len(draw.shape) - prior.event_dim]
-    value = np.asarray(prior.expand(batch).sample(jax.random.key(rng.integers(2**31))))
+    centres = [
+        np.broadcast_to((x.low + x.high) / 2, node.shape).astype(node.dtype)
+        if isinstance(x, Growth)
+        else x
+        for node, x in zip(draw.inputs, parameters, strict=True)
+    ]
+    try:
+        value = np.asarray(sample(jax.random.key(rng.integers(2**31)), *centres))
+    except (NotImplementedError, UnexpectedTracerError) as error:
+        raise Unknown("a prior cannot be drawn from outside its model") from error
     if value.dtype.kind != "f":
         return value.astype(draw.dtype)
     # Constraints, such as a simplex's sum, hold only to the rounding of the largest element.
-    size = np.abs(value).max(initial=0) if prior.event_dim else np.abs(value)
+    is_joint = draw.params["prior"].distribution.event_dim
+    size = np.abs(value).max(initial=0) if is_joint else np.abs(value)
     radius = _MARGIN * float(np.finfo(value.dtype).eps) * np.asarray(size, float)
     return Growth.of(value - radius, value + radius, 0.0)
 
@@ -136,7 +151,6 @@ def _literal(node: Node, *_: Any) -> Any:
 
 
 _SOURCES = {
-    "draw": _drawn,
     "enclosure": lambda node, *_: Growth.of(node.params["low"], node.params["high"], 0.0),
     "key": lambda _, __, rng: rng.integers(2**32, size=2, dtype=np.uint32),
     "literal": _literal,
