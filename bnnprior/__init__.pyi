@@ -22,6 +22,7 @@ from .plots.depth import plot_posterior as plot_posterior
 from .plots.layers import plot_scales as plot_scales
 from .plots.layers import plot_shares as plot_shares
 from .plots.layers import plot_sizes as plot_sizes
+from .plots.movement import plot_movement as plot_movement
 from .plots.predictive import plot_classes as plot_classes
 from .plots.predictive import plot_functions as plot_functions
 from .plots.predictive import plot_predictive as plot_predictive

@@ -1,14 +1,18 @@
 """β site by site, before the data and after."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from bnnprior.plots.series import (
+    POSTERIOR,
+    PRIOR,
     Result,
     Series,
     axes_for,
+    explain,
     key_entry,
     label_sites,
     series_of,
@@ -55,14 +59,13 @@ def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-_PRIOR, _POSTERIOR, _OFFSET = "#0072B2", "#D55E00", 0.17
-_LOWEST_TOP = 6
+_OFFSET, _LOWEST_TOP = 0.17, 6
 
 
 def plot_posterior(result: Any, *, ax: Axes | None = None) -> Axes:
     """β before and after the data, site by site: in the limit, and as the draws show it.
 
-    Both fits rest on the same effective number of draws. `result` is a `Report` with a posterior.
+    A pair of fits rests on equally many effective draws. `result` is a `Report` with a posterior.
     """
     if getattr(result, "posterior", None) is None:
         raise ValueError("This plot needs a Report from check(..., posterior=).")
@@ -70,18 +73,22 @@ def plot_posterior(result: Any, *, ax: Axes | None = None) -> Axes:
     before, after = series_of(result), series_of(result.posterior)
     matched = series_of(result.posterior.prior_estimates)
     depth = np.arange(1, len(before) + 1)
-    _draw(ax, depth - _OFFSET, before, matched, _PRIOR)
-    _draw(ax, depth + _OFFSET, after, after, _POSTERIOR)
+    _draw(ax, depth - _OFFSET, before, matched, PRIOR)
+    _draw(ax, depth + _OFFSET, after, after, POSTERIOR)
     label_sites(ax, before)
     ax.margins(y=0.08)
     start_at_zero(ax, "y")
     ax.set_ylim(top=min(ax.get_ylim()[1], max(_LOWEST_TOP, _highest_limit(before + after))))
 
+    if gaps := _gaps(after):
+        ax.set_ylim(top=1.3 * ax.get_ylim()[1])
+        explain(ax, gaps, height=0.9)
+
     statuses = {site.tail.status for site in before + after}
     key = [
-        key_entry("prior", "-", color=_PRIOR, lw=4),
+        key_entry("prior", "-", color=PRIOR, lw=4),
         key_entry(
-            "guide" if result.posterior.is_guide else "posterior", "-", color=_POSTERIOR, lw=4
+            "guide" if result.posterior.is_guide else "posterior", "-", color=POSTERIOR, lw=4
         ),
         *[key_entry("theory", marker="s", ms=5)] * ("exact" in statuses),
         *[key_entry("theory, at least", marker="^")] * ("bound" in statuses),
@@ -98,11 +105,28 @@ def _draw(ax: Axes, x: np.ndarray, limits: list[Series], fits: list[Series], col
     for status, marker, size in [("exact", "s", 5), ("bound", "^", 6)]:
         betas = [site.tail.beta if site.tail.status == status else np.nan for site in limits]
         ax.plot(x, betas, marker, color=colour, markersize=size)
+    for place, site in zip(x, limits, strict=True):
+        if site.tail.beta == np.inf:
+            style: dict[str, Any] = {"ha": "center", "va": "top", "color": colour}
+            ax.text(place, 1, "∞", transform=ax.get_xaxis_transform(), **style)
     ax.plot(x, [site.probed for site in limits], "o", color=colour, markersize=11, mfc="none")
     fitted = np.array([site.estimate.beta for site in fits])
     errors = np.abs(np.transpose([site.estimate.interval for site in fits]) - fitted)
     errors = np.where(np.isfinite(errors), errors, np.nan)
     ax.errorbar(x + _OFFSET * 0.7, fitted, errors, fmt=".", color=colour, capsize=2, linewidth=1)
+
+
+def _gaps(after: list[Series]) -> str:
+    """Why marks of the posterior are missing."""
+    unknown = [s.tail.reason for s in after if s.tail.status == "unknown" and np.isnan(s.probed)]
+    unfitted = [site.estimate for site in after if np.isnan(site.estimate.beta)]
+    gaps = [f"No limit after the data: {textwrap.shorten(why, 110)}." for why in unknown[:1]]
+    if unfitted:
+        where = "" if len(unfitted) == len(after) else f" at {len(unfitted)} of the sites"
+        why = next((w for each in unfitted for w in each.warnings), "They are too few.")
+        why = why.removeprefix("No estimate: ").partition(". ")[0].rstrip(".")
+        gaps.append(f"No fit to the posterior's draws{where}: {why[:1].lower()}{why[1:]}.")
+    return " ".join(gaps)
 
 
 def _highest_limit(sites: list[Series]) -> float:

@@ -73,7 +73,7 @@ def plot_sizes(result: Any, *, ax: Axes | None = None) -> Axes:
     """The chance that the last site passes each size. For a Report or a dict of them."""
     ax, reports = axes_for(ax), result if isinstance(result, Mapping) else {"": result}
     labels = set()
-    for (label, colour, _), report in zip(surveys_of(result), reports.values(), strict=True):
+    for (label, colour, _), report in zip(surveys_of(reports), reports.values(), strict=True):
         site = series_of(report)[-1]
         curve, label = site.estimate.survival, label or site.label
         curve = curve[curve["probability"] <= 0.5]

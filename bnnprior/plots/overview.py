@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from bnnprior.plots.densities import plot_densities, plot_moments, plot_survival
 from bnnprior.plots.depth import plot_depth, plot_posterior
 from bnnprior.plots.layers import plot_scales, plot_shares, plot_sizes
+from bnnprior.plots.movement import plot_movement
 from bnnprior.plots.predictive import plot_classes, plot_functions, plot_predictive
 from bnnprior.plots.series import FIGURE_SIZE, Result
 from bnnprior.plots.slopes import plot_slopes, plot_threshold, plot_weibull
@@ -21,6 +23,11 @@ _OF_SURVEY: dict[str, Callable[..., Any]] = {
     "functions": plot_functions,
     "scales": plot_scales,
     "shares": plot_shares,
+}
+_OF_FITS: dict[str, Callable[..., Any]] = {
+    "movement": plot_movement,
+    "kurtosis": partial(plot_movement, column="kurtosis"),
+    "posterior": plot_posterior,
 }
 _OF_PROBES: dict[str, Callable[..., Any]] = {"tail_shares": plot_tail_shares}
 _PLOTS: dict[str, Callable[..., Any]] = {
@@ -36,7 +43,9 @@ _PLOTS: dict[str, Callable[..., Any]] = {
 
 def plots(posterior: bool, survey: bool) -> dict[str, Callable[..., Any]]:
     first = _OF_SURVEY | _OF_PROBES if survey else {}
-    return first | _PLOTS | ({"posterior": plot_posterior} if posterior else {})
+    if not posterior:
+        return first | _PLOTS
+    return (_OF_SURVEY if survey else {}) | _OF_FITS | first | _PLOTS
 
 
 def plots_for(result: Result) -> dict[str, Callable[..., Any]]:

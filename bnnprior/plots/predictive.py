@@ -1,5 +1,6 @@
 """What the prior predicts: values beside the data, class probabilities, and whole functions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -95,9 +96,12 @@ def plot_classes(result: Any, *, site: str | None = None, ax: Axes | None = None
 def _predictions(
     result: Any, site: str | None, classes: bool
 ) -> tuple[str, list[tuple[str, Any, Prediction]]]:
-    found = []
+    found: list[tuple[str, Any, Prediction]] = []
+    name = ""
     for label, colour, survey in surveys_of(result):
         fitting = {n: p for n, p in survey.predictions.items() if bool(p.classes) == classes}
+        if found and not isinstance(result, Mapping) and name not in fitting:
+            continue  # the posterior lacks a site that this outcome needs
         if not fitting:
             kind, other = ("classes", "predictive") if classes else ("numbers", "classes")
             raise ValueError(

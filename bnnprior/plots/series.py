@@ -1,5 +1,6 @@
 """What the plots share: a result as a list of coloured, labelled sites."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -22,6 +23,7 @@ CURVE_STYLES: dict[str, Any] = {"exact": "-", "probe": (0, (5, 1))}
 DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "ms": 4, "mfc": "white", "zorder": 3}
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+PRIOR, POSTERIOR = _COLOURS[:2]
 _MOST_LEGEND_SITES, _MOST_LABELS = 10, 16
 
 
@@ -106,7 +108,12 @@ def _of_several(results: Mapping[str, Any]) -> list[Series]:
 
 
 def surveys_of(result: Any) -> list[tuple[str, Any, Survey]]:
-    """Of a report or a dict of them: the label, which is empty for a lone one, and the colour."""
+    """Of a report or a dict of them: the label, which is empty for a lone one, and the colour.
+
+    A lone report with a posterior gives two, for before the data and after.
+    """
+    if getattr(after := getattr(result, "posterior", None), "survey", None) and after:
+        result = {"prior": result, "guide" if after.is_guide else "posterior": after}
     named = result if isinstance(result, Mapping) else {"": result}
     for each in named.values() or [result]:
         if not getattr(each, "survey", None):
@@ -146,10 +153,17 @@ def axes_for(ax: Axes | None) -> Axes:
     return ax
 
 
+def explain(ax: Axes, why: str, height: float = 0.5) -> None:
+    """Say on the figure why it lacks something."""
+    words = textwrap.fill(as_label(why), 46)
+    style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small", "color": GREY}
+    ax.text(0.5, height, words, transform=ax.transAxes, **style)
+
+
 def add_legend(ax: Axes, sites: list[Line2D], others: list[Line2D], **options: Any) -> None:
     """A legend of the sites, thinned evenly if they are many, and then the other lines."""
     if not sites:
-        ax.text(0.5, 0.5, "no site has a tail to show", ha="center", transform=ax.transAxes)
+        explain(ax, "No site has a tail to show: its draws are too few, constant or not finite.")
         return
     shown = np.unique(np.linspace(0, len(sites) - 1, _MOST_LEGEND_SITES).round().astype(int))
     lines = [sites[i] for i in shown] + others

@@ -20,8 +20,8 @@ _MORE_FLAT, _DEAD, _ENOUGH_ROWS = 0.2, 0.4, 20
 _ALIKE, _FAR = 0.95, 30.0
 _RAW, _OFFSET, _DOMINANT = 3.0, 0.8, 30.0
 _ORDER = (
-    "bad_data too_wide overconfident too_narrow off_centre saturated exploding vanishing dead "
-    "collapsed heavy unscaled".split()
+    "bad_data not_mixed diverged conflict too_wide overconfident too_narrow off_centre saturated "
+    "exploding vanishing dead collapsed heavy unscaled untouched".split()
 )
 _TUNE = "bp.tune(model, x, y) rescales the priors to mend it."
 _STANDARDISE = "Standardise the columns first, by (x - x.mean(0)) / x.std(0) or --standardize."
@@ -44,8 +44,11 @@ def advice_on(subject: Subject, survey: Survey) -> list[Advice]:
             rest = "The figures use the others." if outcome.has_gaps else "The figures ignore it."
             found.append(Advice("bad_data", outcome.name, f"{fault} {rest}"))
         found += _on_outcome(subject, survey, outcome)
-    found.sort(key=lambda advice: _ORDER.index(advice.code))
-    return _with_raw_inputs(subject, survey, found)
+    return _with_raw_inputs(subject, survey, in_order(found))
+
+
+def in_order(found: list[Advice]) -> list[Advice]:
+    return sorted(found, key=lambda advice: _ORDER.index(advice.code))
 
 
 def after_tuning(advice: Advice) -> Advice:
@@ -208,7 +211,7 @@ def _worst(code: str, values: Mapping[str, float], text: str, pick: Any = max) -
     if found := dict(values):
         site = pick(found, key=found.get)
         rest = [name for name in found if name != site]
-        others = f" (also {_listed(rest)})" if rest else ""
+        others = f" (also {listed(rest)})" if rest else ""
         yield Advice(code, site, text.format(site=site, value=found[site], others=others))
 
 
@@ -266,7 +269,7 @@ class Columns(NamedTuple):
         if not self.names:
             return f"their values {figures[0]}"
         columns = [f"{self.names[i]} {text}" for i, text in figures.items()]
-        return f"column{'s' * (len(worst) > 1)} {_listed(columns)}"
+        return f"column{'s' * (len(worst) > 1)} {listed(columns)}"
 
 
 def _causes(columns: Columns, layer: str, scale: float) -> dict[str, str]:
@@ -288,6 +291,6 @@ def _causes(columns: Columns, layer: str, scale: float) -> dict[str, str]:
     return causes
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     rest = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
     return ", ".join(names[:_MOST_NAMED]) + rest

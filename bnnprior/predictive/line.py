@@ -1,5 +1,6 @@
-"""Functions drawn from the prior, along a straight line through the inputs."""
+"""Functions drawn from the prior or the posterior, along a straight line through the inputs."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -67,12 +68,16 @@ class TracedLine:
             positions = np.linspace(inputs.min() - margin, inputs.max() + margin, POINTS)
             points = (centre + positions[:, None] * direction).reshape(POINTS, *x.shape[1:])
             along = call.at_rows(np.arange(POINTS) % total, total).with_input(points)
-            return cls(along, trace_model(along.under(WholePlates)), positions, rows, inputs)
+            along = along.under(WholePlates)
+            return cls(along, trace_model(along), positions, rows, inputs)
         return None
 
-    def draw(self, data: Subject, seed: Any) -> Line | None:
+    def draw(
+        self, data: Subject, seed: Any, fit: Callable[[Subject], Subject] | None = None
+    ) -> Line | None:
         """Of the first outcome without its noise, or else of the last site's first unit."""
         subject, x = Subject(self.call, self.graph), self.call.input
+        subject = fit(subject) if fit else subject
         outcome = next((each for each in subject.outcomes if each.expected), None)
         label, node, unit = subject.sites[-1].name, subject.sites[-1].node, 0
         if outcome and outcome.expected:

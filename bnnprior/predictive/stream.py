@@ -11,7 +11,7 @@ from bnnprior.graph.axes import row_axis
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.keys import KEY_WORDS
 from bnnprior.graph.model import Graph, Renamed
-from bnnprior.graph.nodes import KEY, Node, evaluate
+from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate
 from bnnprior.graph.rewrites import at_rows
 from bnnprior.graph.rewrites.cut import Rows, whole
 from bnnprior.graph.rewrites.loops import rolled
@@ -33,6 +33,7 @@ class Stream(Sampler):
     ) -> None:
         self.rows, self._names = rows, {n: str(i) for i, n in enumerate(dict.fromkeys(nodes))}
         self.axes = {node: _axis(node, subject.rows) for node in self._names}
+        self._stored, is_drawn = subject.stored or {}, subject.stored is None
         graph = rolled(subject.graph.only({name: node for node, name in self._names.items()}))
         if len(rows) < subject.rows:
             windows = {
@@ -42,10 +43,13 @@ class Stream(Sampler):
                 )
                 for node, name in self._names.items()
             }
-            graph = at_rows(graph, windows, Rows(rows, subject.rows))
+            graph = at_rows(graph, windows, Rows(rows, subject.rows), shrink=is_drawn)
         self._factors = {site: _factor_node() for site in scaled}
         self._values: list[float] = []
-        super().__init__(subject.call, _scaled(graph, self._factors), [*self._names.values()])
+        names = [*self._names.values()]
+        super().__init__(subject.call, _scaled(graph, self._factors), names, shortcut=is_drawn)
+        behind = [] if is_drawn else ancestors(self.outputs.values())
+        self._read = {node.params["site"]: node for node in behind if node.op == "sample"}
         self._windows = {name: whole(node) for name, node in self.outputs.items()}
         self.price = self.cost(self._windows)
 
@@ -54,6 +58,7 @@ class Stream(Sampler):
     ) -> Iterator[tuple[slice, dict[Node, np.ndarray]]]:
         """Which draws each chunk holds, at most `most` of them, and their values."""
         self._values = [(factors or {}).get(site, 1.0) for site in self._factors]
+        self._count = draws
         size = min(self.chunk_size(self._windows), most)
         for start, chunk in self.chunks(self._windows, draws, seed, size):
             yield slice(start, start + len(chunk[0])), dict(zip(self._names, chunk, strict=True))
@@ -65,14 +70,20 @@ class Stream(Sampler):
         return values.reshape(*values.shape[:2], -1)
 
     def _program(self, outputs: list[Node]) -> Any:
-        def one_draw(words: jax.Array, factors: jax.Array) -> list[jax.Array]:
+        def one_draw(words: jax.Array, factors: jax.Array, *values: jax.Array) -> list[jax.Array]:
             given = dict(zip(self._factors.values(), factors, strict=True))
-            return evaluate(outputs, key=words, given=given)
+            samples = dict(zip(self._read, values, strict=True))
+            return evaluate(outputs, samples or None, words, given)
 
-        return jax.make_jaxpr(one_draw)(KEY_WORDS, np.ones(len(self._factors)))
+        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in self._read.values()]
+        return jax.make_jaxpr(one_draw)(KEY_WORDS, np.ones(len(self._factors)), *types)
 
     def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
-        return [np.tile(np.array(self._values, float), (len(numbers), 1))]
+        arguments = [np.tile(np.array(self._values, float), (len(numbers), 1))]
+        for name, node in self._read.items():  # thinned evenly, if fewer are run than are stored
+            stored = self._stored[name]
+            arguments.append(stored[numbers * len(stored) // self._count].astype(node.dtype))
+        return arguments
 
 
 def _axis(node: Node, rows: int) -> int | None:

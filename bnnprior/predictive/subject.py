@@ -1,8 +1,10 @@
 """What a survey looks at in a traced model: its rows, its units and its outcomes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from bnnprior.graph.activations import Activation, activation_after, is_normalised
 from bnnprior.graph.axes import row_axis
@@ -21,6 +23,7 @@ from bnnprior.graph.outcomes import Outcome, outcomes_of
 LAYER_COLUMNS = ["scale", "flat", "dead", "correlation", "one_in_a_thousand"]
 NUMBER_COLUMNS = "low median high spread_ratio coverage signal_ratio noise_ratio".split()
 CLASS_COLUMNS = ["confidence", "one_class"]
+_MOST_SCALARS = 20
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,13 @@ class Units:
 
 
 class Subject:
-    """The chosen `sites`, and beside them every recorded site and every layer."""
+    """The chosen `sites`, and beside them every recorded site and every layer.
+
+    Attributes:
+        stored: Each latent site's draws, one chain after the other, if they are not to be drawn.
+    """
+
+    stored: Mapping[str, np.ndarray] | None = None
 
     def __init__(self, call: ModelCall, graph: Graph, sites: list[str] | None = None) -> None:
         self.call, self.graph = call, graph
@@ -96,6 +105,9 @@ class Subject:
 
     @cached_property
     def units(self) -> dict[str, Units]:
+        return self._find_units()
+
+    def _find_units(self) -> dict[str, Units]:
         recorded = (site for site in self._recorded if self.is_proper(site.node))
         nodes = {site.name: site.node for site in (*recorded, *self.sites)}
         nodes |= {name: layer.units for name, layer in self._all_layers.items()}
@@ -116,6 +128,29 @@ class Subject:
                 is_normalised(node, consumers),
             )
         return units
+
+    @cached_property
+    def hidden(self) -> set[str]:
+        """The sites that feed a later layer."""
+        behind = set(ancestors(n for layer in self._found.values() for n in layer.product.inputs))
+        return {
+            name
+            for name, each in self.units.items()
+            if (each.layer.product if each.layer else each.node) in behind
+        }
+
+    @cached_property
+    def scalars(self) -> dict[str, Node]:
+        """The first few latent sites that hold one real number, such as a noise or a scale."""
+        outcomes = {each.name for each in self.outcomes}
+        nodes = ((name, site.node) for name, site in self.graph.latent.items())
+        found = [
+            (name, node)
+            for name, node in nodes
+            if node.size == 1 and node.dtype.kind == "f" and name not in outcomes
+            if self.is_proper(node)
+        ]
+        return dict(found[:_MOST_SCALARS])
 
     @cached_property
     def columns(self) -> dict[str, list[str]]:

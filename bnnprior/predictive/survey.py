@@ -14,8 +14,8 @@ from bnnprior.predictive.line import Line
 from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import CLASS_COLUMNS, LAYER_COLUMNS, NUMBER_COLUMNS, Subject
 from bnnprior.predictive.tallies import LayerTally, OutcomeTally, dead_shares
+from bnnprior.sampling.labelling import predictive_groups
 from bnnprior.sampling.sampler import draw_bar
-from bnnprior.sampling.units import predictive_groups
 
 WORK_BUDGET = 2.5e8  # normal draws: a few seconds on two cores
 _FEWEST_ROWS, MOST_ROWS = 64, 2000

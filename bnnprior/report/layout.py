@@ -141,7 +141,15 @@ _CAPTIONS = {
     "moments": "The moments grow like k to the power θ = 1/β.",
     "threshold": "The fit against its threshold. A level stretch is one to trust.",
     "posterior": "β before and after the data.",
+    "movement": "How much a unit varies from draw to draw, before the data and after.",
+    "kurtosis": "How heavy a unit's near tail is, before the data and after.",
 }
+_WITH_A_FIT = {
+    "predictive": "What the prior and the posterior predict, beside any data.",
+    "classes": "How sure each draw is of its likeliest class, before the data and after.",
+    "functions": "Functions from the prior and the posterior, along a line through the inputs.",
+}
+_OF_PRIOR = "tail_shares slopes weibull depth densities survival moments threshold".split()
 
 
 def page(
@@ -153,10 +161,14 @@ def page(
 ) -> str:
     """`findings` has each group's table of tails, and `figures` each plot as a PNG image."""
     parts = [_HEAD, f"<title>{escape([*opening, *sections][0].title)}</title></head><body>"]
-    parts.append(f"<h1>{'What this prior does' if opening else 'The tails of a network'}</h1>")
+    heading, captions = "What this prior does" if opening else "The tails of a network", _CAPTIONS
+    if "posterior" in figures:
+        heading += ", and what the data did"
+        captions = captions | _WITH_A_FIT | {n: f"The prior. {captions[n]}" for n in _OF_PRIOR}
+    parts.append(f"<h1>{heading}</h1>")
     parts += [*map(as_html, opening), '<h2>Figures</h2><div class="figures">']
     for name, image in figures.items():
-        source, caption = base64.b64encode(image).decode(), escape(_CAPTIONS[name])
+        source, caption = base64.b64encode(image).decode(), escape(captions[name])
         parts.append(
             f'<figure><img src="data:image/png;base64,{source}" alt="{caption}">'
             f"<figcaption>{caption}</figcaption></figure>"

@@ -7,10 +7,10 @@ import numpy as np
 
 from bnnprior.estimators.thresholds import MIN_EXCEEDANCES
 from bnnprior.inference_data import effective_draws, rank_rhat
+from bnnprior.predictive.fit_advice import LARGEST_RHAT, SHORTEST_CHAIN
 
 VISIBLE_PROBABILITY = 0.01  # a thousand effective draws reach no further
 TAIL_SHARE = 0.1  # the tail is this share of the draws, those furthest from the median
-_LARGEST_RHAT, _SHORTEST_CHAIN = 1.05, 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Mixing:
         """From one unit's `(chain, draw)` values."""
         distance = np.abs(chains - np.median(chains))
         in_tail = distance > np.quantile(distance, 1 - TAIL_SHARE)
-        if chains.shape[1] < _SHORTEST_CHAIN or not in_tail.any():
+        if chains.shape[1] < SHORTEST_CHAIN or not in_tail.any():
             return cls(chains.size, chains.size)
         ess = min(effective_draws(chains, "bulk"), effective_draws(in_tail, "mean"), chains.size)
         return cls(chains.size, ess, rank_rhat(chains))
@@ -49,9 +49,9 @@ class Mixing:
         """Why these draws cannot give a tail; empty if they can."""
         enough = self.effective_exceedances >= MIN_EXCEEDANCES
         needed = "more" if enough else f"at least {self.draws_needed:,}"
-        if self.rhat > _LARGEST_RHAT:
+        if self.rhat > LARGEST_RHAT:
             return (
-                f"No estimate: the chains disagree (R-hat {self.rhat:.2f}, above {_LARGEST_RHAT}). "
+                f"No estimate: the chains disagree (R-hat {self.rhat:.2f}, above {LARGEST_RHAT}). "
                 f"It needs {needed} draws in all, and maybe far more: hidden units can swap places "
                 "between chains."
             )

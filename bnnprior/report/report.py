@@ -18,7 +18,7 @@ from bnnprior.predictive.advice import Advice
 from bnnprior.predictive.survey import Survey
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.tail import TailProbe
-from bnnprior.report import layout, survey_text, text
+from bnnprior.report import fit_text, layout, survey_text, text
 from bnnprior.report.layout import page
 from bnnprior.report.results import PosteriorReport, SiteResult
 
@@ -29,7 +29,8 @@ _LAST_COLUMNS = (
     "probe probe_se log10_onset verdict kurtosis p_beyond_10_sd one_in_a_million p_zero "
     "verdict_reason warnings theory_reason tail_index probe_index visible_index"
 )
-_TABLE_FILES = ["table.csv", "posterior_table.csv", "layers.csv", "predictive.csv"]
+_TABLES = ["table", "posterior_table", "layers", "predictive"]
+_OF_FITS = ["posterior_layers", "posterior_predictive", "movement"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -44,7 +45,7 @@ class Report:
         notes: What was chosen on the user's behalf.
         posterior: The posterior's results, if one was given. The plot functions take it too.
         recipe: The command or call that made it.
-        advice: What is wrong with the prior, the most important first; empty for a sane one.
+        advice: What is wrong with any fit and with the prior, the most important first.
             Each has a `code`, a `site` and a `message`.
         survey: What `layers` and `predictive` rest on.
         sources: The files that it was made from, which `save` refuses to overwrite.
@@ -71,6 +72,23 @@ class Report:
     def predictive(self) -> pd.DataFrame:
         """A row per observed site: what the prior predicts, beside the data."""
         return pd.DataFrame() if self.survey is None else self.survey.predictive
+
+    @property
+    def posterior_layers(self) -> pd.DataFrame:
+        """`layers` after the data, beside the prior's columns; empty without a posterior."""
+        return self.posterior.fit.layers_beside(self.survey) if self.posterior else pd.DataFrame()
+
+    @property
+    def posterior_predictive(self) -> pd.DataFrame:
+        """`predictive` after the data, beside the prior's columns; empty without a posterior."""
+        if self.posterior is None:
+            return pd.DataFrame()
+        return self.posterior.fit.predictive_beside(self.survey)
+
+    @property
+    def movement(self) -> pd.DataFrame:
+        """How far the data moved each site, on the training inputs and away from them."""
+        return self.posterior.fit.movement if self.posterior else pd.DataFrame()
 
     @property
     def probes(self) -> dict[str, TailProbe]:
@@ -133,8 +151,7 @@ class Report:
         return ["report.html", *self._tables(), *stored, *figure_names(plots_for(self))]
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        tables = [self.table, self.posterior_table, self.layers, self.predictive]
-        named = zip(_TABLE_FILES, tables, strict=True)
+        named = ((f"{name}.csv", getattr(self, name)) for name in _TABLES + _OF_FITS)
         return {name: table for name, table in named if table is not None and len(table)}
 
     def _files(self) -> dict[str, bytes]:
@@ -143,9 +160,10 @@ class Report:
         figures = figure_files(self)
         images = {name[:-4]: image for name, image in figures.items() if name.endswith(".png")}
         findings = {"The prior": self.table, "The posterior": self.posterior_table}
-        sections, opening = self._sections(), self.survey is not None
+        sections, opening = self._sections(), 0
         if self.survey is not None:
-            sections.insert(1, survey_text.priors_section(self.survey))
+            opening = 1 + (self.posterior is not None)  # the advice, and what the data did
+            sections.insert(opening, survey_text.priors_section(self.survey))
         html = page(sections[:opening], findings, sections[opening:], images, self.recipe)
         tables = {name: as_csv(table) for name, table in self._tables().items()}
         return {"report.html": encoded(html), **figures, **tables}
@@ -161,6 +179,8 @@ class Report:
         sections, title = [], self.title
         if self.survey is not None:
             sections = survey_text.sections(self.title, self.survey, self.advice)
+            if after := self.posterior:
+                sections.insert(1, fit_text.section(after.fit, self.survey, after.is_guide))
             title = f"The tails, at one element of each site: {self.title.rpartition(': ')[2]}"
         sections.append(layout.Section(title, layout.blocks(self.table, self.layers), paragraphs))
         if self.posterior is not None:
@@ -183,8 +203,9 @@ def _as_spreadsheet_text(cell: Any) -> Any:
 def possible_files(*, draws: bool, posterior: bool, survey: bool) -> list[str]:
     from bnnprior.plots.overview import figure_names, plots  # Matplotlib is slow to import
 
-    wanted = zip(_TABLE_FILES, [True, posterior, survey, survey], strict=True)
-    tables = [name for name, is_possible in wanted if is_possible]
+    wanted = zip(_TABLES, [True, posterior, survey, survey], strict=True)
+    names = [name for name, is_possible in wanted if is_possible] + _OF_FITS * posterior
+    tables = [f"{name}.csv" for name in names]
     return ["report.html", *tables, *["draws.nc"] * draws, *figure_names(plots(posterior, survey))]
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.predictive.advice import Advice
+from bnnprior.predictive.survey import Survey
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.tail import TailProbe
 from bnnprior.report.mixing import Mixing
@@ -92,6 +94,38 @@ class SiteResult:
         }
 
 
+@dataclass(frozen=True, eq=False)
+class FitSurvey:
+    """The posterior over all units and inputs.
+
+    Attributes:
+        survey: None if it could not be made, for the reason in `notes`.
+        movement: A row for each kind of inputs and each site; it rests on `rows` inputs.
+        mixing: R-hat and effective draws, of each site and each scalar latent site.
+    """
+
+    survey: Survey | None = None
+    movement: pd.DataFrame = field(default_factory=pd.DataFrame)
+    rows: int = 0
+    mixing: pd.DataFrame = field(default_factory=pd.DataFrame)
+    advice: list[Advice] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+
+    def layers_beside(self, prior: Survey | None) -> pd.DataFrame:
+        if self.survey is None or prior is None:
+            return pd.DataFrame()
+        return _beside(self.survey.layers, prior.layers).join(self.mixing)
+
+    def predictive_beside(self, prior: Survey | None) -> pd.DataFrame:
+        if self.survey is None or prior is None:
+            return pd.DataFrame()
+        return _beside(self.survey.predictive, prior.predictive)
+
+
+def _beside(own: pd.DataFrame, prior: pd.DataFrame) -> pd.DataFrame:
+    return own.join(prior[own.columns].add_prefix("prior_"))
+
+
 @dataclass(frozen=True)
 class PosteriorReport:
     """The posterior's half of a report. The plot functions take it as they take a `Report`.
@@ -105,6 +139,11 @@ class PosteriorReport:
     divergences: float
     is_guide: bool
     curves: dict[str, TailCurve] = field(default_factory=dict)
+    fit: FitSurvey = field(default_factory=FitSurvey)
+
+    @property
+    def survey(self) -> Survey | None:
+        return self.fit.survey
 
     @property
     def tails(self) -> dict[str, Tail]:
@@ -120,7 +159,7 @@ class PosteriorReport:
 
     @property
     def prior_estimates(self) -> dict[str, TailEstimate]:
-        """From as many draws as the posterior's are worth."""
+        """From as many draws as the posterior's are worth, or all if those give no estimate."""
         return {site: each.before.estimate for site, each in self.sites.items() if each.before}
 
     @property

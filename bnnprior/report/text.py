@@ -179,29 +179,39 @@ def posterior_section(posterior: PosteriorReport, prior: pd.DataFrame) -> Sectio
         for site, row in table.iterrows()
         for group, prefix in [("prior", "prior_"), ("posterior", "")]
     ]
+    has_fit = bool(table[["kurtosis", "visible", "fitted"]].notna().any(axis=None))
     paragraphs = {
         "Verdicts": verdicts(table),
-        "How to read it": _posterior_key(posterior.is_guide),
+        "How to read it": _posterior_key(posterior.is_guide, has_fit),
         "Warnings": _divergences(posterior.divergences) + warnings(table, posterior.estimates),
     }
     tables = [
         pd.DataFrame(betas, table.index),
-        pd.DataFrame(pairs),
+        pd.DataFrame(pairs).iloc[:, : None if has_fit else 4],
         pd.DataFrame(mixing, table.index),
     ]
-    return Section(posterior.title, tables, paragraphs)
+    # Of a guide, or of draws without the sampler's record, some columns hold nothing.
+    tables[2] = tables[2].loc[:, (tables[2] != "-").any()]
+    return Section(f"{posterior.title}, at one element of each site", tables, paragraphs)
 
 
-def _posterior_key(is_guide: bool) -> list[str]:
+def _posterior_key(is_guide: bool, has_fit: bool) -> list[str]:
+    of_pairs = (
+        "Each pair of rows is one unit at one input, measured from its median. The prior gets as "
+        "many draws as the posterior's are worth, so both reach equally far. visible is the slope "
+        f"at probability {VISIBLE_PROBABILITY:g}. The warnings give the reason for a dash."
+        if has_fit
+        else "Each pair of rows is one unit at one input. These draws give no fit of its tail, "
+        "for the reason in the warnings; theory and probe need none."
+    )
     return [
         "theory and probe describe the guide. Its family sets its tail, whatever the prior and the "
         "true posterior have."
         if is_guide
-        else "theory: a bounded likelihood cannot make a tail heavier, so the prior's β is a "
-        "bound. probe: the posterior's own β, from its density and not from the draws.",
-        "Each pair of rows is one unit at one input, measured from its median. The prior gets as "
-        "many draws as the posterior's are worth, so both reach equally far. visible is the slope "
-        f"at probability {VISIBLE_PROBABILITY:g}.",
+        else "theory: β after the data. They cannot make a tail heavier, so the prior's β is a "
+        "bound, and exact where they cannot make it lighter. probe: the posterior's own β, from "
+        "its density and not from the draws.",
+        of_pairs,
     ]
 
 

@@ -70,7 +70,11 @@ def test_names_stay_text_in_the_page_the_terminal_and_the_table(run):
 
 
 # The map shows no names, and the posterior's plot has the axis of plot_depth.
-PLOTS = {n for n in bp.__all__ if n.startswith("plot_")} - {"plot_width_map", "plot_posterior"}
+PLOTS = {n for n in bp.__all__ if n.startswith("plot_")} - {
+    "plot_width_map",
+    "plot_posterior",
+    "plot_movement",
+}
 
 
 OF_REPORTS = {f"plot_{name}" for name in "predictive classes functions scales shares sizes".split()}

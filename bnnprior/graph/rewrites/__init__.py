@@ -19,9 +19,9 @@ def exactly(graph: Graph, windows: Mapping[str, Window]) -> Graph:
     return cut(rolled(graph), windows, shrink=False)
 
 
-def at_rows(graph: Graph, windows: Mapping[str, Window], rows: Rows) -> Graph:
+def at_rows(graph: Graph, windows: Mapping[str, Window], rows: Rows, shrink: bool = True) -> Graph:
     """The outputs at some scattered rows of the batch."""
-    return cut(rolled(graph), windows, rows=rows)
+    return cut(rolled(graph), windows, shrink, rows)
 
 
 def in_law(graph: Graph, windows: Mapping[str, Window]) -> Graph:
