@@ -4,7 +4,7 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -37,6 +37,19 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
     return xr.DataTree.from_dict(groups)
 
 
+def labelled(
+    arrays: Mapping[str, np.ndarray], lead: Sequence[str] = ("chain", "draw")
+) -> xr.Dataset:
+    """A group with ArviZ's own names for the axes after `lead`, each numbered from 0."""
+    dataset = xr.Dataset(
+        {
+            name: ([*lead, *(f"{name}_dim_{i}" for i in range(array.ndim - len(lead)))], array)
+            for name, array in arrays.items()
+        }
+    )
+    return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+
+
 def is_container(value: Any) -> bool:
     return isinstance(value, xr.DataTree) or callable(getattr(value, "groups", None))
 
@@ -50,6 +63,21 @@ def rank_rhat(chains: np.ndarray) -> float:
 
 def effective_draws(chains: np.ndarray, method: str) -> float:
     return float(_arviz().ess(chains.astype(float), method=method, prob=None))
+
+
+def psis_loo(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Of `(chain, draw, observation)` values: each observation's leave-one-out log density, its
+    Pareto k, and the largest k that these many draws allow."""
+    total = log_likelihood.sum(-1)
+    # ArviZ would take this from all the weights, which is slow, and which swaps of units distort.
+    efficiency = min(effective_draws(total, "mean") / total.size, 1)
+    group = labelled({"y": log_likelihood})
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore", UserWarning)  # on a high k, which the caller reports
+        idata = container({"posterior": group, "log_likelihood": group})
+        loo = _arviz().loo(idata, pointwise=True, reff=efficiency)
+    densities = loo.elpd_i if hasattr(loo, "elpd_i") else loo.loo_i
+    return np.asarray(densities), np.asarray(loo.pareto_k), float(loo.good_k)
 
 
 def _parts(idata: Any) -> dict[str, xr.Dataset]:
@@ -135,11 +163,12 @@ def as_netcdf(idata: Any) -> bytes:
 
 
 def holds_a_fit(path: Path) -> bool:
-    """Whether the file has a posterior, other than the units that a report saves beside a prior."""
+    """Whether the file has a posterior, other than the one that a report saves beside a prior."""
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
-            drawn = {name for name, group in tree.children.items() if "model" in provenance(group)}
-            return "posterior" in tree.children and not drawn >= {"prior", "posterior"}
+            records = {name: provenance(group) for name, group in tree.children.items()}
+            drawn = {name for name, at in records.items() if "model" in at and "is_fit" not in at}
+            return "posterior" in records and not drawn >= {"prior", "posterior"}
     except (*_UNREADABLE, ValueError):
         return False
 

@@ -73,7 +73,9 @@ def chosen_sites(dataset: xr.Dataset, sites: str | Iterable[str] | None) -> list
     variables = _variables(dataset)
     if not variables:
         raise ValueError("This group has no numeric variable with a 'draw' dimension.")
-    names = site_names(sites) or list(variables)
+    records = provenance(dataset).get("variables", {})  # a fit's latent sites are added to units
+    units = [site for site, name in variables.items() if "added" not in records.get(name, {})]
+    names = site_names(sites) or units or list(variables)
     if means_all(names, variables):
         names = [*dict.fromkeys([*variables, *(name for name in names if name != ALL_SITES)])]
     for site in names:

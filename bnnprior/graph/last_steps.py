@@ -49,5 +49,5 @@ def _in_two_parts(equation: Any, *operands: jax.Array) -> list[jax.Array]:
         turn, start, [each[earlier] for each in series], scan["length"] - 1, scan["reverse"]
     )
     carry, ends = turn(carry, [each[last] for each in series])
-    parts = ([stack, end[None]] for stack, end in zip(stacks, ends, strict=True))
+    parts = ([stack, jnp.expand_dims(end, 0)] for stack, end in zip(stacks, ends, strict=True))
     return carry + [jnp.concatenate(pair[::-1] if scan["reverse"] else pair) for pair in parts]

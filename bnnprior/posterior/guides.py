@@ -102,7 +102,7 @@ def guided(
     declared: Graph | None,
 ) -> Guided:
     """The guide gets the fit's arguments. `declared` is the call's own graph, if it is known."""
-    guide, params = posterior[0], _parameters(posterior[1])
+    guide, params = posterior[0], parameters_in(posterior[1])
     declared = declared or trace_model(call)
     run_guide = replace(fit or call, model=guide)
     parts = list(guide) if isinstance(guide, AutoGuideList) else [guide]
@@ -146,7 +146,7 @@ def guided(
     return Guided(result, graph, extra_sites(drawn, declared, given), untrained)
 
 
-def _parameters(fit: Any) -> dict[str, Any]:
+def parameters_in(fit: Any) -> dict[str, Any]:
     """SVI's result also holds the mutable state, such as a batch norm's statistics."""
     params = getattr(fit, "params", fit)
     if not isinstance(params, Mapping):

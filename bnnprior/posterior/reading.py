@@ -1,7 +1,9 @@
 """A model made ready for stored draws: all that they hold a value for is a site of its graph."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors, evaluate
 from bnnprior.graph.scans import STEPS, without_steps
+from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.reach import REQUEST, Message, reaching
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import Trained, drawn_at_random
@@ -33,6 +36,18 @@ class Reading:
     def keeps_the_prior(self) -> bool:
         """Whether the graphs so far have the model's own latent sites, with their own priors."""
         return not (self.self_seeded or self._has_stand_ins)
+
+    @property
+    def has_reverse_scan(self) -> bool:
+        return bool(self._reversed)
+
+    @cached_property
+    def own_graph(self) -> Graph | None:
+        """Of the model that the sampler ran, with the arguments that it had then."""
+        with suppress(Exception):  # there may be none, or a model that only NumPyro can run
+            mcmc: Any = self.stored.mcmc
+            return trace_model(ModelCall.of(self.stored.model, mcmc._args, mcmc._kwargs))
+        return None
 
     def of(self, call: ModelCall) -> ModelCall:
         """Its graph must get its latent sites from the draws: some have a stand-in for a prior."""
@@ -88,6 +103,11 @@ _TOLERANCE = 0.05  # of the largest unit: room for half precision, and for data 
 
 
 def require_stored_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> None:
+    if doubt := other_units(stored, fitted, sites):
+        raise ValueError(doubt)
+
+
+def other_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> str:
     """Recompute one draw at the fit's inputs. Sites that cannot be compared pass."""
     for name in sites:
         site = fitted.sites.get(name)
@@ -107,8 +127,9 @@ def require_stored_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str
         # Sorted, since the order of the training rows makes no difference to a fit.
         ours, theirs = (np.sort(np.asarray(u, float), None) for u in (units, arrays[name][0, -1]))
         if np.any(np.abs(ours - theirs) > _TOLERANCE * np.abs(theirs).max(initial=0)):
-            raise ValueError(
+            return (
                 f"With the posterior's weights and the fit's inputs, the model does not give the "
                 f"values of {name!r} that the fit stored. Check that its activation, and the "
                 "training data and its scaling, are those of the fit."
             )
+    return ""

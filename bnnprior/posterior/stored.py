@@ -7,51 +7,61 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 from numpyro.infer import MCMC
 
 from bnnprior.array_files import read_arrays
-from bnnprior.inference_data import get_group, group_names, is_container, load_draws
+from bnnprior.inference_data import get_group, group_names, is_container, load_draws, provenance
 from bnnprior.posterior.mismatch import missing_site
 
 _MOST_CHAINS = 64  # unless they are longer than they are many
+_ARVIZ_NAMES = {
+    "accept_prob": "acceptance_rate",
+    "adapt_state.step_size": "step_size",
+    "num_steps": "n_steps",
+}
 
 
 @dataclass(frozen=True)
 class StoredDraws:
     """Attributes:
     has_chains: Whether every array is known to start with `(chain, draw)`.
-    diverging: By chain and draw, if the sampler's record came along.
+    stats: The sampler's record by chain and draw, under ArviZ's names, if it came along.
     constants: A container's variables that have no draws, as a trained parameter has none.
-    model: The one that the sampler ran, if that is known.
+    mcmc: The run that made them, if that is known.
+    observed: The data that a container holds beside them.
     """
 
     arrays: Mapping[str, Any]
     has_chains: bool
-    diverging: np.ndarray | None = None
+    stats: Mapping[str, np.ndarray] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
-    model: Any = None
+    mcmc: MCMC | None = None
+    observed: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, posterior: Any) -> "StoredDraws":
         if isinstance(posterior, MCMC):
             if posterior.last_state is None:
                 raise ValueError("This MCMC object has no draws yet. Call its run method first.")
-            stats = posterior.get_extra_fields(group_by_chain=True)
             arrays = posterior.get_samples(group_by_chain=True)
-            model = getattr(posterior.sampler, "model", None)
-            return cls(arrays, True, stats.get("diverging"), model=model)
+            return cls(arrays, True, _stats_of(posterior), mcmc=posterior)
         if isinstance(posterior, str | os.PathLike):
             path = Path(posterior)
             is_dict = path.suffix.lower() == ".npz"
             return cls.of(dict(read_arrays(path)) if is_dict else load_draws(path))
         if is_container(posterior):
-            recorded = "sample_stats" in group_names(posterior)
-            stats = _by_chain(get_group(posterior, "sample_stats")) if recorded else {}
+            stats, data = (
+                get_group(posterior, name) if name in group_names(posterior) else xr.Dataset()
+                for name in ("sample_stats", "observed_data")
+            )
+            observed = {str(name): array.to_numpy() for name, array in data.items()}
             draws = cls.of(get_group(posterior, "posterior"))
-            return replace(draws, diverging=stats.get("diverging"))
+            return replace(draws, stats=_by_chain(stats), observed=observed)
         if isinstance(posterior, xr.Dataset):
+            posterior = _without_our_units(posterior)
             arrays = _by_chain(posterior)
             constants = {str(k): v for k, v in posterior.data_vars.items() if k not in arrays}
             return cls(arrays, True, constants=constants)
@@ -61,6 +71,15 @@ class StoredDraws:
             "posterior must be an MCMC object, a dict of draws, a pair (guide, params), an ArviZ "
             f"container or the path of a saved one; got {type(posterior).__name__}."
         )
+
+    @property
+    def diverging(self) -> np.ndarray | None:
+        return self.stats.get("diverging")
+
+    @property
+    def model(self) -> Any:
+        """The one that the sampler ran, if that is known."""
+        return getattr(self.mcmc.sampler, "model", None) if self.mcmc else None
 
     def __contains__(self, site: str) -> bool:
         return self._find(site) is not None
@@ -114,6 +133,28 @@ class StoredDraws:
             if not (in_scan := re.fullmatch(r"(.*)\[(\d+)\]", site)):
                 return None
             site, steps = in_scan[1], [int(in_scan[2]), *steps]
+
+
+def _stats_of(mcmc: MCMC) -> dict[str, np.ndarray]:
+    fields = mcmc.get_extra_fields(group_by_chain=True)
+    stats = {
+        _ARVIZ_NAMES.get(name, name): np.asarray(value)
+        for name, value in fields.items()
+        if isinstance(value, jax.Array | np.ndarray) and value.ndim == 2
+    }
+    if "potential_energy" in stats:
+        stats["lp"] = -stats.pop("potential_energy")
+    if "n_steps" in stats:
+        stats["tree_depth"] = np.log2(stats["n_steps"].clip(1)).astype(int) + 1
+    return stats
+
+
+def _without_our_units(dataset: xr.Dataset) -> xr.Dataset:
+    """Beside a fit's latent sites they are no record of the fit: they may be at other inputs."""
+    record = provenance(dataset)
+    if "latent" not in record:
+        return dataset
+    return dataset.drop_vars(record["variables"].keys() - record["latent"], errors="ignore")
 
 
 def _by_chain(dataset: xr.Dataset) -> dict[str, np.ndarray]:

@@ -14,15 +14,16 @@ from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container
 from bnnprior.posterior.mismatch import columns_have_moved
-from bnnprior.predictive.advice import advice_on, fault_in
+from bnnprior.predictive.advice import advice_on, fault_in, in_order
 from bnnprior.predictive.line import TracedLine
 from bnnprior.priors.tail import Tail
+from bnnprior.report.fit_survey import survey_fit
 from bnnprior.report.plan import Plan, make_plan
 from bnnprior.report.posterior import PosteriorCheck
 from bnnprior.report.prior import MOST_SITES, Probes, spread_over, start_site
 from bnnprior.report.report import Report
 from bnnprior.report.surveying import full_survey, subject_of
-from bnnprior.sampling.units import draw_labelled
+from bnnprior.sampling.labelling import draw_labelled
 from bnnprior.theory.exact.chain import chains_of
 from bnnprior.theory.fact import IDENTICALLY_ZERO
 
@@ -105,12 +106,17 @@ def check(
             values = site_values(groups["prior"], name, plan.index, None)
             results[name] = finish[name](values, replace(estimate, warnings=doubts))
     compared, notes = None, (*plan.notes, *savings, *cautions, *subject.notes)
+    advice = advice_on(subject, survey)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
-        groups, notes = more | groups, (*notes, *filter(None, [after.sampler.note]))
+        groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))
+        fitted = survey_fit(
+            after.of_subject, subject, survey, after.fit, line, after.sampler.diverging, **options
+        )
+        compared, advice = replace(compared, fit=fitted), in_order(fitted.advice + advice)
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",
-        idata=container(groups | predicted),
+        idata=container(predicted | groups),
         tails=tails,
         estimates={name: result.estimate for name, result in results.items()},
         findings=results,
@@ -118,7 +124,7 @@ def check(
         posterior=compared,
         recipe=recipe,
         survey=survey,
-        advice=advice_on(subject, survey),
+        advice=advice,
     )
 
 

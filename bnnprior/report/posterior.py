@@ -13,16 +13,20 @@ from scipy import stats
 
 from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import site_values
+from bnnprior.graph.cautions import warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Target
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.trace import trace_model
+from bnnprior.posterior.energy import other_density
 from bnnprior.posterior.guides import is_guide
 from bnnprior.posterior.mismatch import extra_sites
 from bnnprior.posterior.reading import Reading, require_stored_units
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import note_on_untrained
-from bnnprior.posterior.training import holds_observations
+from bnnprior.posterior.training import Training
+from bnnprior.predictive.fitted import Fitted, of_guide, of_stored
+from bnnprior.predictive.subject import Subject
 from bnnprior.priors.anatomy import parameters_of
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.api import generator
@@ -33,14 +37,18 @@ from bnnprior.report.mixing import VISIBLE_PROBABILITY, Mixing
 from bnnprior.report.plan import Plan
 from bnnprior.report.prior import Probes
 from bnnprior.report.results import Answers, PosteriorReport, SiteResult
+from bnnprior.sampling.container import draw_with_fit
+from bnnprior.sampling.fit import Allowance
+from bnnprior.sampling.labelling import draw_labelled
 from bnnprior.sampling.posterior import GuideSampler, PosteriorSampler, StoredSampler
-from bnnprior.sampling.units import draw_labelled
 from bnnprior.theory.posterior import AfterData, unknown_after_data
 from bnnprior.theory.predict import tails_in
 
-_MOST_GUIDE_DRAWS = 100_000
+_MOST_GUIDE_DRAWS, _KEPT_GUIDE_DRAWS = 100_000, 4_000
+_MOST_WORK = 2e9  # in normal draws, for each group of a fit
 _NO_DATA = "The probe needs the training data. Pass it as fit_args, or with --fit-data."
 _NO_LIKELIHOOD = "the model shows no likelihood here, so pass fit_args or --likelihood"
+_HELD_OUT = "These observations are not those of the fit. Pass the training data as fit_args."
 _RETRAINED = (
     "The posterior is read with its trained parameters, the prior with their initial values."
 )
@@ -55,10 +63,11 @@ class PosteriorCheck:
         self.call, self.posterior, self.fit = call, posterior, fit
         self.reading = None if is_guide(posterior) else Reading(StoredDraws.of(posterior), call)
         self._read: dict[int, Graph] = {}  # by the id of the prior's graph
+        self.training = Training(fit)
         if fit is None:
             graph = trace_model(self.reading.of(call) if self.reading else call)
-            if holds_observations(graph, self.reading.stored if self.reading else None):
-                self.fit = call
+            self.training = Training.in_call(call, graph, self.reading)
+            self.fit = self.training.fit
 
     def trace(self, call: ModelCall) -> Graph:
         if self.reading is None:
@@ -97,7 +106,14 @@ class PosteriorCheck:
             untrained = self._compare_with_fit(sampler)
         if untrained:
             warnings.warn(note_on_untrained(untrained), RuntimeWarning, stacklevel=3)
-        notes = [*sampler.doubts, note_on_untrained(untrained), _RETRAINED * self.retrained]
+        warn(filter(None, [self.training.doubt]), stacklevel=3)
+        notes = [
+            self.training.doubt,
+            _HELD_OUT * self.training.is_held_out,
+            *sampler.doubts,
+            note_on_untrained(untrained),
+            _RETRAINED * self.retrained,
+        ]
         sampler.note = " ".join(filter(None, notes))
 
     def _compare_with_fit(self, sampler: StoredSampler) -> list[str]:
@@ -122,6 +138,10 @@ class PosteriorCheck:
         elif untrained:
             self.other_model = f"the trained value of {untrained[0]!r} is not given"
             self.other_prior = self.other_model if in_prior else ""
+        elif self.fit and self.fit is not self.call:  # the call's own have been compared
+            self.training = Training(self.fit, other_density(self.fit, reading))
+        if self.training.doubt:
+            self.other_prior = self.other_model = "this model does not give what the fit stored"
         return list(dict.fromkeys(untrained))
 
     def run(
@@ -158,12 +178,31 @@ class PosteriorCheck:
             if sampler.draws is not None and np.isfinite(after).all():
                 mixing = Mixing.of(after.reshape(sampler.chains, -1))
             matched = before if mixing.refusal else before[: round(mixing.ess)]
-            own, theirs = (_summary(v, estimator, mixing.refusal) for v in (after, matched))
+            own, theirs = _summary(after, estimator, mixing.refusal), _summary(matched, estimator)
             beside = SiteResult(prior[site].tail, prior[site].probe, *theirs)
             results[site] = SiteResult(tails[site], probe, *own, mixing=mixing, before=beside)
         divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
         report = PosteriorReport(f"Posterior: {source}", results, divergences, not sampler.draws)
-        return report, groups
+        powers = [power for power in self.fitted.scales.values() if power is not None]
+        report = replace(report, is_tempered=any(np.any(power != 1) for power in powers))
+        return report, self._with_fit(groups, **options)
+
+    def _with_fit(self, groups: dict[str, xr.Dataset], **options: Any) -> dict[str, xr.Dataset]:
+        """With the training data, all that ArviZ asks of a fit."""
+        if self.fit is None:
+            return groups
+        plan, sampler, allowance = self.plan, self.sampler, Allowance(work=_MOST_WORK)
+        options |= {"draws": min(plan.draws, _KEPT_GUIDE_DRAWS), "rows": plan.row}
+        options["prior_predictive"] = self.fit is not self.call  # or else the survey has it
+        groups, _ = draw_with_fit(sampler, plan.windows, self.fit, allowance, **options)
+        sampler.note = " ".join([sampler.note, *allowance.notes]).strip()
+        return groups
+
+    def of_subject(self, prior: Subject) -> Fitted:
+        """The posterior at the same inputs."""
+        if self.reading is None:
+            return of_guide(self.posterior, self.fit, prior)
+        return of_stored(self.reading, self._read, prior)
 
     def _with_priors(self, call: ModelCall, read: Graph) -> Graph:
         """The call's graph with the trained parameters, and no stand-in for a prior."""
@@ -217,7 +256,7 @@ class PosteriorCheck:
 
 
 def _summary(
-    values: np.ndarray, estimator: Estimator, refusal: str
+    values: np.ndarray, estimator: Estimator, refusal: str = ""
 ) -> tuple[TailEstimate, Answers]:
     """Of one unit's draws, measured from their median."""
     finite, median = np.isfinite(values).all(), float(np.median(values))

@@ -9,7 +9,7 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors, evaluate
-from bnnprior.posterior.guides import guided
+from bnnprior.posterior.guides import guided, parameters_in
 from bnnprior.posterior.mismatch import extra_sites, note_on_extra_sites
 from bnnprior.posterior.reach import require_reached
 from bnnprior.posterior.reading import Reading
@@ -45,6 +45,7 @@ class GuideSampler(PosteriorSampler):
         under_guide, graph, extra, untrained = guided(call, posterior, sites, fit, declared)
         super().__init__(under_guide, graph, sites, shortcut)
         self._take_note(untrained, note_on_extra_sites(extra))
+        self.params = parameters_in(posterior[1])
 
 
 class StoredSampler(PosteriorSampler):
@@ -53,6 +54,7 @@ class StoredSampler(PosteriorSampler):
     Attributes:
         draws: How many there are over all chains, after thinning them evenly to at most `most`,
             or to one a chain.
+        kept: Which those are, of the `length` in each chain.
     """
 
     def __init__(
@@ -79,9 +81,9 @@ class StoredSampler(PosteriorSampler):
             reading.note_on_order(self.graph, self._latent),
         )
         self.chains, length = next(iter(arrays.values())).shape[:2]
-        kept = slice(
-            None, None, -(-length // max((most or length * self.chains) // self.chains, 1))
-        )
+        step = -(-length // max((most or length * self.chains) // self.chains, 1))
+        kept = self.kept = slice(None, None, step)
+        self.length = length
         self.draws = self.chains * len(range(length)[kept])
         self._arrays = {
             name: array[:, kept].reshape(self.draws, *array.shape[2:])

@@ -1,0 +1,113 @@
+"""A fit's potential energy, recomputed: another prior or noise than its own gives another."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.infer.hmc import HMCState
+from numpyro.infer.util import compute_log_probs, potential_energy, unconstrain_fn
+
+from bnnprior.fitting.reparam import SUFFIX, GaussianReparam, as_written
+from bnnprior.graph.handlers import handled_by
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.posterior.reading import Reading
+from bnnprior.posterior.stored import StoredDraws
+
+_DRAWS, _FEWEST_FOR_A_TEMPERATURE = 12, 6
+_ROUNDING = 1e-4  # of the terms' magnitudes: long sums in float32
+_NUDGE = 2**-11  # a GPU multiplies float32 matrices with ten bits
+
+
+def other_density(fit: ModelCall, reading: Reading) -> str:
+    """A warning if the model's energy at the draws is not the fit's. What cannot be told passes."""
+    stored = reading.stored
+    places, recorded = _recorded(stored)
+    if not places or reading.has_reverse_scan:
+        return ""
+    try:
+        with handled_by(reading.trained.handler()):
+            ours, tolerance, directions = _recomputed(fit.with_numpy_floats(), stored, places)
+    except Exception:  # a model that needs a key, or a site that the sampler did not store
+        return ""
+    if not np.isfinite([ours, tolerance, recorded, *directions]).all():
+        return ""
+    # Another temperature moves the energy along the likelihood, or along the whole density.
+    spans: list[list[np.ndarray]] = [[]]
+    if len(places) >= _FEWEST_FOR_A_TEMPERATURE:
+        spans += [directions[:1], [directions[1], ours]]
+    elif (own := reading.own_graph) is None or any(s is not None for s in own.scales.values()):
+        return ""
+    # Some releases of ArviZ store the energy itself as "lp".
+    gaps = (_outside(sign * recorded - ours, span) for sign in (1, -1) for span in spans)
+    if any(np.abs(gap).max() <= tolerance.max() for gap in gaps):
+        return ""
+    worst = np.abs(recorded - ours).argmax()
+    return (
+        f"At one of the posterior's draws the model has a potential energy of {ours[worst]:.6g}, "
+        f"but the fit stored {recorded[worst]:.6g}. Check that the priors, the noise and the "
+        "training data are those of the fit."
+    )
+
+
+def _recorded(stored: StoredDraws) -> tuple[list[tuple[int, int]], np.ndarray]:
+    """Some draws, as `(chain, draw)`, and their energies. HMC always keeps its last."""
+    if (lp := stored.stats.get("lp")) is not None and lp.ndim == 2:
+        flat = np.unique(np.linspace(0, lp.size - 1, min(_DRAWS, lp.size)).astype(int))
+        return [divmod(i, lp.shape[1]) for i in flat.tolist()], -lp.ravel()[flat].astype(float)
+    if stored.mcmc and isinstance(last := stored.mcmc.last_state, HMCState):
+        energies = np.ravel(last.potential_energy).astype(float)[:_DRAWS]
+        return [(chain, -1) for chain in range(len(energies))], energies
+    return [], np.empty(0)
+
+
+def _recomputed(
+    fit: ModelCall, stored: StoredDraws, places: list[tuple[int, int]]
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """The energies, their tolerances, and the log likelihoods and log densities."""
+    names, rng = {name.replace("/", "."): name for name in stored.arrays}, np.random.default_rng(0)
+
+    def in_fit(site: dict[str, Any]) -> Any:
+        return GaussianReparam() if site["name"] + SUFFIX in stored else None
+
+    model = handlers.reparam(fit.model, config=in_fit)
+
+    @jax.jit
+    def terms(draw: dict[str, Any]) -> tuple[Any, ...]:
+        trace = handlers.trace(_given(model, draw)).get_trace(*fit.args, **fit.kwargs)
+        if draw.keys() - {name.replace("/", ".") for name in trace}:
+            raise ValueError("The fit has other sites, as a reparameteriser of its own gives.")
+        latent = {name: site["value"] for name, site in trace.items() if _is_latent(site)}
+        free = unconstrain_fn(model, fit.args, fit.kwargs, latent)
+        with as_written():
+            parts, trace = compute_log_probs(_given(fit.model, draw), fit.args, fit.kwargs, {})
+        likelihood = sum(part for name, part in parts.items() if trace[name]["is_observed"])
+        energy = potential_energy(model, fit.args, fit.kwargs, free)
+        return energy, likelihood, sum(parts.values()), sum(map(abs, parts.values()))
+
+    def nudged(value: np.ndarray) -> np.ndarray:
+        factors = 1 - _NUDGE * rng.random(value.shape)  # towards 0, and so within most supports
+        return (value * factors).astype(value.dtype) if value.dtype.kind == "f" else value
+
+    draws = [{k: np.asarray(stored.arrays[v][at]) for k, v in names.items()} for at in places]
+    energy, likelihood, density, size = np.array([*map(terms, draws)], float).T
+    moved = np.array([terms(jax.tree.map(nudged, draw))[0] for draw in draws], float)
+    tolerance = _ROUNDING * (1 + size) + 2 * np.nan_to_num(np.abs(moved - energy), posinf=0)
+    return energy, tolerance, [likelihood, density]
+
+
+def _given(model: Callable[..., Any], draw: dict[str, Any]) -> Callable[..., Any]:
+    def value(site: dict[str, Any]) -> Any:
+        return draw.get(site["name"].replace("/", ".")) if _is_latent(site) else None
+
+    return handlers.substitute(model, substitute_fn=value)
+
+
+def _is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+def _outside(vector: np.ndarray, span: list[np.ndarray]) -> np.ndarray:
+    basis = np.reshape(span, (len(span), len(vector))).T
+    return vector - basis @ np.linalg.lstsq(basis, vector)[0] if span else vector

@@ -1,0 +1,62 @@
+"""A model's log densities, as nodes that a sampler can evaluate at a posterior's draws."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnprior.graph.flatten import expression
+from bnnprior.graph.model import Graph
+from bnnprior.graph.nodes import Node, as_node, opaque
+from bnnprior.graph.scans import without_steps
+from bnnprior.priors.anatomy import parameters_of, replace_parameters
+
+
+def log_likelihoods(graph: Graph) -> dict[str, Node]:
+    """Of each observation. As in `numpyro.infer.log_likelihood`, no scale or tempering counts."""
+    terms = {name: _log_density(law, graph.values[name]) for name, law in graph.observed.items()}
+    return as_series(terms, lambda parts: expression(lambda *each: jnp.stack(each), *parts))
+
+
+def log_priors(graph: Graph) -> dict[str, Node]:
+    """Of each latent site, summed over its elements."""
+    terms = defaultdict(list)
+    for name, site in graph.latent.items():
+        terms[without_steps(name)].append(_log_density(site.distribution, site.node))
+    return {
+        name: expression(lambda *each: sum(map(jnp.sum, each)), *parts)
+        for name, parts in terms.items()
+    }
+
+
+def as_series(by_site: Mapping[str, Any], stack: Callable[[list[Any]], Any]) -> dict[str, Any]:
+    """With the steps `y[0]`, `y[1]`, ... of a scan stacked into `y`, as NumPyro records them."""
+    plain, series = {}, defaultdict[str, dict[int, dict[str, Any]]](lambda: defaultdict(dict))
+    for name, value in by_site.items():
+        if step := re.fullmatch(r"(.*)\[(\d+)\]", name):  # the last number is the outermost scan's
+            series[without_steps(name)][int(step[2])][step[1]] = value
+        else:
+            plain[name] = value
+    return plain | {
+        name: stack([as_series(steps[i], stack)[name] for i in sorted(steps)])
+        for name, steps in series.items()
+        if name not in plain
+    }
+
+
+def _log_density(law: Any, value: Any) -> Node:
+    value = as_node(value)
+    nodes = [*dict.fromkeys([value, *parameters_of(law, Node)])]
+
+    def run(*values: jax.Array) -> jax.Array:
+        known = dict(zip(nodes, values, strict=True))
+        live = replace_parameters(law, Node, known.__getitem__)
+        return jnp.asarray(live.log_prob(known[value]), float)
+
+    with jax.enable_x64(True):
+        shape = jax.eval_shape(run, *(jax.ShapeDtypeStruct(n.shape, n.dtype) for n in nodes)).shape
+    return opaque("log_density", run, shape, *nodes, work=float(np.prod(value.shape)))
