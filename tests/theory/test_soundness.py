@@ -6,25 +6,25 @@ import pytest
 from random_graphs import Graph
 
 # The layer before each trap has θ = 1/4, and the one after it adds 1/2.
-# Each has its β, the theory's status, and a word of the probe's reason.
+# Each has its β and the theory's status.
 TRAPS = {
-    "g - g": (math.inf, "exact", "was 0"),
-    "g * g": (1, "exact", "agree"),
-    "relu(-abs(g))": (math.inf, "exact", "was 0"),
-    "exp(g)": (0, "exact", "outgrows"),
-    "log1p(abs(g))": (2, "unknown", "not levelled off"),
-    "1 / g": (0, "unknown", "pole"),
-    "a weight used twice": (1, "exact", "agree"),
-    "a mask of zeros": (math.inf, "exact", "was 0"),
+    "g - g": (math.inf, "exact"),
+    "g * g": (1, "exact"),
+    "relu(-abs(g))": (math.inf, "exact"),
+    "exp(g)": (0, "exact"),
+    "log1p(abs(g))": (2, "unknown"),
+    "1 / g": (0, "unknown"),
+    "a weight used twice": (1, "exact"),
+    "a mask of zeros": (math.inf, "exact"),
 }
 
 
 @pytest.mark.parametrize("trap", TRAPS)
 def test_a_layer_after_a_trap(trap):
-    (beta, status, word), (tail, probe, _) = TRAPS[trap], Graph(0, (trap, "layer")).compare()
+    (beta, status), (tail, probe, _) = TRAPS[trap], Graph(0, (trap, "layer")).compare()
     assert tail.status == status
     assert status == "unknown" or tail.beta == beta
-    assert word in probe.reason
+    assert probe.resolved or status == "unknown" or not 0 < beta < math.inf
     assert not probe.resolved or probe.beta == pytest.approx(beta, rel=0.02)
 
 
