@@ -1,4 +1,4 @@
-"""`compare`: several priors side by side."""
+"""`compare`: several priors, or their fits, side by side."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,12 +13,19 @@ from bnnprior.report import layout, survey_text
 from bnnprior.report.checking import check
 from bnnprior.report.layout import Section, number, printable
 from bnnprior.report.report import Report, as_csv, encoded, prepare
+from bnnprior.report.scores import scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FILES = [f"comparison.{suffix}" for suffix in ("html", "csv", "png", "pdf")]
 _OF_TAILS = {"theory": ("β", number), "kurtosis": ("kurtosis", number)}
+_OF_SCORES = {
+    "loo": "loo",
+    "loo_gap": "loo gap",
+    "held_out": "held out",
+    "held_out_gap": "held-out gap",
+}
 
 
 def compare(
@@ -27,7 +34,8 @@ def compare(
     """Check several models on the same data, and set the results side by side.
 
     Args:
-        candidates: By name, NumPyro models or the Reports that `check` gave for them.
+        candidates: By name, NumPyro models or the Reports that `check` gave for them. Reports
+            with a posterior are also scored on how well they predict.
         *args: For each model, as in `check`.
         **options: Any keywords of `check`, such as `draws`, `seed` and `probe`.
     """
@@ -67,6 +75,11 @@ class Comparison:
         """A row per candidate and site, with the columns of all three tables and the advice."""
         return pd.concat({n: _all_columns(r) for n, r in self.reports.items()}, names=["name"])
 
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row per fitted candidate: its mean log density, left one out and on held-out data."""
+        return scores(self.reports)
+
     def plot(self) -> "Figure":
         """The predictions, the functions and the layers of all candidates, on shared axes."""
         import matplotlib.pyplot as plt
@@ -81,7 +94,8 @@ class Comparison:
 
         from bnnprior.plots.overview import draw_comparison, files_of
 
-        folder, (opening, numbers) = prepare(folder, FILES, self.sources), self._sections()
+        names = FILES + ["scores.csv"] * bool(len(self.scores))
+        folder, (*opening, numbers) = prepare(folder, names, self.sources), self._sections()
         files = files_of(draw_comparison(self.reports, Figure()), "comparison")
         priors = [
             survey_text.priors_section(report.survey)._replace(title=f"{name}: {report.title}")
@@ -90,10 +104,11 @@ class Comparison:
         ]
         figures = {"comparison": files["comparison.png"]}
         files["comparison.html"] = encoded(
-            layout.page([opening], {}, [numbers, *priors], figures, self.recipe)
+            layout.page(opening, {}, [numbers, *priors], figures, self.recipe)
         )
         files["comparison.csv"] = as_csv(self.table)
-        write_files({folder / name: files[name] for name in FILES})
+        files["scores.csv"] = as_csv(self.scores)
+        write_files({folder / name: files[name] for name in names})
 
     def __repr__(self) -> str:
         return "\n\n".join(map(layout.as_text, self._sections()))
@@ -119,7 +134,30 @@ class Comparison:
             "Notes": [f"{name}: {survey.basis}." for name, (survey, _) in surveys.items()],
         }
         title = f"{len(surveys)} priors side by side"
-        return [Section(title, [], advice), Section("Over all units", tables, paragraphs)]
+        fits = [_scores_section(self.scores)] if len(self.scores) else []
+        of_priors = "The priors, over all units" if fits else "Over all units"
+        return [Section(title, [], advice), *fits, Section(of_priors, tables, paragraphs)]
+
+
+def _scores_section(table: pd.DataFrame) -> Section:
+    def with_error(column: str) -> list[str]:
+        pairs = zip(table[column], table[f"{column}_se"], strict=True)
+        return [f"{v:.3f} ± {se:.3f}" if se > 0 else number(v) for v, se in pairs]
+
+    cells = survey_text.cells(table, {}).assign(
+        **{heading: with_error(column) for column, heading in _OF_SCORES.items()}
+    )
+    cells.insert(3, "largest k", table["pareto_k"].map("{:.2f}".format).replace("nan", "-"))
+    cells = cells.loc[:, (cells != "-").any() | (cells.columns == "name")]
+    key = [
+        "The mean log density of an observation, with its standard error; higher is better. loo "
+        "leaves each training observation out in turn, by Pareto-smoothed importance sampling.",
+        "gap: to the best fit, paired by observation. One within two of its errors may be chance.",
+    ]
+    doubts = [f"{printable(str(name))}: {text}" for name, text in table["warnings"].items() if text]
+    has_scores = cells.shape[1] > 1
+    paragraphs = {"How to read it": key * has_scores, "Warnings": doubts}
+    return Section("How well the fits predict", [cells] * has_scores, paragraphs)
 
 
 def _all_columns(report: Report) -> pd.DataFrame:

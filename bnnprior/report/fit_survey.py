@@ -20,6 +20,7 @@ from bnnprior.predictive.fit_advice import (
     on_untouched,
 )
 from bnnprior.predictive.fitted import Fit, Fitted
+from bnnprior.predictive.held_out import held_out
 from bnnprior.predictive.line import TracedLine
 from bnnprior.predictive.movement import Run, away_from, movement
 from bnnprior.predictive.subject import Subject
@@ -60,7 +61,10 @@ def survey_fit(
     if line and before.line:
         with _noting(notes, "The posterior's functions are left out"):
             survey = replace(survey, line=line.draw(prior, seed, fit))
+    unseen = None
     if training is not None and not _has_same_input(training, prior.call):
+        with _noting(notes, "There is no held-out density"):
+            unseen = held_out(subject, training, survey.draws, seed)
         with _noting(notes, "The training inputs were not run"):
             names = [site.name for site in prior.sites]
             batch = largest_batch(training, trace_model, names)
@@ -99,7 +103,7 @@ def survey_fit(
         layers = [name for name in near.index if subject.prior.units[name].layer]
         advice += on_untouched(near["moved"][layers], subject.prior.hidden)
     table = pd.concat(tables, names=["inputs"])
-    return FitSurvey(survey, table, len(rows), mixing, advice, (*notes,))
+    return FitSurvey(survey, table, len(rows), mixing, advice, (*notes,), unseen)
 
 
 def _draws(subject: Fitted, surveyor: Surveyor, before: Survey) -> int:

@@ -53,6 +53,11 @@ def section(fit: FitSurvey, before: Survey, is_guide: bool) -> Section:
     key = [*_KEY, *[_AWAY] * ("away" in fit.movement.index), *[_MIXING] * has_mixing]
     if fit.rows < fit.survey.rows:
         notes.append(f"sd, kurtosis and moved rest on {fit.rows:,} of the inputs.")
+    if unseen := fit.held_out:
+        notes.append(
+            f"The {len(unseen.densities):,} held-out observations have a mean log density of "
+            f"{number(unseen.densities.mean())}. {unseen.doubt}".strip()
+        )
     if is_guide:
         notes.append("The posterior is a guide's, whose family limits its sd and kurtosis.")
     title = f"What the data did: {fit.survey.basis}"

@@ -9,6 +9,7 @@ import pandas as pd
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.predictive.advice import Advice
+from bnnprior.predictive.held_out import HeldOut
 from bnnprior.predictive.survey import Survey
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.tail import TailProbe
@@ -110,6 +111,7 @@ class FitSurvey:
     mixing: pd.DataFrame = field(default_factory=pd.DataFrame)
     advice: list[Advice] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    held_out: HeldOut | None = None
 
     def layers_beside(self, prior: Survey | None) -> pd.DataFrame:
         if self.survey is None or prior is None:
@@ -140,6 +142,7 @@ class PosteriorReport:
     is_guide: bool
     curves: dict[str, TailCurve] = field(default_factory=dict)
     fit: FitSurvey = field(default_factory=FitSurvey)
+    is_tempered: bool = False
 
     @property
     def survey(self) -> Survey | None:
