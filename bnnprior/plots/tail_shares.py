@@ -1,5 +1,6 @@
 """Which weights make a unit's tail."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def plot_tail_shares(result: Any, *, site: str | None = None, ax: Axes | None = 
     is_power_law = np.isinf(shares).any()
     ax.set_xlabel("weights that no Weibull tail holds" if is_power_law else "part of θ = 1/β")
     if shares.empty:
-        why = "No weight has a share, or the probe could not tell.\nThe probe's reason says which."
+        why = textwrap.fill(as_label(f"There are no shares to show. {_why_none(probe)}"), 55)
         ax.text(0.5, 0.5, why, color=GREY, ha="center", va="center", transform=ax.transAxes)
         ax.set(xticks=[], yticks=[])
         return ax
@@ -41,6 +42,14 @@ def plot_tail_shares(result: Any, *, site: str | None = None, ax: Axes | None = 
     total = "β = 0" if is_power_law else f"θ = {probe.theta:.3g}, β = {probe.beta:.3g}"
     ax.set_title(f"{label}: {total}" if label else total, fontsize="medium")
     return ax
+
+
+def _why_none(probe: TailProbe) -> str:
+    if probe.resolved and probe.method == "chains":
+        return "Chains gave this β, and only growth finds shares."
+    if probe.resolved and 0 < probe.beta < np.inf:
+        return "probe_tail finds them for this site of the prior."
+    return probe.reason
 
 
 def _chosen(result: Any, site: str | None) -> tuple[str, TailProbe]:

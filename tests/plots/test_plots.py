@@ -140,4 +140,4 @@ def test_tail_shares_are_the_parts_of_theta(paper_report):
         "11 others",
         66,
     )
-    assert "could not tell" in bp.plot_tail_shares(bp.TailProbe.unresolved("")).texts[0].get_text()
+    assert "A gate." in bp.plot_tail_shares(bp.TailProbe.unresolved("A gate.")).texts[0].get_text()
