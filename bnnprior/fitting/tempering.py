@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
@@ -9,13 +11,15 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
-from numpyro.primitives import Messenger
+from numpyro.primitives import _PYRO_STACK, Messenger
 
 from bnnprior.arguments import check_choice
+from bnnprior.fitting.hierarchy import divergences
 from bnnprior.fitting.reparam import (
     IN_CONTROL_FLOW,
     SUFFIX,
     Normals,
+    as_written,
     outside,
     site_being_reparameterised,
 )
@@ -46,6 +50,22 @@ class Tempered(Messenger):
     def __init__(self, model: Callable[..., Any], temperature: float, part: str) -> None:
         super().__init__(model)
         self.temperature, self.part = temperature, part
+        self._met: dict[str, tuple[dict[str, Any], float]] = {}
+        self._passed: set[object] = set()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with self:
+            try:
+                result = self.fn(*args, **kwargs)
+                if _on_priors()[:1] == [self]:  # the outermost sees the most
+                    self._require_proper_scales(partial(self.fn, *args, **kwargs))
+            finally:
+                self._met = {}
+        return result
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] in ("sample", "deterministic"):  # a reparameterised site is the latter
+            self._met[msg["name"]] = msg, 1 / _prior_temperature()
 
     def postprocess_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] != "sample" or _is_jacobian(msg["name"]):
@@ -71,19 +91,51 @@ class Tempered(Messenger):
                 copied["scale"] = msg["scale"]
 
     def _require_proper(self, site: str, prior: dist.Distribution) -> None:
-        family = Family.of(prior)
+        family, temperature = Family.of(prior), _prior_temperature()
         for power, side in [(family.at_centre, 1), (family.in_tail, -1)]:
             with jax.ensure_compile_time_eval():
                 exponent = power(prior) if power else np.nan
             if isinstance(exponent, jax.core.Tracer):
                 continue
             limit = side * np.max(-side * np.asarray(exponent, float))
-            if side * (self.temperature - limit) <= 1e-7:
+            if side * (temperature - limit) <= 1e-7:
                 raise ValueError(
-                    f"At temperature {self.temperature:g} the {type(prior).__name__} prior of site "
+                    f"At temperature {temperature:g} the {type(prior).__name__} prior of site "
                     f"{site!r} is improper. Choose one {'above' if side > 0 else 'below'} "
                     f'{limit:g}, or part="likelihood".'
                 )
+
+    def _require_proper_scales(self, model: Callable[[], Any]) -> None:
+        powers = {
+            name: power
+            for name, (msg, power) in self._met.items()
+            if (msg["type"] == "sample" and not msg["is_observed"]) or name + SUFFIX in self._met
+        }
+        if len(powers) < 2 or (case := (*powers.items(),)) in self._passed:
+            return
+        found = None
+        # What cannot be told passes, as for a model whose arguments are being traced.
+        concrete, x64 = jax.core.eval_context(), jax.enable_x64(True)
+        with suppress(Exception), handlers.block(), as_written(), concrete, x64:
+            found = next(divergences(model, powers), None)
+        if found:
+            temperature = 1 / powers[found.site]
+            raise ValueError(
+                f"At temperature {temperature:g} the prior of site {found.site!r} is improper at "
+                f"{'0' if found.at_zero else 'infinity'}, as it scales {found.scaled[0]!r}. Choose "
+                f"one {'above' if temperature < 1 else 'below'} "
+                f'{temperature * found.limit:g}, or part="likelihood".'
+            )
+        self._passed.add(case)
+
+
+def _on_priors() -> list[Tempered]:
+    return [each for each in _PYRO_STACK if isinstance(each, Tempered) and each.part == "posterior"]
+
+
+def _prior_temperature() -> float:
+    """Of all that are around the current site."""
+    return math.prod(each.temperature for each in _on_priors())
 
 
 def _is_moved_prior(law: dist.Distribution) -> bool:

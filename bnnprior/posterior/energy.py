@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 from numpyro.infer.hmc import HMCState
@@ -18,6 +19,8 @@ from bnnprior.posterior.stored import StoredDraws
 _DRAWS, _FEWEST_FOR_A_TEMPERATURE = 12, 6
 _ROUNDING = 1e-4  # of the terms' magnitudes: long sums in float32
 _NUDGE = 2**-11  # a GPU multiplies float32 matrices with ten bits
+_MOST_DRIFT = 0.01  # of a site's largest value
+_CHECK = "Check that the priors, the noise and the training data are those of the fit."
 
 
 def other_density(fit: ModelCall, reading: Reading) -> str:
@@ -28,9 +31,11 @@ def other_density(fit: ModelCall, reading: Reading) -> str:
         return ""
     try:
         with handled_by(reading.trained.handler()):
-            ours, tolerance, directions = _recomputed(fit.with_numpy_floats(), stored, places)
+            ours, tolerance, drift, *directions = _recomputed(fit, stored, places)
     except Exception:  # a model that needs a key, or a site that the sampler did not store
         return ""
+    if drift.max() > _MOST_DRIFT:  # the normals' own density is the same under every prior
+        return f"Under this model's priors, the fit's normals do not give its weights. {_CHECK}"
     if not np.isfinite([ours, tolerance, recorded, *directions]).all():
         return ""
     # Another temperature moves the energy along the likelihood, or along the whole density.
@@ -46,8 +51,7 @@ def other_density(fit: ModelCall, reading: Reading) -> str:
     worst = np.abs(recorded - ours).argmax()
     return (
         f"At one of the posterior's draws the model has a potential energy of {ours[worst]:.6g}, "
-        f"but the fit stored {recorded[worst]:.6g}. Check that the priors, the noise and the "
-        "training data are those of the fit."
+        f"but the fit stored {recorded[worst]:.6g}. {_CHECK}"
     )
 
 
@@ -64,8 +68,9 @@ def _recorded(stored: StoredDraws) -> tuple[list[tuple[int, int]], np.ndarray]:
 
 def _recomputed(
     fit: ModelCall, stored: StoredDraws, places: list[tuple[int, int]]
-) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """The energies, their tolerances, and the log likelihoods and log densities."""
+) -> list[np.ndarray]:
+    """By draw: energy, tolerance, drift of reparameterised sites, log likelihood, log density."""
+    fit = fit.with_numpy_floats()
     names, rng = {name.replace("/", "."): name for name in stored.arrays}, np.random.default_rng(0)
 
     def in_fit(site: dict[str, Any]) -> Any:
@@ -80,21 +85,27 @@ def _recomputed(
             raise ValueError("The fit has other sites, as a reparameteriser of its own gives.")
         latent = {name: site["value"] for name, site in trace.items() if _is_latent(site)}
         free = unconstrain_fn(model, fit.args, fit.kwargs, latent)
+        pairs = [
+            (site["value"], draw[name.replace("/", ".")])
+            for name, site in trace.items()
+            if name in stored and name + SUFFIX in stored
+        ]
+        drift = jnp.max(jnp.array([0, *(abs(a - b).max() / abs(b).max() for a, b in pairs)]))
         with as_written():
             parts, trace = compute_log_probs(_given(fit.model, draw), fit.args, fit.kwargs, {})
         likelihood = sum(part for name, part in parts.items() if trace[name]["is_observed"])
         energy = potential_energy(model, fit.args, fit.kwargs, free)
-        return energy, likelihood, sum(parts.values()), sum(map(abs, parts.values()))
+        return energy, drift, likelihood, sum(parts.values()), sum(map(abs, parts.values()))
 
     def nudged(value: np.ndarray) -> np.ndarray:
         factors = 1 - _NUDGE * rng.random(value.shape)  # towards 0, and so within most supports
         return (value * factors).astype(value.dtype) if value.dtype.kind == "f" else value
 
     draws = [{k: np.asarray(stored.arrays[v][at]) for k, v in names.items()} for at in places]
-    energy, likelihood, density, size = np.array([*map(terms, draws)], float).T
+    energy, drift, likelihood, density, size = np.array([*map(terms, draws)], float).T
     moved = np.array([terms(jax.tree.map(nudged, draw))[0] for draw in draws], float)
     tolerance = _ROUNDING * (1 + size) + 2 * np.nan_to_num(np.abs(moved - energy), posinf=0)
-    return energy, tolerance, [likelihood, density]
+    return [energy, tolerance, drift, likelihood, density]
 
 
 def _given(model: Callable[..., Any], draw: dict[str, Any]) -> Callable[..., Any]:

@@ -1,0 +1,108 @@
+"""Which data a posterior belongs to, and whether the model that reads it is the fit's."""
+
+from functools import cache, partial
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from numpyro import handlers
+from numpyro.infer import MCMC, NUTS
+from numpyro.infer.reparam import LocScaleReparam
+
+import bnnprior as bp
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.inference_data import container, group_names, labelled
+from bnnprior.report.posterior import PosteriorCheck
+
+RNG = np.random.default_rng(0)
+X, NEW = RNG.normal(size=(2, 50, 3))
+Y = X @ [1.0, -1.0, 0.5] + 0.3 * RNG.normal(size=50)
+
+
+def model(x, y=None, prior=dist.Laplace, scale=1.0, noise=0.3):
+    w = numpyro.sample("net/w", prior(0, scale).expand([3]).to_event(1))
+    if not isinstance(noise, float):
+        noise = numpyro.sample("noise", noise)
+    numpyro.sample("y", dist.Normal(x @ w, noise), obs=y)
+
+
+LEARNED = partial(model, noise=dist.HalfNormal())
+through_normals = partial(handlers.reparam, config=lambda _: bp.GaussianReparam())
+# The model that is fitted, and the plain one that reads the fit rightly too.
+FITS = {
+    "plain": (model, model),
+    "learned noise": (LEARNED, LEARNED),
+    "through normals": (through_normals(model), model),
+    "cold likelihood": (bp.tempered(model, 0.3, part="likelihood"), model),
+    "cold": (bp.tempered(LEARNED, 0.3), LEARNED),
+    "cold through normals": (bp.tempered(through_normals(LEARNED), 0.3), LEARNED),
+    "scaled": (handlers.scale(LEARNED, 2.0), LEARNED),
+    "decentred": (handlers.reparam(model, {"net/w": LocScaleReparam(0)}), model),
+}
+
+
+@cache
+def fitted(name):
+    mcmc = MCMC(NUTS(FITS[name][0]), num_warmup=100, num_samples=50, progress_bar=False)
+    fields = () if name == "learned noise" else ("potential_energy",)
+    mcmc.run(jax.random.key(0), X, Y, extra_fields=fields)
+    return mcmc
+
+
+def saved(mcmc):
+    """As a file has it: with no model, and here with no data."""
+    draws = {k.replace("/", "."): np.asarray(v) for k, v in mcmc.get_samples(True).items()}
+    energy = mcmc.get_extra_fields(True).get("potential_energy")
+    stats = {} if energy is None else {"lp": -np.asarray(energy)}
+    return container({"posterior": labelled(draws), "sample_stats": labelled(stats)})
+
+
+def training(model, posterior, x=X, y=Y):
+    return PosteriorCheck(ModelCall.of(model, (x, y), None), posterior, None).training
+
+
+def test_own_observations_are_the_training_data():
+    after = PosteriorCheck(ModelCall.of(model, (X, Y), None), fitted("plain"), None)
+    assert after.fit is after.call
+    assert training(model, fitted("plain"), X[::-1], Y[::-1]).fit
+    assert training(model, fitted("plain"), y=None).fit is None
+
+
+@pytest.mark.parametrize("rows", [10, 50])
+def test_held_out_data_are_not(rows):
+    x, y = NEW[:rows], NEW[:rows, 0]
+    assert training(model, fitted("plain"), x, y).is_held_out
+    idata = bp.sample_units(model, x, y, posterior=fitted("plain"), progress=False)
+    assert "log_likelihood" not in group_names(idata)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (i > 3)) for i, n in enumerate(FITS)]
+)
+def test_a_fit_that_is_read_rightly_raises_no_alarm(name):
+    for posterior in (fitted(name), saved(fitted(name))):
+        for reader in dict.fromkeys(FITS[name]):
+            found = training(reader, posterior)
+            assert (found.doubt, found.fit is not None) == ("", True)
+
+
+@pytest.mark.parametrize("name", ["plain", "through normals", "cold likelihood"])
+@pytest.mark.parametrize("change", [{"noise": 0.35}, {"scale": 1.5}, {"prior": dist.Normal}])
+def test_another_prior_or_noise_is_caught(name, change):
+    assert "Check that the priors" in training(partial(model, **change), saved(fitted(name))).doubt
+
+
+def test_the_last_state_is_enough():
+    other = partial(model, noise=dist.HalfNormal(2))
+    assert "potential energy" in training(other, fitted("learned noise")).doubt
+
+
+@pytest.mark.parametrize("given", [{}, {"fit_args": (X, Y)}])
+def test_check_warns_and_gives_no_theory(given):
+    other, options = partial(model, noise=1.0), {"draws": 1000, "probe": False, "progress": False}
+    with pytest.warns(RuntimeWarning, match="potential energy"):
+        report = bp.check(other, X, Y, posterior=fitted("plain"), **options, **given)
+    assert report.posterior_table["status"].tolist() == ["unknown"]
+    assert "potential energy" in " ".join(report.notes)
