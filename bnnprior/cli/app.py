@@ -94,8 +94,7 @@ def check(
         Path | None,
         option(
             "FILE",
-            "The posterior's training data, which its probe needs. Also the inputs, "
-            "unless --data gives others.",
+            "The posterior's training data, if --data holds other inputs or is left out.",
         ),
     ] = None,
     target: Target = None,

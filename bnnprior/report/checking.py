@@ -17,7 +17,7 @@ from bnnprior.posterior.mismatch import columns_have_moved
 from bnnprior.predictive.advice import advice_on, fault_in, in_order
 from bnnprior.predictive.line import TracedLine
 from bnnprior.priors.tail import Tail
-from bnnprior.report.fit_survey import survey_fit
+from bnnprior.report.fit_survey import FitSurveyor
 from bnnprior.report.plan import Plan, make_plan
 from bnnprior.report.posterior import PosteriorCheck
 from bnnprior.report.prior import MOST_SITES, Probes, spread_over, start_site
@@ -64,7 +64,7 @@ def check(
         side: `"both"` (magnitudes), `"left"` or `"right"`.
         method: The estimator; see `estimate_tail`.
         progress: Show a progress bar on stderr.
-        fit_args: With `fit_kwargs`, the arguments of the fit, which the posterior's probe needs.
+        fit_args: With `fit_kwargs`, the arguments of the fit, if `*args` hold other data or no y.
     """
     estimator = Estimator(method=method, side=side)
     if draws is not None:
@@ -110,9 +110,8 @@ def check(
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))
-        fitted = survey_fit(
-            after.of_subject, subject, survey, after.fit, line, after.sampler.diverging, **options
-        )
+        surveyor = FitSurveyor(after.of_subject, subject, survey, seed)
+        fitted = surveyor.run(after.fit, line, after.sampler.diverging, progress)
         compared, advice = replace(compared, fit=fitted), in_order(fitted.advice + advice)
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",

@@ -46,7 +46,7 @@ from bnnprior.theory.predict import tails_in
 
 _MOST_GUIDE_DRAWS, _KEPT_GUIDE_DRAWS = 100_000, 4_000
 _MOST_WORK = 2e9  # in normal draws, for each group of a fit
-_NO_DATA = "The probe needs the training data. Pass it as fit_args, or with --fit-data."
+_NO_DATA = "The probe needs the training data. Pass y too, or fit_args or --fit-data."
 _NO_LIKELIHOOD = "the model shows no likelihood here, so pass fit_args or --likelihood"
 _HELD_OUT = "These observations are not those of the fit. Pass the training data as fit_args."
 _RETRAINED = (

@@ -42,6 +42,13 @@ def test_a_saved_posterior_with_its_training_data():
     assert after["median"] == pytest.approx(np.median(X[3] @ W))
 
 
+def test_data_with_a_target_are_the_training_data():
+    fit = FIT.replace("--fit-data", "--data")
+    result = run(f"check {LINEAR} --likelihood regression --noise 0.5 {fit} --json")
+    (after,) = json.loads(result.stdout)["posterior_sites"]
+    assert after["probe"] == pytest.approx(2, rel=0.03)
+
+
 def test_a_model_file_gets_the_classes_as_its_second_argument():
     result = run(f"check --model own.py --arg y=None {FIT} --draws 2000 --no-probe --json")
     (after,) = json.loads(result.stdout)["posterior_sites"]
