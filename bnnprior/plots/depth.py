@@ -52,6 +52,8 @@ def plot_depth(result: Result, *, ax: Axes | None = None) -> Axes:
     label = f"visible at P = {sites[0].estimate.visible_probability:g}"
     ax.plot(depth - 0.07, visible, "D", color="#D55E00", markerfacecolor="none", label=label)
 
+    if np.isnan([theory, probed, fitted, visible]).all():
+        explain(ax, "No β to show: theory and probe give none, and the draws are unfit for one.")
     label_sites(ax, sites)
     ax.margins(y=0.12)
     start_at_zero(ax, "y")

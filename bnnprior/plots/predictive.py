@@ -126,7 +126,7 @@ def plot_functions(result: Any, *, ax: Axes | None = None) -> Axes:
         )
     ax, first, key = axes_for(ax), lines[0][2], list[Any]()
     for label, colour, line in lines:
-        shown = line.values[: max(len(line.values) // len(lines), 5)]
+        shown = line.values[:: max(min(len(lines), len(line.values) // 5), 1)]  # from all chains
         ax.plot(line.positions, shown.T, color=colour, linewidth=1, alpha=0.6)
         key.append(key_entry(label or "draws of the prior", "-", color=colour))
     if first.data is not None:

@@ -11,8 +11,8 @@ from bnnprior.predictive.movement import Run
 
 # docs/advice.md gives the reason for each.
 LARGEST_RHAT, SHORTEST_CHAIN, _FEWEST_EFFECTIVE, _DIVERGED = 1.05, 8, 100, 0.01
-_RARE, FEWEST_OF_PRIOR, _OTHER_SIZE = 0.005, 400, 1.5
-_UNMOVED = 0.1
+_RARE, _OTHER_SIZE, _UNMOVED = 0.005, 1.5, 0.1
+ENOUGH_DRAWS = 400  # to judge thinned chains by, or to find the prior's central 99%
 
 
 def mixing_table(after: Run, chains: int) -> pd.DataFrame:
@@ -38,7 +38,7 @@ def _mixing(series: np.ndarray) -> tuple[float, float]:
         return rhat, min(series[0].size, *(effective_draws(each, "bulk") for each in varying))
 
 
-def on_chains(mixing: pd.DataFrame, draws: int, diverging: np.ndarray | None) -> Iterator[Advice]:
+def on_chains(mixing: pd.DataFrame, draws: int) -> Iterator[Advice]:
     rhat, ess = mixing["rhat"], mixing["ess"]
     rough = "Every figure of the posterior is then rough."
     if rhat.max() > LARGEST_RHAT:
@@ -64,10 +64,13 @@ def on_chains(mixing: pd.DataFrame, draws: int, diverging: np.ndarray | None) ->
             f"The {draws:,} draws are too few, or too alike, to tell whether the chains mixed."
         )
         yield Advice("not_mixed", str(ess.index[0]), f"{message} {rough} Sample for longer.")
-    if diverging is not None and np.mean(diverging) > _DIVERGED:
+
+
+def on_divergences(diverging: np.ndarray, site: str) -> Iterator[Advice]:
+    if np.mean(diverging) > _DIVERGED:
         yield Advice(
             "diverged",
-            str(ess.index[0]),
+            site,
             f"{np.mean(diverging):.1%} of the transitions diverged, so the draws may miss a part "
             "of the posterior. Raise target_accept_prob, and use GaussianReparam on a heavy prior.",
         )
@@ -90,8 +93,8 @@ def on_conflict(before: Run, after: Run) -> Iterator[Advice]:
         yield Advice(
             "conflict",
             site,
-            f"The data pull the root mean square of {site} {where}{others}. The prior {mend} with "
-            "bp.rescaled, fit again, and set both fits side by side with bp.compare.",
+            f"The data pull the root mean square of {site} {where}{others}. The prior {mend}, as "
+            "with bp.rescaled, and see whether the new fit predicts better.",
         )
     for name, values in after.scalars.items():
         if name not in after.profiles and (where := _beyond(before.scalars[name], values)):
@@ -105,8 +108,6 @@ def on_conflict(before: Run, after: Run) -> Iterator[Advice]:
 
 def _beyond(prior: np.ndarray, posterior: np.ndarray) -> str:
     """In words, if the posterior's median lies outside the prior's central 99%."""
-    if len(prior) < FEWEST_OF_PRIOR:
-        return ""
     ordered, median = np.sort(prior), np.median(posterior)  # NaN, from overflow, sorts last
     rank = int(_RARE * len(prior))
     low, high = ordered[rank], ordered[-1 - rank]

@@ -89,6 +89,11 @@ class Run:
 
     profiles: dict[str, Profile]
     scalars: dict[str, np.ndarray]
+    draws: int
+
+    @property
+    def is_a_point(self) -> bool:
+        return all(np.allclose(p.sizes, p.sizes[0], 1e-9, 0) for p in self.profiles.values())
 
     @classmethod
     def of(
@@ -114,7 +119,7 @@ class Run:
                     tally.add(at, chunk)
                 for name, node in subject.scalars.items():
                     scalars[name][at] = chunk[node].ravel()
-            return cls({name: tally.profile() for name, tally in tallies.items()}, scalars)
+            return cls({name: tally.profile() for name, tally in tallies.items()}, scalars, draws)
 
 
 class _Tally:

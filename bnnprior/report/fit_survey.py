@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,107 +11,141 @@ import pandas as pd
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.trace import trace_model
+from bnnprior.predictive import fit_advice
 from bnnprior.predictive.advice import Advice
-from bnnprior.predictive.fit_advice import (
-    FEWEST_OF_PRIOR,
-    mixing_table,
-    on_chains,
-    on_conflict,
-    on_untouched,
-)
+from bnnprior.predictive.fit_advice import ENOUGH_DRAWS
 from bnnprior.predictive.fitted import Fit, Fitted
 from bnnprior.predictive.held_out import held_out
 from bnnprior.predictive.line import TracedLine
 from bnnprior.predictive.movement import Run, away_from, movement
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import Survey, Surveyor
+from bnnprior.predictive.survey import WORK_BUDGET, Survey, Surveyor
 from bnnprior.report.plan import largest_batch
 from bnnprior.report.results import FitSurvey
 from bnnprior.report.surveying import subject_of
 
-_MOST_ROWS = 256
-_DRAWS_TO_JUDGE = 400  # thinned to fewer, well-mixed chains would look as if they were not
+_MOST_ROWS, _MOST_OF_PRIOR, _MOST_WORK = 256, 1000, 1e9  # the last in normal draws
 
 
-def survey_fit(
-    fit: Fit,
-    prior: Subject,
-    before: Survey,
-    training: ModelCall | None,
-    line: TracedLine | None,
-    diverging: np.ndarray | None,
-    seed: Any,
-    progress: bool,
-) -> FitSurvey:
-    """What cannot be computed is left out with a note, since the tails need none of it."""
-    notes: list[str] = []
-    with _noting(notes, "The posterior's tables over all inputs are left out"):
-        subject = fit(prior)
-        surveyor = Surveyor(subject, seed, subject.length and subject.chains * subject.length)
-        surveyor.draws = _draws(subject, surveyor, before)
-    if notes:
-        return FitSurvey(notes=(*notes,))
-    if subject.left_out:
-        notes.append(
-            f"Left out, since they need a site that the posterior lacks: "
-            f"{', '.join(subject.left_out)}."
-        )
-    survey = surveyor.survey(surveyor.tallies(progress=progress))
-    survey = replace(survey, total_rows=before.total_rows)
-    if line and before.line:
-        with _noting(notes, "The posterior's functions are left out"):
-            survey = replace(survey, line=line.draw(prior, seed, fit))
-    unseen = None
-    if training is not None and not _has_same_input(training, prior.call):
-        with _noting(notes, "There is no held-out density"):
-            unseen = held_out(subject, training, survey.draws, seed)
-        with _noting(notes, "The training inputs were not run"):
-            names = [site.name for site in prior.sites]
-            batch = largest_batch(training, trace_model, names)
-            subject = fit(subject_of(training, batch, names, seed))
-    elsewhere = subject.prior is not prior
-    is_training = training is not None and (elsewhere or _has_same_input(training, prior.call))
-    most = _MOST_ROWS if elsewhere and not surveyor.is_scant else min(survey.rows, _MOST_ROWS)
-    rows = np.sort(np.random.default_rng(seed_words(seed)).permutation(subject.rows)[:most])
+@dataclass
+class FitSurveyor:
+    """What cannot be computed is left out with a note, since the tails need none of it.
 
-    def runs(of: Fitted) -> tuple[Run, Run]:
-        draws, hidden = survey.draws, of.prior.hidden
+    Attributes:
+        before: The survey of the `prior`, at the inputs of the check.
+    """
+
+    fit: Fit
+    prior: Subject
+    before: Survey
+    seed: Any
+    notes: list[str] = field(default_factory=list)
+
+    def run(
+        self,
+        training: ModelCall | None,
+        line: TracedLine | None,
+        diverging: np.ndarray | None,
+        progress: bool,
+    ) -> FitSurvey:
+        with self._noting("The posterior's tables over all inputs are left out"):
+            subject = self.fit(self.prior)
+            surveyor = self._surveyor(subject)
+        if self.notes:
+            return FitSurvey(notes=(*self.notes,))
+        survey = self._survey(subject, surveyor, line, progress)
+        unseen, inputs = None, "training" if training else "given"
+        if training and not _has_same_input(training, self.prior.call):
+            with self._noting("There is no held-out density"):
+                unseen = held_out(subject, training, survey.draws, self.seed)
+            inputs = "given"
+            with self._noting("The training inputs were not run"):
+                names = [site.name for site in self.prior.sites]
+                batch = largest_batch(training, trace_model, names)
+                trained = self.fit(subject_of(training, batch, names, self.seed))
+                subject, surveyor, inputs = trained, self._surveyor(trained), "training"
+        rows = surveyor.stream.rows
+        rows = np.sort(np.random.default_rng(seed_words(self.seed)).permutation(rows)[:_MOST_ROWS])
+        runs = self._runs(subject, rows, surveyor)
+        near = movement(*runs)
+        if subject.prior is self.prior:  # as in the tables of layers, which rest on more values
+            near = near.assign(scale=survey.layers.scale, prior_scale=self.before.layers.scale)
+        tables = {inputs: near}
+        with self._noting("Nothing was run away from the inputs"):
+            far = self.fit(_away(subject.prior))
+            tables["away"] = movement(*self._runs(far, rows, surveyor))
+        mixing, advice = self._judge(subject, *runs, near["moved"], diverging)
+        table = pd.concat(tables, names=["inputs"])
+        return FitSurvey(survey, table, len(rows), mixing, advice, (*self.notes,), unseen)
+
+    def _surveyor(self, subject: Fitted) -> Surveyor:
+        """It runs equally many draws of each chain; of a guide, no more than of the prior."""
+        surveyor = Surveyor(subject, self.seed)
+        if ENOUGH_DRAWS * surveyor.work <= _MOST_WORK:
+            surveyor.draws = max(surveyor.draws, ENOUGH_DRAWS)
+        each = min(-(-surveyor.draws // subject.chains), subject.length or self.before.draws)
+        surveyor.draws = subject.chains * each
+        return surveyor
+
+    def _survey(
+        self, subject: Fitted, surveyor: Surveyor, line: TracedLine | None, progress: bool
+    ) -> Survey:
+        if names := ", ".join(subject.left_out):
+            self.notes.append(f"Left out, as they need a site that the posterior lacks: {names}.")
+        survey = surveyor.survey(surveyor.tallies(progress=progress))
+        if line and self.before.line:
+            with self._noting("The posterior's functions are left out"):
+                survey = replace(survey, line=line.draw(self.prior, self.seed, self.fit))
+        return replace(survey, total_rows=self.before.total_rows)
+
+    def _runs(self, subject: Fitted, rows: np.ndarray, surveyor: Surveyor) -> tuple[Run, Run]:
+        """Before the data and after. A short chain does not cut the prior's draws short."""
+        prior, draws = subject.prior, surveyor.draws
+        more = max(draws, min(int(WORK_BUDGET / surveyor.work), _MOST_OF_PRIOR))
         return (
-            Run.of(of.prior, hidden, rows, max(before.draws, draws), draws, seed),
-            Run.of(of, hidden, rows, draws, draws, seed),
+            Run.of(prior, prior.hidden, rows, more, draws, self.seed),
+            Run.of(subject, prior.hidden, rows, draws, draws, self.seed),
         )
 
-    here = runs(subject)
-    near = movement(*here)
-    if not elsewhere:  # the same figures as in the tables of layers, from more values
-        near = near.assign(scale=survey.layers["scale"], prior_scale=before.layers["scale"])
-    tables = {"training" if is_training else "given": near}
-    with _noting(notes, "Nothing was run away from the inputs"):
-        tables["away"] = movement(*runs(fit(_away(subject.prior))))
+    def _judge(
+        self,
+        subject: Fitted,
+        before: Run,
+        after: Run,
+        moved: pd.Series,
+        diverging: np.ndarray | None,
+    ) -> tuple[pd.DataFrame, list[Advice]]:
+        mixing, advice = pd.DataFrame(columns=["rhat", "ess"], dtype=float), list[Advice]()
+        if subject.length is None and after.is_a_point:
+            self.notes.append(
+                "The fit is a single point, which is no typical draw, so it gets no advice. A "
+                "hidden layer's sd and kurtosis are across its units."
+            )
+            return mixing, advice
+        # Thinned to few draws, chains that mixed well would look as if they had not.
+        if subject.length and after.draws < min(subject.chains * subject.length, ENOUGH_DRAWS):
+            self.notes.append("The model is large, so too few draws were run to judge the chains.")
+        elif subject.length:
+            mixing = fit_advice.mixing_table(after, subject.chains)
+            advice += fit_advice.on_chains(mixing, after.draws)
+        if not advice:  # a chain that has not left its start looks like the prior too
+            layers = [name for name in moved.index if subject.prior.units[name].layer]
+            advice += fit_advice.on_untouched(moved[layers], subject.prior.hidden)
+        if diverging is not None:
+            advice += fit_advice.on_divergences(diverging, str(moved.index[-1]))
+        if before.draws < ENOUGH_DRAWS:
+            self.notes.append("Too few draws of the prior were run to look for a conflict.")
+        else:
+            advice += fit_advice.on_conflict(before, after)
+        return mixing, advice
 
-    mixing, advice = pd.DataFrame(columns=["rhat", "ess"], dtype=float), list[Advice]()
-    if subject.length and survey.draws < min(subject.chains * subject.length, _DRAWS_TO_JUDGE):
-        notes.append("The model is large, so too few draws were run to judge the chains.")
-    elif subject.length:
-        mixing = mixing_table(here[1], subject.chains)
-        advice += on_chains(mixing, survey.draws, diverging)
-    has_mixed = all(each.code != "not_mixed" for each in advice)
-    advice += on_conflict(*here)
-    if max(before.draws, survey.draws) < FEWEST_OF_PRIOR:
-        notes.append("Too few draws of the prior were run to look for a conflict with the data.")
-    if has_mixed:  # a chain that has not left its start looks like the prior too
-        layers = [name for name in near.index if subject.prior.units[name].layer]
-        advice += on_untouched(near["moved"][layers], subject.prior.hidden)
-    table = pd.concat(tables, names=["inputs"])
-    return FitSurvey(survey, table, len(rows), mixing, advice, (*notes,), unseen)
-
-
-def _draws(subject: Fitted, surveyor: Surveyor, before: Survey) -> int:
-    """Equally many of each chain. Of a guide, as many as of the prior."""
-    if subject.length is None:
-        return min(surveyor.draws, before.draws)
-    wanted = surveyor.draws if surveyor.is_scant else max(surveyor.draws, _DRAWS_TO_JUDGE)
-    return subject.chains * min(-(-wanted // subject.chains), subject.length)
+    @contextmanager
+    def _noting(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the user's model may refuse any inputs but its own
+            cause = str(error).partition("\n")[0].rstrip(".")
+            self.notes.append(f"{what}: {cause}.")
 
 
 def _has_same_input(first: ModelCall, second: ModelCall) -> bool:
@@ -126,12 +160,3 @@ def _away(prior: Subject) -> Subject:
         raise ValueError("that needs two or more different inputs of floats")
     call = prior.call.with_input(far)
     return Subject(call, trace_model(call), [site.name for site in prior.sites])
-
-
-@contextmanager
-def _noting(notes: list[str], what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # the user's model may refuse any inputs but its own
-        cause = str(error).partition("\n")[0].rstrip(".")
-        notes.append(f"{what}: {cause}.")

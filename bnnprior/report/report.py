@@ -180,8 +180,10 @@ class Report:
         if self.survey is not None:
             sections = survey_text.sections(self.title, self.survey, self.advice)
             if after := self.posterior:
+                sections[1] = sections[1]._replace(title=f"The prior alone: {self.survey.basis}")
                 sections.insert(1, fit_text.section(after.fit, self.survey, after.is_guide))
-            title = f"The tails, at one element of each site: {self.title.rpartition(': ')[2]}"
+            tails = "The prior's tails" if self.posterior else "The tails"
+            title = f"{tails}, at one element of each site: {self.title.rpartition(': ')[2]}"
         sections.append(layout.Section(title, layout.blocks(self.table, self.layers), paragraphs))
         if self.posterior is not None:
             sections.append(text.posterior_section(self.posterior, self.table))

@@ -11,6 +11,7 @@ from bnnprior.inference_data import get_group, group_names, psis_loo
 from bnnprior.report.report import Report
 
 _FEWEST_DRAWS = 100  # fewer leave too few weights in the tail to fit Pareto k
+_HOLD_OUT = "To score it on other rows, check it on those, with the training data as fit_args."
 _OF_DENSITY = ("", "_se", "_gap", "_gap_se")
 COLUMNS = [
     *(f"loo{part}" for part in _OF_DENSITY),
@@ -40,6 +41,7 @@ def scores(reports: Mapping[str, Report]) -> pd.DataFrame:
         if score is not None:
             found["loo"][name], table.loc[name, ["pareto_k", "high_k"]] = score, pareto
         if fit.held_out is not None:
+            doubts[name] = [doubt.replace(f" {_HOLD_OUT}", "") for doubt in doubts[name]]
             found["held_out"][name] = Score(fit.held_out.densities, fit.held_out.data)
             doubts[name] += filter(None, [fit.held_out.doubt])
         if any(advice.code == "not_mixed" for advice in fit.advice):
@@ -61,6 +63,10 @@ def _loo(report: Report) -> tuple[Score | None, tuple[float, float], list[str]]:
     """With the largest Pareto k and the number of those that are too high."""
     assert report.posterior is not None
     unknown = math.nan, math.nan
+    if report.posterior.is_guide or report.posterior.is_tempered:
+        law = "a guide" if report.posterior.is_guide else "tempered"
+        why = f"No loo: it needs draws of the plain posterior, and this one is {law}. {_HOLD_OUT}"
+        return None, unknown, [why]
     if not {"log_likelihood", "observed_data"} <= set(group_names(report.idata)):
         why = "No loo: the report has no log likelihood. It needs the training data; see its notes."
         return None, unknown, [why]
@@ -78,11 +84,8 @@ def _loo(report: Report) -> tuple[Score | None, tuple[float, float], list[str]]:
     if high:
         doubts.append(
             f"{high:,} of {len(pareto_k):,} observations have a Pareto k above {limit:.2f}, so its "
-            "loo is unreliable, and probably too high. Score it on held-out data."
+            f"loo is unreliable. {_HOLD_OUT}"
         )
-    if report.posterior.is_guide or report.posterior.is_tempered:
-        law = "a guide" if report.posterior.is_guide else "tempered"
-        doubts.append(f"loo assumes draws of the plain posterior, and this one is {law}.")
     observed = np.concatenate([data[site].to_numpy().ravel() for site in sites]).astype(float)
     return Score(densities, observed), (float(pareto_k.max()), high), doubts
 

@@ -153,6 +153,7 @@ def test_chains_that_did_not_mix(fault):
     assert report.posterior_table[["prior_kurtosis", "prior_sd"]].notna().all(axis=None)
 
 
+@pytest.mark.slow
 def test_chains_whose_hidden_units_are_swapped_have_mixed():
     rng = np.random.default_rng(3)
     w1 = rng.normal(size=(3, 8)) + 0.1 * rng.normal(size=(2, 250, 3, 8))
@@ -164,6 +165,7 @@ def test_chains_whose_hidden_units_are_swapped_have_mixed():
 
 
 @pytest.mark.parametrize(("count", "found"), [(5, set()), (20, {("diverged", "f")})])
+@pytest.mark.slow
 def test_divergences_count_from_one_in_a_hundred(count, found):
     record = {"diverging": (np.arange(1000) < count).reshape(2, 500)}
     idata = container({"posterior": labelled(exact_draws()), "sample_stats": labelled(record)})
@@ -176,6 +178,7 @@ def lacking_noise(x, y=None):
 
 
 @pytest.mark.parametrize("kind", ["draws", "guide"])
+@pytest.mark.slow
 def test_a_site_that_the_posterior_lacks_is_never_taken_from_the_prior(kind):
     draws = {name: values for name, values in of_network().items() if name != "precision"}
     report = bp.check(
@@ -198,9 +201,30 @@ def test_a_guide_is_described_by_its_own_law():
         expected, rel=Z / np.sqrt(1000)
     )
     assert not codes(report)
-    assert "is a guide" in bp.compare({"guide": report}).scores.loc["guide", "warnings"]
+    row = bp.compare({"guide": report}).scores.loc["guide"]
+    assert np.isnan(row["loo"])
+    assert "is a guide" in row["warnings"]
 
 
+@pytest.mark.slow
+def test_a_point_is_in_no_conflict():
+    def guide(x, y=None):
+        numpyro.sample("w", dist.Delta(np.full(3, 1e-3), event_dim=1))
+
+    report = bp.check(linear(), X, Y, posterior=(guide, {}), **QUICK)
+    assert not codes(report)
+    assert report.movement["kurtosis"].isna().all()
+    assert "no kurtosis" in bp.plot_movement(report, column="kurtosis").texts[0].get_text()
+
+
+@pytest.mark.slow
+def test_a_tempered_fit_gets_no_loo():
+    model = bp.tempered(linear(), 0.25, part="likelihood")
+    report = bp.check(model, X, Y, posterior=exact_draws(noise=NOISE / 2), **QUICK)
+    assert "is tempered" in bp.compare({"cold": report}).scores.loc["cold", "warnings"]
+
+
+@pytest.mark.slow
 def test_a_subsample_of_rows_and_thinned_chains_keep_their_values():
     x = X[:1]
     draws = np.repeat([1.0, 3.0], 3000).reshape(2, 3000, 1) * np.ones(3)
@@ -233,6 +257,14 @@ def test_the_page_and_its_figures(deep, tmp_path):
     assert "No fit to the posterior's draws: 500 draws give" in words
 
 
+@pytest.mark.parametrize(
+    "name", "slopes weibull depth densities survival moments threshold".split()
+)
+def test_a_figure_of_a_short_chain_shows_something_or_says_why(deep, name):
+    ax = getattr(bp, f"plot_{name}")(deep.posterior)
+    assert ax.texts or (name == "depth" and np.isfinite(ax.lines[0].get_ydata()).all())
+
+
 def exact_loo(**options):
     densities = []
     for i in range(len(X)):
@@ -257,6 +289,7 @@ def test_loo_is_that_of_refitting_without_each_row(sane, tmp_path):
     assert "How well the fits predict" in str(comparison)
 
 
+@pytest.mark.slow
 def test_a_row_that_decides_the_fit_is_flagged_and_other_data_are_not_compared(sane):
     x, y = np.r_[X, [[100.0, 0, 0]]], np.r_[Y, 80]
     report = bp.check(linear(), x, y, posterior=exact_draws(x=x, y=y), **QUICK)

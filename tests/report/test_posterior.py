@@ -51,7 +51,8 @@ def test_prior_and_posterior_side_by_side(tmp_path):
 def test_too_few_effective_draws_give_the_number_needed():
     row = check(chains(1000, 0.9)).posterior_table.loc["layer1"]
     assert 0.5 < row["ess"] / (4000 * 0.1 / 1.9) < 2  # its own error is a fifth or so
-    assert np.isnan(row[["fitted", "visible", "prior_fitted"]].astype(float)).all()
+    assert np.isnan(row[["fitted", "visible"]].astype(float)).all()
+    assert np.isfinite(row[["prior_fitted", "prior_kurtosis"]].astype(float)).all()
     assert f"needs at least {row['draws_needed']:,} draws" in row["warnings"]
     assert "needs the training data" not in row["warnings"]
     enough = check(chains(row["draws_needed"] // 2, 0.9)).posterior_table.loc["layer1"]
