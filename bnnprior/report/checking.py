@@ -110,7 +110,7 @@ def check(
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))
-        surveyor = FitSurveyor(after.of_subject, subject, survey, seed)
+        surveyor = FitSurveyor(after.of_subject, subject, survey, seed, after.other_model)
         fitted = surveyor.run(after.fit, line, after.sampler.diverging, progress)
         compared, advice = replace(compared, fit=fitted), in_order(fitted.advice + advice)
     return Report(

@@ -33,12 +33,14 @@ class FitSurveyor:
 
     Attributes:
         before: The survey of the `prior`, at the inputs of the check.
+        doubt: Why the model may not be the one that was fitted.
     """
 
     fit: Fit
     prior: Subject
     before: Survey
     seed: Any
+    doubt: str
     notes: list[str] = field(default_factory=list)
 
     def run(
@@ -76,7 +78,9 @@ class FitSurveyor:
             tables["away"] = movement(*self._runs(far, rows, surveyor))
         mixing, advice = self._judge(subject, *runs, near["moved"], diverging)
         table = pd.concat(tables, names=["inputs"])
-        return FitSurvey(survey, table, len(rows), mixing, advice, (*self.notes,), unseen)
+        return FitSurvey(
+            survey, table, len(rows), mixing, advice, (*self.notes,), unseen, self.doubt
+        )
 
     def _surveyor(self, subject: Fitted) -> Surveyor:
         """It runs equally many draws of each chain; of a guide, no more than of the prior."""
@@ -128,12 +132,17 @@ class FitSurveyor:
         elif subject.length:
             mixing = fit_advice.mixing_table(after, subject.chains)
             advice += fit_advice.on_chains(mixing, after.draws)
-        if not advice:  # a chain that has not left its start looks like the prior too
+        if not (advice or self.doubt):  # a chain that has not left its start looks untouched too
             layers = [name for name in moved.index if subject.prior.units[name].layer]
             advice += fit_advice.on_untouched(moved[layers], subject.prior.hidden)
         if diverging is not None:
             advice += fit_advice.on_divergences(diverging, str(moved.index[-1]))
-        if before.draws < ENOUGH_DRAWS:
+        if self.doubt:
+            self.notes.append(
+                f"These figures may not be the fit's, since {self.doubt}. So the prior was not "
+                "judged against it."
+            )
+        elif before.draws < ENOUGH_DRAWS:
             self.notes.append("Too few draws of the prior were run to look for a conflict.")
         else:
             advice += fit_advice.on_conflict(before, after)

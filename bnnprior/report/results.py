@@ -103,6 +103,7 @@ class FitSurvey:
         survey: None if it could not be made, for the reason in `notes`.
         movement: A row for each kind of inputs and each site; it rests on `rows` inputs.
         mixing: R-hat and effective draws, of each site and each scalar latent site.
+        doubt: Why the model may not be the one that was fitted.
     """
 
     survey: Survey | None = None
@@ -112,6 +113,7 @@ class FitSurvey:
     advice: list[Advice] = field(default_factory=list)
     notes: tuple[str, ...] = ()
     held_out: HeldOut | None = None
+    doubt: str = ""
 
     def layers_beside(self, prior: Survey | None) -> pd.DataFrame:
         if self.survey is None or prior is None:

@@ -37,6 +37,9 @@ def scores(reports: Mapping[str, Report]) -> pd.DataFrame:
     for name, report in fitted.items():
         assert report.posterior is not None
         fit = report.posterior.fit
+        if fit.doubt:
+            doubts[name] = [f"No score, since {fit.doubt}."]
+            continue
         score, pareto, doubts[name] = _loo(report)
         if score is not None:
             found["loo"][name], table.loc[name, ["pareto_k", "high_k"]] = score, pareto

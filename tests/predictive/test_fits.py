@@ -133,6 +133,14 @@ def test_a_noise_in_its_priors_far_tail_is_in_conflict(deep):
     assert codes(report) - codes(deep) == {("conflict", "precision")}
 
 
+def test_a_model_that_may_not_be_the_fits_is_neither_judged_nor_scored():
+    options = {"sd": 0.05, "noise": 0.1}
+    draws = exact_draws(**options) | {"noise": np.ones((2, 500))}
+    report = bp.check(linear(**options), X, Y, posterior=draws, **QUICK)
+    assert not codes(report)
+    assert "No score" in bp.compare({"other": report}).scores.loc["other", "warnings"]
+
+
 def test_only_a_layer_that_keeps_its_law_is_untouched(deep):
     assert codes(deep) == {("untouched", "hidden")}
     deaf = fitted(noise=100.0)
