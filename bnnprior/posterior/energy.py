@@ -40,10 +40,10 @@ def other_density(fit: ModelCall, reading: Reading) -> str:
         return ""
     # Another temperature moves the energy along the likelihood, or along the whole density.
     spans: list[list[np.ndarray]] = [[]]
-    if len(places) >= _FEWEST_FOR_A_TEMPERATURE:
+    if (own := reading.own_graph) is None or any(s is not None for s in own.scales.values()):
+        if len(places) < _FEWEST_FOR_A_TEMPERATURE:
+            return ""
         spans += [directions[:1], [directions[1], ours]]
-    elif (own := reading.own_graph) is None or any(s is not None for s in own.scales.values()):
-        return ""
     # Some releases of ArviZ store the energy itself as "lp".
     gaps = (_outside(sign * recorded - ours, span) for sign in (1, -1) for span in spans)
     if any(np.abs(gap).max() <= tolerance.max() for gap in gaps):
@@ -73,10 +73,14 @@ def _recomputed(
     fit = fit.with_numpy_floats()
     names, rng = {name.replace("/", "."): name for name in stored.arrays}, np.random.default_rng(0)
 
-    def in_fit(site: dict[str, Any]) -> Any:
-        return GaussianReparam() if site["name"] + SUFFIX in stored else None
+    def has_normals(site: str) -> bool:
+        ending = f".{site}{SUFFIX}".replace("/", ".")  # within a scope, they get its prefix twice
+        return any(f".{name}".endswith(ending) for name in names)
 
-    model = handlers.reparam(fit.model, config=in_fit)
+    def config(site: dict[str, Any]) -> Any:
+        return GaussianReparam() if has_normals(site["name"]) else None
+
+    model = handlers.reparam(fit.model, config=config)
 
     @jax.jit
     def terms(draw: dict[str, Any]) -> tuple[Any, ...]:
@@ -88,7 +92,7 @@ def _recomputed(
         pairs = [
             (site["value"], draw[name.replace("/", ".")])
             for name, site in trace.items()
-            if name in stored and name + SUFFIX in stored
+            if name in stored and has_normals(name)
         ]
         drift = jnp.max(jnp.array([0, *(abs(a - b).max() / abs(b).max() for a, b in pairs)]))
         with as_written():

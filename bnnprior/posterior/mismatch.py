@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from bnnprior.fitting.reparam import SUFFIX
 from bnnprior.graph.model import Graph
 from bnnprior.graph.scans import without_steps
 
@@ -34,7 +35,12 @@ def extra_sites(present: Collection[str], model: Graph, used: Collection[str]) -
             )
     # Guides start their own sites with "_", and reparameterisers add a suffix.
     helpers = ("_", *(f"{name}_" for name in latent))
-    return [name for name in extra if not _stored(name).startswith(helpers)]
+    rescoped = tuple(f".{name}{SUFFIX}" for name in latent)  # a module's prefix comes twice
+    return [
+        name
+        for name in extra
+        if not (_stored(name).startswith(helpers) or _stored(name).endswith(rescoped))
+    ]
 
 
 def note_on_extra_sites(extra: Collection[str]) -> str:

@@ -10,11 +10,11 @@ import numpyro.distributions as dist
 
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import as_node
+from bnnprior.graph.nodes import KEY, Node, as_node, sources_behind
 from bnnprior.posterior.energy import other_density
 from bnnprior.posterior.reading import Reading, other_units
 from bnnprior.posterior.stored import StoredDraws
-from bnnprior.priors.anatomy import unwrap
+from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
 
 _ROUNDING = 0.01  # of the largest value
 _NOT_TAKEN = "So these arguments were not taken for the training data."
@@ -56,7 +56,9 @@ def observations(graph: Graph) -> dict[str, np.ndarray]:
 
 
 def _data_sites(graph: Graph) -> list[str]:
-    return [name for name, law in graph.observed.items() if not isinstance(unwrap(law), dist.Unit)]
+    """A weight or a noise that `condition` fixes is observed too, but follows no latent site."""
+    laws = {name: law for name, law in graph.observed.items() if class_of(unwrap(law)) != dist.Unit}
+    return [name for name, law in laws.items() if sources_behind(parameters_of(law, Node)) - {KEY}]
 
 
 def _holds_observations(graph: Graph, stored: StoredDraws | None) -> bool:

@@ -19,6 +19,7 @@ from bnnprior.priors.anatomy import parameters_of, replace_parameters
 def log_likelihoods(graph: Graph) -> dict[str, Node]:
     """Of each observation. As in `numpyro.infer.log_likelihood`, no scale or tempering counts."""
     terms = {name: _log_density(law, graph.values[name]) for name, law in graph.observed.items()}
+    terms = {name: term for name, term in terms.items() if term.is_random}  # not a fixed noise's
     return as_series(terms, lambda parts: expression(lambda *each: jnp.stack(each), *parts))
 
 

@@ -94,6 +94,23 @@ def test_another_prior_or_noise_is_caught(name, change):
     assert "Check that the priors" in training(partial(model, **change), saved(fitted(name))).doubt
 
 
+def test_a_reparameterised_site_in_a_scope():
+    def scoped(**change):
+        return handlers.scope(partial(model, **change), "outer")
+
+    mcmc = MCMC(NUTS(through_normals(scoped())), num_warmup=20, num_samples=10, progress_bar=False)
+    mcmc.run(jax.random.key(0), X, Y)
+    idata = bp.sample_units(scoped(), X, Y, posterior=mcmc, progress=False)
+    assert "log_likelihood" in group_names(idata)
+    assert "do not give its weights" in training(scoped(scale=2.0), mcmc).doubt
+
+
+def test_a_fixed_noise_is_no_data():
+    fixed = handlers.condition(LEARNED, {"noise": 0.3})
+    idata = bp.sample_units(fixed, X, Y, posterior=fitted("plain").get_samples(), progress=False)
+    assert list(idata["log_likelihood"].data_vars) == ["y"]
+
+
 def test_the_last_state_is_enough():
     other = partial(model, noise=dist.HalfNormal(2))
     assert "potential energy" in training(other, fitted("learned noise")).doubt
