@@ -16,7 +16,7 @@ from bnnprior.graph.rewrites.cut import cut
 from bnnprior.predictive.line import POINTS, TracedLine
 from bnnprior.priors.tail import Tail
 from bnnprior.sampling.sampler import Sampler
-from bnnprior.theory.predict import tails_in
+from bnnprior.theory.sites import tails_in
 
 _DRAW_COUNTS = (
     [200, 500] + [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]

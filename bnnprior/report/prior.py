@@ -27,7 +27,6 @@ from bnnprior.report.results import SiteResult
 from bnnprior.theory.exact.chain import Chain, OutOfScope
 from bnnprior.theory.exact.laws import law_of
 from bnnprior.theory.exact.moments import moments_of
-from bnnprior.theory.power_laws import tail_index
 
 MOST_SITES, _THREADS = 12, 4  # more threads would wait for the GIL
 # By the work of one evaluation, in normal draws: how deep the survival curve goes, if at all.
@@ -124,7 +123,7 @@ def start_site(
         beta = probe.beta if probe.resolved else tail.beta
         curve = survival.tail_curve() if survival else None
         answers = measured_answers(values, side, probe, survival, moments, not beta > 0)
-        answers = answers._replace(tail_index=tail_index(target) if beta == 0 else math.nan)
+        answers = answers._replace(tail_index=tail.tail_index or math.nan)
         return SiteResult(tail, probe, estimate, answers, curve, onset)
 
     return finish

@@ -15,7 +15,7 @@ from bnnprior.graph.flatten import sample_node
 from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
-from bnnprior.graph.model import Graph, Site, Target
+from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import KEY, Node, sources_behind
 from bnnprior.graph.outcomes import FIRST_STREAM, Outcome
 from bnnprior.graph.rewrites.cut import cut
@@ -28,8 +28,7 @@ from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
 from bnnprior.priors.family import Family
 from bnnprior.priors.tail import Tail
 from bnnprior.report.plan import Batch, largest_batch
-from bnnprior.theory.power_laws import tail_index
-from bnnprior.theory.predict import tails_in
+from bnnprior.theory.sites import tails_in
 
 _FEWEST_MIXED = 16
 
@@ -119,16 +118,15 @@ def outcome_tails(subject: Subject) -> pd.DataFrame:
     """Of each outcome's first value, by theory."""
     rows = {}
     for outcome in subject.outcomes:
-        tail, target = _tail(subject.graph, outcome)
-        index = tail_index(target) if target and tail.beta == 0 else math.nan
-        rows[outcome.name] = tail.beta, tail.status, index, tail.reason
+        tail = _tail(subject.graph, outcome)
+        rows[outcome.name] = tail.beta, tail.status, tail.tail_index or math.nan, tail.reason
     return pd.DataFrame(rows.values(), [*rows], ["theory", "status", "tail_index", "theory_reason"])
 
 
-def _tail(graph: Graph, outcome: Outcome) -> tuple[Tail, Target | None]:
+def _tail(graph: Graph, outcome: Outcome) -> Tail:
     name, law, node = outcome.name, outcome.law, outcome.drawn
     if outcome.classes:
-        return Tail(math.inf, reason="a class"), None
+        return Tail(math.inf, reason="a class")
     is_count = class_of(law) is dist.Poisson and isinstance(law.rate, Node)
     if is_count:
         graph = graph.only({name: law.rate})
@@ -139,10 +137,9 @@ def _tail(graph: Graph, outcome: Outcome) -> tuple[Tail, Target | None]:
             replace(graph, sites=graph.sites | {name: site}).only({name: site.node})
         )
     else:
-        return Tail.unknown(f"no rule for a {type(law).__name__} outcome"), None
+        return Tail.unknown(f"no rule for a {type(law).__name__} outcome")
     graph = cut(graph, {name: (range(1),) * len(graph.outputs[name].shape)})
-    target = Target.of(graph, name, None, "both")
-    tail = tails_in(graph, [target.site], 0, "both")[name]
+    tail = tails_in(graph, graph.select([name]), 0, "both")[name]
     if is_count and tail.beta > 1:  # a count has its rate's tail only if that is the heavier one
         tail = Tail(1, "bound", "a Poisson count whose rate is lighter than an exponential")
-    return tail, target
+    return tail

@@ -21,7 +21,7 @@ from bnnprior.report.plan import largest_batch
 from bnnprior.report.surveying import outcome_tails, subject_of
 from bnnprior.theory.exact.chain import Chain, OutOfScope, chains_of
 from bnnprior.theory.exact.moments import moments_of
-from bnnprior.theory.predict import tails_in
+from bnnprior.theory.sites import tails_in
 
 _OF_TAILS = (
     "theory tail_index kurtosis visible fitted p_beyond_10_sd one_in_a_million p_zero".split()

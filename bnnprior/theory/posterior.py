@@ -6,7 +6,7 @@ or a later layer can shrink and hide the unit from the data.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -27,6 +27,7 @@ from bnnprior.graph.nodes import KEY, RESHAPING, Node, as_node
 from bnnprior.priors.anatomy import class_of, is_masked, unwrap
 from bnnprior.priors.gamma_power import GammaPower
 from bnnprior.priors.tail import Tail
+from bnnprior.theory.sites import tails_in
 
 # The θ of the noise, for each law that adds it to a `loc`.
 _NOISES = {dist.Normal: 0.5, dist.Laplace: 1.0, dist.Logistic: 1.0}
@@ -56,16 +57,9 @@ class AfterData:
     Args:
         fitted: The graph with the training data. Without them its likelihood is latent, and only a
             bound can be proved.
-        tails_in: The theory of the prior.
     """
 
-    def __init__(
-        self,
-        fitted: Graph,
-        likelihood: Mapping[str, dist.Distribution],
-        tails_in: Callable[..., dict[str, Tail]],
-    ) -> None:
-        self._tails_in = tails_in
+    def __init__(self, fitted: Graph, likelihood: Mapping[str, dist.Distribution]) -> None:
         self.fitted, self.laws = fitted, [*map(unwrap, likelihood.values())]
         self._tail = cache(self._tail_of)
         self.doubt = why_heavier(fitted, likelihood, self._is_tame)
@@ -98,7 +92,7 @@ class AfterData:
     def _tail_of(self, node: Node, side: Side = "both", graph: Graph | None = None) -> Tail:
         if not node.is_random:
             return Tail(math.inf)
-        return self._tails_in(graph or self.fitted, [Site("", node)], None, side)[""]
+        return tails_in(graph or self.fitted, [Site("", node)], None, side)[""]
 
     def _is_tame(self, scale: Node) -> bool:
         scale = unrepeated(scale)

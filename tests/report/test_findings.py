@@ -1,5 +1,6 @@
 import math
 
+import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -86,6 +87,17 @@ def test_a_discrete_site_gets_a_verdict_and_no_curve():
     row = bp.check(model, draws=2000, progress=False).table.iloc[0]
     assert (row["verdict"], row["probe"]) == ("agrees", pytest.approx(2))
     assert np.isnan(row["log10_onset"])
+
+
+def test_a_bound_that_the_probe_reaches_is_pinned_from_both_sides():
+    def model():
+        h = weight("w", 4, prior=dist.Laplace())
+        numpyro.deterministic("unit", h[jax.numpy.argsort(weight("order", 4))[0]] + h[0])
+
+    report = bp.check(model, draws=2000, progress=False)
+    assert [*report.table.iloc[0][["status", "probe"]]] == ["bound", pytest.approx(1)]
+    assert "pinned from both sides" in " ".join(str(report).split())
+    assert "1/β is 1, made of w 1." in str(report)
 
 
 def test_a_component_too_rare_for_the_draws_counts_in_the_kurtosis():
