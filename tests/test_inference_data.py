@@ -1,6 +1,6 @@
 import json
-import warnings
 
+import arviz as az
 import numpy as np
 import numpyro
 import pytest
@@ -9,10 +9,6 @@ from helpers import ROOT
 
 import bnnprior as bp
 from bnnprior.inference_data import container
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.23 warns on its first import of a day
-    import arviz as az
 
 pytestmark = pytest.mark.arviz
 OLD_ARVIZ = az.__version__.startswith("0.")

@@ -66,7 +66,7 @@ class Ray(dict[Node, Any]):
             return False
         is_zero = value.sign == 0
         cancels = is_zero.any() and np.any(is_zero & (self[node.inputs[0]].log > HUGE))
-        return cancels and not any(map(_is_a_maximum, node.inputs))
+        return bool(cancels) and not any(map(_is_a_maximum, node.inputs))
 
     def _set(self, node: Node, value: Any) -> None:
         if is_real(node) and not isinstance(value, Wide):
