@@ -23,10 +23,12 @@ def extra_sites(present: Collection[str], model: Graph, used: Collection[str]) -
     Args:
         used: Names that the model has, though its graph does not show them.
     """
-    latent = [_stored(name) for name, site in model.sites.items() if site.distribution is not None]
-    known = {*map(_stored, [*model.sites, *model.observed, *used])}
+    latent = [
+        stored_name(name) for name, site in model.sites.items() if site.distribution is not None
+    ]
+    known = {*map(stored_name, [*model.sites, *model.observed, *used])}
     known |= {f"{name}_post" for name in known}
-    extra = [name for name in map(str, present) if _stored(name) not in known]
+    extra = [name for name in map(str, present) if stored_name(name) not in known]
     for name in extra:
         if name.endswith("_bias") and f"{name.removesuffix('_bias')}_weight" in latent:
             raise ValueError(
@@ -39,7 +41,7 @@ def extra_sites(present: Collection[str], model: Graph, used: Collection[str]) -
     return [
         name
         for name in extra
-        if not (_stored(name).startswith(helpers) or _stored(name).endswith(rescoped))
+        if not (stored_name(name).startswith(helpers) or stored_name(name).endswith(rescoped))
     ]
 
 
@@ -57,6 +59,6 @@ def columns_have_moved(given: Sequence[object], trained: Sequence[object]) -> bo
     return any(places.get(name, i) != i for i, name in enumerate(given))
 
 
-def _stored(site: str) -> str:
+def stored_name(site: str) -> str:
     """The name of the saved array that holds a site, which may be one step of a scan."""
     return without_steps(site).replace("/", ".")

@@ -15,8 +15,9 @@ from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import site_values
 from bnnprior.graph.cautions import warn
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.model import Graph, Target
-from bnnprior.graph.nodes import Node
+from bnnprior.graph.model import Graph, Site, Target
+from bnnprior.graph.nodes import KEY, Node
+from bnnprior.graph.scans import without_steps
 from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.energy import other_density
 from bnnprior.posterior.guides import is_guide
@@ -42,9 +43,9 @@ from bnnprior.sampling.fit import Allowance
 from bnnprior.sampling.labelling import draw_labelled
 from bnnprior.sampling.posterior import GuideSampler, PosteriorSampler, StoredSampler
 from bnnprior.theory.posterior import AfterData, unknown_after_data
-from bnnprior.theory.predict import tails_in
 
 _MOST_GUIDE_DRAWS, _KEPT_GUIDE_DRAWS = 100_000, 4_000
+_MOST_KEPT = 8
 _MOST_WORK = 2e9  # in normal draws, for each group of a fit
 _NO_DATA = "The probe needs the training data. Pass y too, or fit_args or --fit-data."
 _NO_LIKELIHOOD = "the model shows no likelihood here, so pass fit_args or --likelihood"
@@ -187,6 +188,15 @@ class PosteriorCheck:
         report = replace(report, is_tempered=any(np.any(power != 1) for power in powers))
         return report, self._with_fit(groups, **options)
 
+    @property
+    def hyperparameters(self) -> list[Site]:
+        """A fit's single values, such as its noise: the prior has too many draws to keep more."""
+        latent = self.plan.batch.sampler.graph.latent
+        proper = {name for name, site in latent.items() if not site.improper} | {KEY}
+        sites = [site for name, site in latent.items() if self.fit and name in self.fitted.latent]
+        sites = [site for site in sites if not site.node.shape and site.node.sources <= proper]
+        return [site for site in sites if site.name == without_steps(site.name)][:_MOST_KEPT]
+
     def _with_fit(self, groups: dict[str, xr.Dataset], **options: Any) -> dict[str, xr.Dataset]:
         """With the training data, all that ArviZ asks of a fit."""
         if self.fit is None:
@@ -228,7 +238,7 @@ class PosteriorCheck:
         doubt = self.other_prior or _NO_LIKELIHOOD * (not likelihood)
         if doubt:
             return dict.fromkeys(tails, unknown_after_data(doubt))
-        after = AfterData(fitted, likelihood, tails_in)
+        after = AfterData(fitted, likelihood)
         after.has_data &= self.fit is not None and not self.other_model
         own = graph if self.fit is self.call and after.has_data else None
         return {

@@ -9,10 +9,11 @@ import xarray as xr
 
 from bnnprior.devices import usable_devices
 from bnnprior.graph.keys import seed_entropy
-from bnnprior.graph.model import Window
+from bnnprior.graph.model import Site, Window
 from bnnprior.graph.outcomes import Outcome
 from bnnprior.graph.rewrites.cut import whole
-from bnnprior.inference_data import with_provenance
+from bnnprior.inference_data import labelled, provenance, with_provenance
+from bnnprior.sampling.densities import as_series
 from bnnprior.sampling.sampler import Sampler
 
 _SHORTCUTS = ("gaussian", "lookup", "mixture", "sum", "unkept")
@@ -27,25 +28,43 @@ def draw_labelled(
     seed: Any,
     rows: slice | None = None,
     outcomes: Sequence[Outcome] = (),
+    beside: Sequence[Site] = (),
     **options: Any,
 ) -> tuple[dict[str, xr.Dataset], dict[str, int]]:
     """A container's groups, and how many values are not finite in each site that has any.
 
     Args:
         rows: Those of the input that are kept with the draws, by default all.
+        beside: Latent sites to draw jointly with the units, and to add to their group.
     """
     _variable_names(windows)  # a clash is refused before any work
     draws = sampler.draws or draws
     simulated = {f"{each.name} simulated": each for each in outcomes}
     sampler.outputs |= {key: each.drawn_beside(sampler.sites) for key, each in simulated.items()}
-    windows = {**windows, **{key: whole(sampler.outputs[key]) for key in simulated}}
+    latent = {f"{site.name} as drawn": site for site in beside}  # it may be cut among the units
+    sampler.outputs |= {key: site.node for key, site in latent.items()}
+    windows = {**windows, **{key: whole(sampler.outputs[key]) for key in [*simulated, *latent]}}
     values = sampler.draw(windows, draws=draws, seed=seed, **options)
     predicted = predictive_groups((each, values.pop(key), None) for key, each in simulated.items())
-    groups, overflowed = unit_groups(sampler, windows, values, seed, rows)
+    added = {site.name: values.pop(key)[None] for key, site in latent.items()}
+    groups, overflowed = _unit_groups(sampler, windows, values, seed, rows)
+    if added:
+        series = as_series(added, lambda steps: np.stack(steps, 2))
+        groups[sampler.group] = with_latent(groups[sampler.group], series)
     return groups | predicted, overflowed
 
 
-def unit_groups(
+def with_latent(units: xr.Dataset, latent: Mapping[str, np.ndarray]) -> xr.Dataset:
+    """A site that was asked for among the units stays as it was asked for."""
+    record, sites = provenance(units), {name.replace("/", "."): name for name in latent}
+    added = {variable: site for variable, site in sites.items() if variable not in units}
+    record["latent"] = [*sites]
+    record["variables"] |= {name: {"site": site, "added": True} for name, site in added.items()}
+    arrays = labelled({variable: latent[site] for variable, site in added.items()})
+    return with_provenance(units.assign(arrays), record)
+
+
+def _unit_groups(
     sampler: Sampler,
     windows: Mapping[str, Window],
     values: Mapping[str, np.ndarray],

@@ -10,10 +10,12 @@ import xarray as xr
 from bnnprior.arguments import site_names, whole_number
 from bnnprior.graph.cautions import about, warn
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.model import Window
 from bnnprior.graph.outcomes import outcomes_of
 from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container, provenance, with_provenance
 from bnnprior.posterior.guides import is_guide
+from bnnprior.posterior.mismatch import stored_name
 from bnnprior.posterior.reading import Reading
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.training import Training
@@ -87,7 +89,7 @@ def sample_units(
         groups, overflowed = draw_with_fit(
             sampler, windows, call, allowance, predictive=predictive is not False, **options
         )
-        groups |= _prior_beside(groups["posterior"], call, units, shortcut, allowance, **options)
+        groups |= _prior_beside(groups["posterior"], call, windows, shortcut, allowance, **options)
         record = provenance(groups["posterior"]) | {"is_fit": True, "notes": allowance.notes}
         groups["posterior"] = with_provenance(groups["posterior"], record)
         warn(allowance.notes)
@@ -122,25 +124,18 @@ def sample_units(
 def _prior_beside(
     posterior: xr.Dataset,
     call: ModelCall,
-    units: int | None,
+    windows: Mapping[str, Window],
     shortcut: bool,
     allowance: Allowance,
     **options: Any,
 ) -> dict[str, xr.Dataset]:
     """The prior's draws of the same sites."""
     with allowance.optional("the prior"):
-        graph, records = trace_model(call), provenance(posterior)["variables"].values()
-        asked = [each["site"] for each in records if not each.get("added")]
-        latent = [name for name in graph.latent if name.replace("/", ".") in posterior]
-        sampler = Sampler(call, graph, [*dict.fromkeys(asked + latent)], shortcut)
-        cut = sampler.windows(units)
-        windows = sampler.windows() | {name: cut[name] for name in asked}
+        sampler = Sampler(call, graph := trace_model(call), [*windows], shortcut)
+        latent = [s for s in graph.latent.values() if stored_name(s.name) in posterior]
+        graph.require_proper(latent)
         size = sum(math.prod(map(len, window)) for window in windows.values())
-        allowance.take(options["draws"] * size)
-        prior = draw_labelled(sampler, windows, **options)[0]["prior"]
+        allowance.take(options["draws"] * (size + sum(site.node.size for site in latent)))
         allowance.notes += about(sampler.sites, sampler.cautions)
-        record = provenance(prior)
-        for each in record["variables"].values():
-            each |= {} if each["site"] in asked else {"added": True}
-        return {"prior": with_provenance(prior, record)}
+        return {"prior": draw_labelled(sampler, windows, beside=latent, **options)[0]["prior"]}
     return {}

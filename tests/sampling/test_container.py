@@ -133,11 +133,11 @@ def test_arviz_runs_on_it_unchanged(idata, mcmc):
     if IS_OLD:
         az.plot_ppc(idata, num_pp_samples=5)
         az.plot_ppc(idata, group="prior", num_pp_samples=5)
-        az.plot_dist_comparison(idata, var_names="mean", coords={"mean_dim_0": [0]})
+        az.plot_dist_comparison(idata, var_names=["mean", "noise"], coords={"mean_dim_0": [0]})
     else:
         az.plot_ppc_dist(idata, num_samples=5)
         az.plot_ppc_dist(idata, group="prior_predictive", num_samples=5)
-        az.plot_prior_posterior(idata, var_names="mean", coords={"mean_dim_0": [0]})
+        az.plot_prior_posterior(idata, var_names=["mean", "noise"], coords={"mean_dim_0": [0]})
         assert len(az.psense_summary(idata, var_names=["w", "noise"])) == 3
 
 
@@ -146,6 +146,11 @@ def test_the_prior_has_the_latent_sites_and_the_tails_stay_those_of_the_units(dr
     np.testing.assert_allclose(drawn["prior"]["mean"], drawn["prior"]["w"].to_numpy() @ X.T)
     for group in ("prior", "posterior"):
         assert bp.estimate_tails(drawn, group=group).index.tolist() == ["mean"]
+
+
+def test_a_reports_prior_has_the_noise(report):
+    assert stats.kstest(report.idata["prior"]["noise"][0], "halfnorm").pvalue > stats.norm.sf(Z)
+    assert report.table.index.tolist() == ["mean"]
 
 
 def test_a_fit_by_svi_has_the_densities_of_its_own_draws():
