@@ -14,6 +14,7 @@ from bnnprior.predictive.survey import Prediction
 
 _BINS, _SHOWN = 60, [0.01, 0.99]
 _UNLIKE = 20
+_OFF_THE_LINE = "The data's inputs lie off this line, so even a good fit can miss the dots."
 
 
 def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = None) -> Axes:
@@ -132,6 +133,8 @@ def plot_functions(result: Any, *, ax: Axes | None = None) -> Axes:
     if first.data is not None:
         ax.plot(first.inputs, first.data, ".", color="black", markersize=3, alpha=0.5)
         key.append(key_entry("data", marker=".", color="black"))
+        if not first.is_the_input:
+            ax.set_title(_OFF_THE_LINE, fontsize="small", color=GREY)
     else:
         ends = first.inputs.min(), first.inputs.max()
         key.append(

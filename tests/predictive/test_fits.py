@@ -243,6 +243,12 @@ def test_a_subsample_of_rows_and_thinned_chains_keep_their_values():
     assert "Nothing was run away" in " ".join(report.posterior.fit.notes)
 
 
+def test_functions_along_one_line_through_several_inputs_say_that_they_may_miss_the_data(sane):
+    assert "off this line" in bp.plot_functions(sane).get_title()
+    one_input = bp.check(bp.MLP([1], likelihood="regression"), X[:, :1], Y, **QUICK)
+    assert bp.plot_functions(one_input).get_title() == ""
+
+
 def test_the_page_and_its_figures(deep, tmp_path):
     deep.save(tmp_path, draws=False)
     page = (tmp_path / "report.html").read_text("utf-8")
