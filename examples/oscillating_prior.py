@@ -57,9 +57,13 @@ def _(prior: Oscillating) -> bp.Tail:
 def draw(path: Path, betas: tuple[float, ...] = (1, 2, 4)) -> None:
     figure, ax = plt.subplots(figsize=(7, 4.2), layout="constrained")
     for beta in betas:
-        probe = bp.probe_tail(bp.MLP([1], prior=Oscillating(beta)), [1.0], site="layer1")
-        print(f"β = {beta}: the probe gives {probe.beta:.3g}. {probe.reason}")
-        height = probe.path.median(axis=1)
+        growth, chains = (
+            bp.probe_tail(bp.MLP([1], prior=Oscillating(beta)), [1.0], site="layer1", method=method)
+            for method in ("growth", "chains")
+        )
+        print(f"β = {beta}: growth gives {growth.beta:.3g} ± {growth.se:.2g}.", end=" ")
+        print(f"Chains give {chains.beta:.3g}. {chains.reason}")
+        height = chains.path.median(axis=1)
         (line,) = ax.plot(height - np.log(height.index) / beta, "o-", markersize=3)
         line.set_label(f"β = {beta}")
     ax.set(xscale="log", xlabel="power $k$ of the tilt", ylabel="E log|w| − (log $k$) / β")

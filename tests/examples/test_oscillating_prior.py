@@ -29,8 +29,9 @@ def test_its_density_and_draws_have_the_papers_survival(beta, x64):
     assert stats.kstest(depth(draws, beta), "expon").pvalue > FALSE_ALARM
 
 
-def probe(prior):
-    return bp.probe_tail(bp.MLP([1], prior=prior), [1.0], site="layer1", progress=False)
+def probe(prior, method="chains"):
+    network = bp.MLP([1], prior=prior)
+    return bp.probe_tail(network, [1.0], site="layer1", method=method, progress=False)
 
 
 def tilted(k, beta):
@@ -43,7 +44,7 @@ def tilted(k, beta):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("beta", [0.8, 1.5, 4])
-def test_the_probe_follows_the_swings_and_so_gives_no_number(beta):
+def test_chains_follow_the_swings_and_so_give_no_number(beta):
     found = probe(Oscillating(beta))
     assert not found.resolved
     heights = found.path.median(axis=1).loc[100:]
@@ -60,3 +61,10 @@ def test_where_the_swing_is_slight_the_probes_number_lies_within_it():
     errors = [abs(each.beta - beta) - 4 * each.se for beta, each in found.items() if each.resolved]
     assert errors
     assert max(errors) < 0.5**0.5
+
+
+def test_growth_reads_across_the_swings_or_gives_no_number():
+    found = {beta: probe(Oscillating(beta), "growth") for beta in (0.8, 1.5, 2, 4, 5, 12, 40)}
+    errors = [abs(each.beta - beta) / each.se for beta, each in found.items() if each.resolved]
+    assert errors
+    assert max(errors) < 4

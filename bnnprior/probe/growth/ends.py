@@ -140,9 +140,10 @@ def _end(limit: np.ndarray, cost: np.ndarray, is_whole: bool) -> End:
     # A density that stops while its logarithm still fits float64 has a limit, or has underflowed.
     is_read = (late > 0) & (early > 0) & ((cost_at(last) > 1e100) | (_LOGS[last] > 100))
     is_heavy = is_read & (late < 0.7 * early) & (late * _LOGS[last] < 4)
-    doubt = 1.5 * np.abs(late - early)
+    # Over all the slopes between, since two of a density that oscillates can agree by chance.
+    doubt = 1.5 * np.max([np.abs(late - slope(last - back)) for back in range(_DOUBLING + 1)], 0)
     least = np.where(late > 1.5 * early, 0, 1 / (late + doubt))
     most = 1 / np.where(late > early, late, np.maximum(late - doubt, 0))
-    is_read &= np.isinf(limit) | (not is_whole)
+    is_read &= np.isfinite(doubt) & (np.isinf(limit) | (not is_whole))
     least = np.where(is_read, np.where(is_heavy, np.inf, least), 0)
     return End(limit, least, np.where(is_read & ~is_heavy, most, np.inf))
