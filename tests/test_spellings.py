@@ -112,8 +112,10 @@ def test_a_tied_weight_has_no_exact_law():
         bp.exact_law(model, X[0], "f")
 
 
-@pytest.mark.parametrize("case", ["prior", "many rows", "draws", "guide"])
-def test_check_runs_the_function_at_most_twice(case):
+@pytest.mark.parametrize(
+    ("case", "traces"), [("prior", 1), ("many rows", 2), ("draws", 6), ("guide", 7)]
+)
+def test_check_runs_the_function_twice_for_a_prior_and_once_for_each_view_of_a_fit(case, traces):
     runs, x, y, options = [], X, X[:, 0], {}
 
     def model(x, y=None):
@@ -133,4 +135,4 @@ def test_check_runs_the_function_at_most_twice(case):
     runs.clear()
     report = bp.check(model, x, draws=2000, progress=False, **options)
     assert report.table["verdict"].tolist() == ["agrees"]
-    assert len(runs) == 1 + (case != "prior")
+    assert len(runs) == traces

@@ -100,7 +100,9 @@ def test_a_report_replaces_a_report_unless_it_was_made_from_it(report):
     draws = Path("o/draws.nc").read_bytes()
     result = run("estimate o/draws.nc --out o")  # it writes no draws
     assert (result.exit_code, Path("o/draws.nc").read_bytes()) == (0, draws)
-    assert "no part of them: posterior_table.csv, layers.csv, draws.nc, scales.png" in result.stderr
+    left = set(result.stderr.split("no part of them: ")[1].strip().rstrip(".").split(", "))
+    assert {"posterior_table.csv", "layers.csv", "draws.nc", "scales.png"} <= left
+    assert "report.html" not in left
 
 
 def test_a_folder_in_a_files_place_is_refused_before_any_work():

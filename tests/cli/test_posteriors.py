@@ -52,7 +52,8 @@ def test_data_with_a_target_are_the_training_data():
 def test_a_model_file_gets_the_classes_as_its_second_argument():
     result = run(f"check --model own.py --arg y=None {FIT} --draws 2000 --no-probe --json")
     (after,) = json.loads(result.stdout)["posterior_sites"]
-    assert (after["theory"], after["status"]) == (1, "bound")
+    # A large logit costs the likelihood at most linearly, as it does the Laplace prior.
+    assert (after["theory"], after["status"]) == (1, "exact")
 
 
 def test_new_inputs_must_have_the_columns_of_the_fit_in_their_order():

@@ -70,7 +70,7 @@ def test_chains_that_disagree_give_no_estimate(count):
     assert "chains disagree" in row["warnings"]
 
 
-def test_without_the_data_the_probe_is_unresolved_and_learned_noise_gives_no_bound():
+def test_without_the_data_the_probe_is_unresolved_and_a_half_normal_noise_gives_no_bound():
     row = check(chains(100), probe=True).posterior_table.loc["layer1"]
     assert (row["status"], row["verdict"]) == ("bound", "unresolved")
     assert "fit_args" in row["verdict_reason"]

@@ -126,6 +126,7 @@ def test_loo_of_a_flax_model():
 
 
 @pytest.mark.filterwarnings("ignore:The inplace keyword")  # ArviZ 0 under a recent pandas
+@pytest.mark.filterwarnings("ignore:Passing a dict or None as alias")  # and a recent Matplotlib
 @pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # ArviZ 1 under a recent xarray
 def test_arviz_runs_on_it_unchanged(idata, mcmc):
     assert {"w[0]", "noise"} <= set(az.summary(idata).index)
