@@ -92,6 +92,7 @@ def test_the_table_of_layers_always_has_them(sites):
     assert list(bp.estimate_tails(report.idata, sites="all").index) == list(report.table.index)
 
 
+@pytest.mark.slow
 def test_check_describes_a_cell_once_and_says_so():
     report = quick_check(recurrent, TOKENS)
     theory = {"table_units": 2, "a_units_60": 1, "b_units_60": 2, "v_units": 2}

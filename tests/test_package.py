@@ -22,6 +22,7 @@ def test_help_needs_no_jax():
     )
 
 
+@pytest.mark.slow
 def test_importing_changes_no_global_state():
     run_python(
         "import os, warnings, jax, matplotlib as mpl, numpy, numpyro, pandas, scipy.stats, xarray\n"
@@ -46,6 +47,7 @@ def test_the_manuals_code_runs(page, tmp_path):
     run_python(code, cwd=tmp_path, env={**os.environ, "MPLBACKEND": "Agg"})
 
 
+@pytest.mark.slow
 def test_the_probe_takes_nothing_from_the_theory():
     run_python(
         "import sys, bnnprior as bp\n"

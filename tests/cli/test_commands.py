@@ -44,6 +44,7 @@ def table(*args):
     return {column: [row[column] for row in rows] for column in rows[0]}
 
 
+@pytest.mark.slow
 @pytest.mark.arviz
 def test_check_writes_what_estimate_reads(tmp_path):
     checked = table("check", "--draws", "2e4", "--no-probe", "--out", "new/results")
@@ -143,6 +144,7 @@ def test_a_wrongly_registered_beta_disagrees_with_status_1(tmp_path):
     assert row["probe"] == pytest.approx(1, rel=0.02)
 
 
+@pytest.mark.slow
 def test_check_runs_what_design_prints(tmp_path):
     arguments = ["design", "--widths", "8,8,1", "--kurtosis", "12", "--data", "x.csv"]
     code = run(*arguments).stdout

@@ -88,6 +88,7 @@ def test_a_fit_is_never_replaced_by_a_reports_draws(report):
     assert contents() == before
 
 
+@pytest.mark.slow
 @pytest.mark.arviz
 @pytest.mark.usefixtures("_one_figure")
 def test_a_report_replaces_a_report_unless_it_was_made_from_it(report):

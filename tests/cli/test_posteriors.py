@@ -34,6 +34,7 @@ def run(line):
     return CliRunner().invoke(app, line.split(), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_a_saved_posterior_with_its_training_data():
     result = run(f"check {LINEAR} --likelihood regression --noise 0.5 {FIT} --rows 3 --json")
     (before,), (after,) = json.loads(result.stdout).values()
@@ -42,6 +43,7 @@ def test_a_saved_posterior_with_its_training_data():
     assert after["median"] == pytest.approx(np.median(X[3] @ W))
 
 
+@pytest.mark.slow
 def test_data_with_a_target_are_the_training_data():
     fit = FIT.replace("--fit-data", "--data")
     result = run(f"check {LINEAR} --likelihood regression --noise 0.5 {fit} --json")
@@ -49,6 +51,7 @@ def test_data_with_a_target_are_the_training_data():
     assert after["probe"] == pytest.approx(2, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_model_file_gets_the_classes_as_its_second_argument():
     result = run(f"check --model own.py --arg y=None {FIT} --draws 2000 --no-probe --json")
     (after,) = json.loads(result.stdout)["posterior_sites"]
@@ -56,6 +59,7 @@ def test_a_model_file_gets_the_classes_as_its_second_argument():
     assert (after["theory"], after["status"]) == (1, "exact")
 
 
+@pytest.mark.slow
 def test_new_inputs_must_have_the_columns_of_the_fit_in_their_order():
     pd.DataFrame(X[:2, ::-1], columns=["C", "b", "a"]).to_csv("new.csv", index=False)
     line = f"check {LINEAR} --likelihood regression {FIT} --data new.csv --no-probe --json"

@@ -43,6 +43,7 @@ def as_json(line):
     return json.loads(result.stdout, parse_constant=pytest.fail)
 
 
+@pytest.mark.slow
 def test_raw_columns_are_named_and_standardize_mends_them():
     line = f"check --data trees.csv --target KIND --scaling he {QUICK}"
     raw = as_json(line)
@@ -55,6 +56,7 @@ def test_raw_columns_are_named_and_standardize_mends_them():
     assert 1 / 3 < mended["predictive"][0]["confidence"] < 0.8
 
 
+@pytest.mark.slow
 def test_y_is_standardised_and_gets_the_models_shape():
     result = run(
         f"check --model mine.py --data prices.csv --target price --standardize {QUICK} --out r"
@@ -64,6 +66,7 @@ def test_y_is_standardised_and_gets_the_models_shape():
     assert (y.shape, y.mean(), y.std()) == ((30, 1), pytest.approx(0), pytest.approx(1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -83,6 +86,7 @@ def test_tune_prints_a_file_that_check_runs(options, tmp_path):
     assert row["spread_ratio"] == pytest.approx(1, rel=4.4 * 1.17 * np.sqrt(2 / 2000))
 
 
+@pytest.mark.slow
 def test_compare_names_its_candidates_by_what_differs(tmp_path):
     line = "compare --widths 4,3 --prior normal --prior laplace --scaling he --data trees.csv"
     rows = as_json(f"{line} --target kind --standardize {QUICK} --out r")["sites"]

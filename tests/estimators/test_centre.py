@@ -20,6 +20,7 @@ def chains(law, seed, correlation=0.95):
     return law.ppf(stats.norm.cdf(normal[:, 500:]))
 
 
+@pytest.mark.slow
 @given(st.sampled_from(SKEWED), st.integers(0, 10**6), st.sampled_from([1, -1]), st.floats(-8, 8))
 def test_a_skewed_chain_of_one_sign_is_measured_from_0(law, seed, sign, decades):
     draws = sign * 10**decades * chains(law, seed)
@@ -38,6 +39,7 @@ def test_a_symmetric_chain_of_one_sign_keeps_its_centre(mean):
     assert np.median(found) == pytest.approx(mean, abs=0.1)  # 5 standard errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0, -0.5, 10])
 def test_a_short_exponential_chain_is_never_called_a_power_law(shift):
     for seed in range(10):

@@ -40,6 +40,7 @@ def test_the_reparameteriser_keeps_the_quantiles_in_float32(prior, oracle):
     np.testing.assert_allclose(got, oracle.ppf(stats.norm.cdf(z)), rtol=2e-3, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_its_gradient_is_that_of_its_value(x64):
     def value(z):
         model = everywhere(lambda: weight("w", prior=dist.Laplace()))

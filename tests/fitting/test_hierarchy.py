@@ -73,6 +73,7 @@ def test_the_refusal_names_the_limit_and_stops_a_fit():
     assert not refusal(bp.tempered(partial(model, dist.HalfNormal()), 0.1, part="likelihood"))
 
 
+@pytest.mark.slow
 def test_levels_and_local_scales_add_up():
     def three_levels():
         model(dist.HalfNormal(numpyro.sample("top", dist.HalfNormal())))

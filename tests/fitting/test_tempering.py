@@ -176,6 +176,7 @@ def test_the_reparameteriser_keeps_a_sample_shape_in_a_plate(inside):
     assert len(np.unique(handlers.seed(model, 0)())) == z.size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [(), pytest.param((2,), marks=pytest.mark.slow)])
 def test_the_reparameteriser_keeps_a_sample_shape(batch):
     def model():

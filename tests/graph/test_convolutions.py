@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -8,6 +9,7 @@ from bnnprior.graph.rewrites.convolutions import without_convolutions
 PAIRS = st.tuples(st.integers(1, 2), st.integers(1, 2))
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(PAIRS, PAIRS, PAIRS, st.integers(-1, 2), st.integers(1, 2), st.permutations("NHWC"))
 def test_a_product_gives_xlas_convolution(strides, spread, dilation, pad, groups, layout):

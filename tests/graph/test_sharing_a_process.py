@@ -13,6 +13,7 @@ from helpers import draw, weight
 import bnnprior as bp
 
 
+@pytest.mark.slow
 def test_threads_get_the_results_that_they_would_get_alone():
     def check(depth):
         network = bp.MLP([3] * depth, prior=dist.Laplace())

@@ -22,6 +22,7 @@ def branching():
     numpyro.deterministic("unit", jax.lax.cond(a > 0, lambda: last, lambda: steps[1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_the_nodes_give_the_values_of_a_plain_run(seed, x64):
     for model in (branching, Graph.random(seed).model):

@@ -116,6 +116,7 @@ def test_priors_by_name_pattern_and_function():
     assert [tail.theta for tail in tails.values()] == pytest.approx([3, 4, 4])
 
 
+@pytest.mark.slow
 def test_a_parameter_without_a_prior_is_the_same_in_every_draw():
     got = draw(modelled(Linen(), {"a.*": NORMAL, "z.*": None}), X, draws=5)["nn.a"]
     assert np.all(np.ptp(got, axis=0) > 0)
@@ -208,6 +209,7 @@ def scales_of(model):
     return {n: float(s["fn"].variance.mean()) for n, s in sites.items() if s["type"] == "sample"}
 
 
+@pytest.mark.slow
 def test_scaling_finds_each_weights_fan_in_and_leaves_the_rest():
     variances = scales_of(lambda x: bp.apply_module("n", Mixed(), x, prior=LAPLACE, scaling="he"))
     scaled = {"n/Conv_0.kernel": 2 / 12, "n/Dense_0.kernel": 2 / 6}

@@ -15,6 +15,7 @@ RNG = np.random.default_rng(0)
 IMAGE = RNG.normal(size=(5, 5, 2))
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.lists(st.sampled_from([1, 3]), min_size=1, max_size=2),

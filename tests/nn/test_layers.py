@@ -67,6 +67,7 @@ def test_scaling_refuses_a_random_variance(use):
         use(model)
 
 
+@pytest.mark.slow
 def test_dense_is_an_ordinary_model_for_nuts_with_a_computed_scale():
     def model(x):
         out = bp.dense("out", x, 1, prior=dist.Laplace(0, jnp.sqrt(2.0)), scaling="he")

@@ -31,6 +31,7 @@ def plain_numpy(x, draws):
     return units
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x", [X, X[0]], ids=["batch", "one input"])
 def test_the_joint_law_is_unchanged_across_units_layers_and_inputs(x):
     network, draws = bp.MLP([6, 6, 6], prior=dist.Normal(0, 0.7), bias=dist.Normal(0, 0.2)), 100_000

@@ -28,6 +28,7 @@ def test_numpyros_example_is_too_wide_and_saturated(diabetes_report):
     assert str(diabetes_report).splitlines()[2] == "Advice"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("widths", "y", "likelihood"),
     [
@@ -41,6 +42,7 @@ def test_a_he_scaled_relu_network_gets_none(widths, y, likelihood):
     assert codes(bp.MLP(widths, scaling="he", bias=dist.Normal(0, 0.1), **likelihood), X, y) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "y", "expected"),
     [
@@ -71,6 +73,7 @@ def test_noise_that_no_weight_can_mend_is_named():
     assert "bp.tune" not in advice.message
 
 
+@pytest.mark.slow
 def test_raw_columns_are_named_only_where_they_are_a_cause():
     model = bp.MLP([16, 1], scaling="he", **REGRESSION)
     frame = pd.DataFrame(X, columns=list("abcdefgh")).assign(c=X[:, 2] * 900 + 3000)
@@ -86,6 +89,7 @@ def test_raw_columns_are_named_only_where_they_are_a_cause():
     assert "unscaled" not in str(quick_check(bp.MLP([16, 16, 1], **REGRESSION), X, Y))
 
 
+@pytest.mark.slow
 def test_a_column_that_drowns_the_others_is_named_even_at_a_sane_scale():
     x = X * np.r_[1000, np.ones(7)]
     model = bp.rescaled(bp.MLP([16, 1], scaling="he"), {"layer1_weight": 0.003})
@@ -98,6 +102,7 @@ def by_hand(x, y=None, classes=0):
     numpyro.sample("y", dist.Categorical(logits=out) if classes else dist.Normal(out[:, 0]), obs=y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("y", "classes", "cause"),
     [
@@ -140,6 +145,7 @@ def counts(x, y=None, level=0.0, width=1.0):
     numpyro.sample("y", dist.Poisson(jnp.exp(level + width * x @ weight("w", 8))), obs=y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mean", "level", "width", "expected"),
     [
@@ -161,6 +167,7 @@ def test_a_prior_may_be_sure_of_the_class_that_the_labels_favour(ones, expected)
     assert codes(model, X, (np.arange(60) < ones) * 1) == expected
 
 
+@pytest.mark.slow
 def test_an_output_of_another_scale_is_not_lost_among_the_rest():
     model, y = bp.MLP([16, 4], scaling="he", **REGRESSION), X[:, :4] * [1, 1, 1, 1000]
     (advice,) = quick_check(model, X, y).advice
@@ -168,6 +175,7 @@ def test_an_output_of_another_scale_is_not_lost_among_the_rest():
     assert codes(model, X, X[:, :4]) == []
 
 
+@pytest.mark.slow
 def test_rows_that_a_multinomial_rules_out_are_faulty_data():
     def model(x, y):
         numpyro.sample("y", dist.Multinomial(1, logits=x @ weight("w", 8, 3) / 3), obs=y)
@@ -179,6 +187,7 @@ def test_rows_that_a_multinomial_rules_out_are_faulty_data():
         assert codes(model, X, y) == ["bad_data"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counts_on_its_size", [False, True])
 def test_a_subsample_makes_no_unit_dead(counts_on_its_size):
     def model(x, y):

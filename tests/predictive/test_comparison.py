@@ -71,6 +71,7 @@ def test_a_far_wider_prior_keeps_its_one_peak(comparison):
     np.testing.assert_allclose(prior.values, inside * 0.98, rtol=0.01)  # 1% is cut at each end
 
 
+@pytest.mark.slow
 def test_the_page_opens_with_the_advice_and_says_what_was_checked(diabetes_report, tmp_path):
     diabetes_report.save(tmp_path, draws=False)
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -128,11 +128,13 @@ def test_a_prior_that_holds_the_fit_back_is_in_conflict(tight):
     assert "widen" in tight.advice[0].message
 
 
+@pytest.mark.slow
 def test_a_noise_in_its_priors_far_tail_is_in_conflict(deep):
     report = bp.check(network, X, Y, posterior=of_network(precision=20), **QUICK)
     assert codes(report) - codes(deep) == {("conflict", "precision")}
 
 
+@pytest.mark.slow
 def test_a_model_that_may_not_be_the_fits_is_neither_judged_nor_scored():
     options = {"sd": 0.05, "noise": 0.1}
     draws = exact_draws(**options) | {"noise": np.ones((2, 500))}
@@ -141,6 +143,7 @@ def test_a_model_that_may_not_be_the_fits_is_neither_judged_nor_scored():
     assert "No score" in bp.compare({"other": report}).scores.loc["other", "warnings"]
 
 
+@pytest.mark.slow
 def test_only_a_layer_that_keeps_its_law_is_untouched(deep):
     assert codes(deep) == {("untouched", "hidden")}
     deaf = fitted(noise=100.0)
@@ -199,6 +202,7 @@ def test_a_site_that_the_posterior_lacks_is_never_taken_from_the_prior(kind):
     assert report.movement.index.unique("inputs").tolist() == ["given", "away"]
 
 
+@pytest.mark.slow
 def test_a_guide_is_described_by_its_own_law():
     def guide(x, y=None):
         weight("w", 3, prior=dist.Normal(SLOPES, 0.1))
@@ -249,6 +253,7 @@ def test_functions_along_one_line_through_several_inputs_say_that_they_may_miss_
     assert bp.plot_functions(one_input).get_title() == ""
 
 
+@pytest.mark.slow
 def test_the_page_and_its_figures(deep, tmp_path):
     deep.save(tmp_path, draws=False)
     page = (tmp_path / "report.html").read_text("utf-8")
@@ -288,6 +293,7 @@ def exact_loo(**options):
     return np.array(densities)
 
 
+@pytest.mark.slow
 def test_loo_is_that_of_refitting_without_each_row(sane, tmp_path):
     comparison = bp.compare({"sane": sane, "=narrow": fitted(sd=0.1)})
     table, best, other = comparison.scores, exact_loo(), exact_loo(sd=0.1)
@@ -313,6 +319,7 @@ def test_a_row_that_decides_the_fit_is_flagged_and_other_data_are_not_compared(s
     assert table["loo_gap"].isna().all()
 
 
+@pytest.mark.slow
 def test_held_out_density_is_the_mean_likelihood_of_new_rows(sane):
     options = QUICK | {"posterior": exact_draws(), "fit_args": (X, Y)}
     report = bp.check(linear(), NEW, NEW_Y, **options)

@@ -30,6 +30,7 @@ def correlation(units):
     return np.mean([stats.spearmanr(each).statistic[pairs] for each in np.moveaxis(units, 2, 0)])
 
 
+@pytest.mark.slow
 def test_numpyros_example_agrees_with_predictive(diabetes, diabetes_report):
     model, x, y = diabetes
     sites, layers = plain_draws(model, x), diabetes_report.layers
@@ -49,6 +50,7 @@ def test_numpyros_example_agrees_with_predictive(diabetes, diabetes_report):
     assert np.isnan(layers.loc["w3_units", "flat"])
 
 
+@pytest.mark.slow
 def test_a_classifier_agrees_with_predictive():
     model = bp.MLP([12, 12, 3], bias=dist.Normal(0, 2), likelihood="classification")
     report, sites = quick_check(model, X), plain_draws(model, X, draws=2000)
@@ -75,6 +77,7 @@ def line(likelihood):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "likelihood",
     [
@@ -106,12 +109,14 @@ def test_binary_outcomes_have_the_confidence_of_their_closed_form():
     assert_agrees(row["confidence"], 1000, np.mean, top)
 
 
+@pytest.mark.slow
 def test_counts_at_an_infinite_rate_end_and_are_too_wide():
     report = quick_check(line(lambda f: dist.Poisson(jnp.exp(2000 * f))), X, np.arange(30))
     assert report.predictive.loc["y", "high"] == np.inf
     assert report.advice[0].code == "too_wide"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("activation", "slope"),
     [
@@ -131,6 +136,7 @@ def test_flat_is_read_off_any_activation(activation, slope):
     assert report.layers.loc["layer1", "flat"] == pytest.approx(expected, abs=Z * error)
 
 
+@pytest.mark.slow
 def test_flat_is_taken_beyond_a_normalisation_and_unrecorded_layers_are_shown():
     def model(x):
         h = jnp.tanh(jax.nn.standardize(100 * (x @ weight("w1", 4, 16))))

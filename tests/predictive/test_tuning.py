@@ -38,6 +38,7 @@ def tuned(diabetes):
     return tune(*diabetes)
 
 
+@pytest.mark.slow
 def test_numpyros_example_meets_its_wishes_by_predictive_and_gets_no_advice(diabetes, tuned):
     _, x, y = diabetes
     sites = plain_draws(tuned.model, x)
@@ -50,6 +51,7 @@ def test_numpyros_example_meets_its_wishes_by_predictive_and_gets_no_advice(diab
     assert tuned.table["before"].min() > 2
 
 
+@pytest.mark.slow
 def test_the_code_makes_the_same_model_which_keeps_its_signature(diabetes, tuned):
     model, x, _ = diabetes
     exec(tuned.code, names := {"bp": bp, "model": model})
@@ -85,6 +87,7 @@ def test_a_flax_cnn_is_overconfident_until_it_is_tuned(digits):
     assert 0.2 < tuned.values["nn/Dense_0.bias"] < 0.4  # a tenth of the variance
 
 
+@pytest.mark.slow
 def test_wishes_replace_the_defaults_and_a_small_bias_stays():
     tuned = tune(CLASSIFIER, X, targets={"layer1": {"scale": 0.5}, "y": {"confidence": 0.4}})
     sites = plain_draws(tuned.model, X, draws=2000)
@@ -111,6 +114,7 @@ def test_a_wish_that_cannot_be_met_is_refused_with_its_cause(options, message):
         tune(CLASSIFIER, X, draws=200, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("likelihood", "y", "wanted"),
     [
@@ -212,6 +216,7 @@ def test_the_search_finds_the_root_of_any_power(root, power, sign):
         solve(Wish("a", "scale", 1), lambda at: 2 + measure(at), 0, (-40, 40), "a lever")
 
 
+@pytest.mark.slow
 def test_a_classifier_is_told_of_confidence_unless_it_has_a_wish():
     wishes = [None, {"y": {"confidence": 0.75}}]
     notes = [" ".join(tune(CLASSIFIER, X, targets=each, draws=100).notes) for each in wishes]
@@ -261,6 +266,7 @@ def test_a_head_that_does_not_set_the_mean_gets_scale_one(likelihood, y):
     assert_agrees(1, 1000, scale, plain_draws(tuned.model, X)["other"], extra=AIM)
 
 
+@pytest.mark.slow
 def test_parallel_branches_are_stretched_together():
     def model(x, y=None):
         deep = numpyro.deterministic("deep", jnp.tanh(x @ weight("w1", 5, 8)) @ weight("w2", 8))
@@ -273,6 +279,7 @@ def test_parallel_branches_are_stretched_together():
     assert_agrees(1, 500, lambda v: scale(v[:, 0]) / scale(v[:, 1]), both, extra=AIM)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "likelihood", "y"),
     [
@@ -288,6 +295,7 @@ def test_a_bias_that_sets_the_level_is_left_alone(prior, likelihood, y):
     assert_agrees(1, 1000, scale, plain_draws(tuned.model, X)["part"], extra=AIM)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "prior", [dist.Normal(10, 5), pytest.param(dist.Normal(0, 20), marks=slow)]
 )
@@ -309,6 +317,7 @@ def test_a_default_out_of_reach_leaves_its_layer_and_says_so():
     assert "No width of its prior suits w1_units" in " ".join(tuned.notes)
 
 
+@pytest.mark.slow
 def test_a_layer_on_one_feature_needs_no_matrix_product():
     def model(x, y=None):
         units = numpyro.deterministic("z", x[:, None] * weight("w1", 8) + weight("b1", 8))

@@ -28,6 +28,7 @@ def test_a_coordinate_maps_to_the_same_quantile(prior, oracle):
     np.testing.assert_allclose(values, expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", [0.5, 4.0])
 def test_far_beyond_any_float_probability(beta):
     prior, z = bp.DoubleWeibull(beta), np.array([1e2, 1e5, 1e20])

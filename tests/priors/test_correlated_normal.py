@@ -14,6 +14,7 @@ def covariance(kernel, lengthscale, scale):
     return scale**2 * np.exp(-spatial.distance.cdist(points, points) / lengthscale)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(
     st.sampled_from([(1,), (4,), (2, 3)]), st.floats(0.1, 20), st.floats(-3, 3), st.floats(0.1, 9)

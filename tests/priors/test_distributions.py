@@ -75,6 +75,7 @@ def test_draws_follow_the_law(family, shape, wide):
     assert stats.kstest(draws, scipy_family(shape, 0, 3.0).cdf).pvalue < FALSE_ALARM
 
 
+@pytest.mark.slow
 @given(st.floats(0.02, 300))
 def test_the_sampling_table_equals_the_solved_quantile(a):
     logits = np.linspace(-36.9, 36.9, 301)

@@ -40,6 +40,7 @@ def test_the_logarithm_and_the_normals_are_right_to_rounding(x64):
     np.testing.assert_allclose(generator.normal(key, shape), expected, rtol=4e-15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAWS)
 def test_the_law_out_to_one_in_a_million_on_each_side(name, x64):
     values = getattr(generator, name)(jax.random.key(0), (2 * 10**7,))

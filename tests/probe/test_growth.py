@@ -50,6 +50,7 @@ def test_is_right_or_says_that_it_cannot_tell(beta, unit):
     )
 
 
+@pytest.mark.slow
 def test_units_with_a_known_beta_at_scales_from_1e_minus_8_to_1e8():
     outcomes = [Constructed.random(seed).growth() for seed in range(60)]
     assert "wrong" not in outcomes
@@ -83,6 +84,7 @@ def test_shares_of_a_power_law_name_its_source():
     assert result.shares.to_dict() == {"precision": math.inf}
 
 
+@pytest.mark.slow
 def test_auto_adds_chains_for_a_doubt_or_a_bound_only():
     plain, pole = probe(lambda: hidden(1), "auto"), probe(lambda: 1 / weight("g"), "auto")
     assert [(p.method, p.beta) for p in (plain, pole)] == [

@@ -30,6 +30,7 @@ def probe(unit, **options):
     return bp.probe_tail(model, site="unit", progress=False, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
@@ -61,6 +62,7 @@ def test_an_overflow_that_changes_nothing_costs_no_answer():
     assert probe(unit, method="chains").beta == pytest.approx(2, rel=0.02)
 
 
+@pytest.mark.slow
 def test_no_survival_curve_passes_a_hidden_branch():
     curve = bp.probe_survival(HIDDEN[0].model, site="unit", progress=False)
     assert curve.curve.empty

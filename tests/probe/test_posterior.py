@@ -122,6 +122,7 @@ def test_what_the_probe_cannot_bound_is_refused():
         bp.probe_tail(regression([1]), X, site="layer1", fit_args=(X, Y))
 
 
+@pytest.mark.slow
 def test_logits_can_grow_together_however_many_rows_there_are():
     x, y = RNG.normal(size=(3000, 3)), RNG.integers(4, size=3000)
     model = bp.MLP([8, 8, 4], bias=dist.Normal(), likelihood="classification")

@@ -15,6 +15,7 @@ def probe(model, *args, site="unit", **options):
     return bp.probe_survival(model, *args, site=site, progress=False, **options)
 
 
+@pytest.mark.slow
 def test_the_papers_network_at_1e_100():
     mlp, x = bp.MLP([4] * 4), np.random.default_rng(0).standard_normal(10_000)
     curve, law = probe(mlp, x, site="layer4"), bp.exact_law(mlp, x, "layer4")
@@ -26,6 +27,7 @@ def test_the_papers_network_at_1e_100():
     assert np.isnan(curve.logsf([-1, law.isf(1e-200)])).all()
 
 
+@pytest.mark.slow
 def test_laplace_weights_against_plain_draws():
     mlp = bp.MLP([4] * 3, prior=dist.Laplace())
     draws = draw(mlp, X, draws=10**6, sites="layer3", units=1)["layer3"]
@@ -36,6 +38,7 @@ def test_laplace_weights_against_plain_draws():
     assert error.max() < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "side", "isf"),
     [
@@ -58,6 +61,7 @@ def test_no_curve_and_bad_input():
         probe(bp.MLP([2]), X, site="layer1", down_to=-100)
 
 
+@pytest.mark.slow
 def test_a_prior_with_an_atom_gives_no_curve():
     shares = dist.Categorical(np.array([0.9, 0.1]))
     spike = dist.MixtureGeneral(

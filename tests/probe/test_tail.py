@@ -46,6 +46,7 @@ def test_the_path_is_the_derivative_of_the_log_moment():
     assert result.k_range == (1e8, 1e10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -76,6 +77,7 @@ def test_a_limit_out_of_reach_gives_no_number(name):
     assert any(advice in result.reason for advice in ("Bring", "Try", "Probe", "larger input"))
 
 
+@pytest.mark.slow
 def test_index_and_side():
     def model():
         g = weight("g")
@@ -85,6 +87,7 @@ def test_index_and_side():
     assert [probe(model).beta, *betas] == pytest.approx([2, 2 / 3, 2], rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The factor 'penalty'")
 def test_observations_and_unrelated_sites_do_not_matter():
     def model(y=None):

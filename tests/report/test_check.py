@@ -41,6 +41,7 @@ def test_draws_heavier_than_the_theory_are_explained():
     assert "layer2: the draws may not yet reach" in str(report)
 
 
+@pytest.mark.slow
 def test_a_large_batch_is_cut_to_the_described_input():
     x = np.outer(np.arange(3000), X)  # input 0 is all zeros
     report = check(bp.MLP([50, 50]), x, index=(7, 2))
@@ -92,6 +93,7 @@ def test_bad_input():
     assert check(bp.MLP([2], bias=dist.Laplace()), 0 * X).table["theory"].item() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.arviz
 def test_names_stay_text_everywhere(tmp_path):
     names = ["<b>$x_1^$</b>", "=1+1", "_a\x1b[31m"]
@@ -109,6 +111,7 @@ def test_names_stay_text_everywhere(tmp_path):
     assert "_a\\x1b[31m" in str(check(model, X))
 
 
+@pytest.mark.slow
 def test_probes_side_by_side_give_what_each_gives_alone():
     model = bp.MLP([2, 2], prior=dist.Laplace())
     for site, probe in check(model, X, probe=True, seed=3).probes.items():

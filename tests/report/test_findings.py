@@ -71,6 +71,7 @@ def test_measured_answers_match_the_exact_ones():
     assert 1 / 2 < measured["log10_onset"] / exact["log10_onset"] < 2  # as far as it is stated
 
 
+@pytest.mark.slow
 def test_a_moment_that_does_not_exist_is_not_taken_from_the_draws():
     def model():
         numpyro.deterministic("unit", weight("w", prior=dist.StudentT(3)))
@@ -89,6 +90,7 @@ def test_a_discrete_site_gets_a_verdict_and_no_curve():
     assert np.isnan(row["log10_onset"])
 
 
+@pytest.mark.slow
 def test_a_bound_that_the_probe_reaches_is_pinned_from_both_sides():
     def model():
         h = weight("w", 4, prior=dist.Laplace())
@@ -100,6 +102,7 @@ def test_a_bound_that_the_probe_reaches_is_pinned_from_both_sides():
     assert "1/β is 1, made of w 1." in str(report)
 
 
+@pytest.mark.slow
 def test_a_component_too_rare_for_the_draws_counts_in_the_kurtosis():
     shares, scales = np.array([1 - 1e-6, 1e-6]), np.array([1.0, 100.0])
     rare = dist.MixtureSameFamily(dist.Categorical(shares), dist.Normal(0, scales))

@@ -106,6 +106,7 @@ def test_names_stay_text_in_every_plot(plot, run, two_outcomes, tmp_path):
     assert all(any(text.startswith(name) for text in shown) for name in NAMES)
 
 
+@pytest.mark.slow
 def test_the_verdicts_are_in_words(paper_report, tmp_path):
     paper_report.save(tmp_path)
     text = "".join(Page(tmp_path / "report.html").texts)

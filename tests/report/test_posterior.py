@@ -27,6 +27,7 @@ def check(posterior, model=MODEL, **options):
     return bp.check(model, X[:2], posterior=posterior, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.arviz
 def test_prior_and_posterior_side_by_side(tmp_path):
     report = check(chains(5000), probe=True, fit_args=(X, Y))
@@ -111,6 +112,7 @@ def test_a_tempered_models_title_says_that_its_prior_is_not():
     assert report.title.startswith(f"{MODEL!r}, tempered in its fit only")
 
 
+@pytest.mark.slow
 def test_a_site_that_may_be_a_learned_noise_leaves_no_theory_and_no_probe():
     report = check(chains(100) | {"noise": np.ones((4, 100))}, probe=True, fit_args=(X, Y))
     row = report.posterior_table.loc["layer1"]
@@ -120,6 +122,7 @@ def test_a_site_that_may_be_a_learned_noise_leaves_no_theory_and_no_probe():
     assert "posterior=..., fit_args=...)" in report.recipe
 
 
+@pytest.mark.slow
 def test_the_units_that_the_fit_stored_show_another_activation():
     first, second = RNG.normal(size=(200, 3, 4)), RNG.normal(size=(200, 4, 1))
     units = (np.tanh(X @ first) @ second).astype(np.float32)
@@ -138,6 +141,7 @@ def test_a_frame_must_have_the_columns_of_the_fit_in_their_order():
         bp.check(MODEL, frame[["c", "b", "a"]], posterior=chains(100), fit_args=(frame, Y))
 
 
+@pytest.mark.slow
 def test_a_guides_own_density_terms_are_not_called_factors():
     guide = autoguide.AutoDiagonalNormal(MODEL)
     params = {"auto_loc": np.zeros(3), "auto_scale": np.ones(3)}

@@ -43,6 +43,7 @@ def test_each_family_is_recovered_at_scipys_optimum(family, x64):
     assert fit.distance < stats.kstwo.isf(1e-5, len(weights))
 
 
+@pytest.mark.slow
 def test_a_poor_fit_shows_in_the_distance():
     weights = drawn("normal", 10_000) + 0.02
     fit = best_prior(weights)

@@ -112,6 +112,7 @@ def test_loo_is_that_of_arviz_own_container(drawn, report, mcmc):
     np.testing.assert_allclose(ours, own, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_loo_of_a_flax_model():
     mcmc = fitted(with_flax)
     idata = bp.check(with_flax, X, Y, posterior=mcmc, **QUICK).idata
@@ -154,6 +155,7 @@ def test_a_reports_prior_has_the_noise(report):
     assert report.table.index.tolist() == ["mean"]
 
 
+@pytest.mark.slow
 def test_a_fit_by_svi_has_the_densities_of_its_own_draws():
     guide = AutoMultivariateNormal(by_hand)
     svi = SVI(by_hand, guide, numpyro.optim.Adam(0.02), Trace_ELBO(4))
@@ -211,6 +213,7 @@ def test_groups_beyond_the_limit_are_left_out_and_named(mcmc, monkeypatch):
     assert set(group_names(whole)) == GROUPS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [4, 120])
 def test_the_steps_of_a_scan_are_one_series(steps):
     def recurrent(x, y):
@@ -227,6 +230,7 @@ def test_the_steps_of_a_scan_are_one_series(steps):
     np.testing.assert_array_equal(idata["observed_data"]["y"], y)
 
 
+@pytest.mark.slow
 def test_a_subsampled_plate_gives_every_row():
     def batched(x, y):
         w = numpyro.sample("w", dist.Normal().expand([2]).to_event(1))

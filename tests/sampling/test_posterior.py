@@ -124,6 +124,7 @@ def test_sites_of_a_scan_are_read_step_by_step():
     np.testing.assert_allclose(units(model, NEW, {"w": w})["out"][0], NEW @ w[:, 0] @ w[:, 1])
 
 
+@pytest.mark.slow
 def test_a_guide_is_drawn_at_its_parameters():
     guide = autoguide.AutoNormal(LINEAR)
     svi = SVI(LINEAR, guide, numpyro.optim.Adam(0.02), Trace_ELBO())
@@ -147,6 +148,7 @@ def test_a_guide_that_lacks_a_site_is_refused():
         units(DEEP, NEW, (guide, {}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [False, True], ids=["alone", "in a list"])
 def test_a_laplace_approximation_is_drawn_with_its_spread(listed):
     hidden = numpyro.handlers.block(numpyro.handlers.seed(LINEAR, 0), hide=["layer1"])

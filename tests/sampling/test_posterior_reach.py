@@ -226,6 +226,7 @@ def test_the_order_of_a_reverse_scan_is_never_guessed_in_silence():
         out(bare, {"w": np.ones((2, 2, 2))}, site="w[0]_units")
 
 
+@pytest.mark.slow
 def test_check_follows_an_autoguide_into_a_scan():
     def model(x):
         scan(lambda h, _: (h @ numpyro.sample("w", dist.Laplace(jnp.eye(2))), None), x, None, 2)

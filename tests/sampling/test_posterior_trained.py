@@ -76,6 +76,7 @@ def test_a_bad_value_is_refused(gain):
         out({"w": W, "gain": gain})
 
 
+@pytest.mark.slow
 def test_a_guides_draws_with_svis_parameters():
     guide = autoguide.AutoNormal(model)
     params = fit(model, guide).params
@@ -125,6 +126,7 @@ def check(posterior, model=model, **options):
     return bp.check(model, X[:1], posterior=posterior, **options)
 
 
+@pytest.mark.slow
 def test_check_gives_no_theory_for_another_prior_than_the_fits():
     with pytest.warns(RuntimeWarning, match="'gain', 'noise'"):
         report = check({"w": W}, fit_args=(X, Y))
@@ -132,6 +134,7 @@ def test_check_gives_no_theory_for_another_prior_than_the_fits():
     assert "'gain', 'noise'" in report.notes[-1]
 
 
+@pytest.mark.slow
 def test_check_reads_the_theory_at_the_trained_values():
     def shaped(x, y=None):
         w = weight("w", 3, prior=bp.GeneralizedNormal(numpyro.param("beta", 2.0)))

@@ -47,6 +47,7 @@ def test_the_shortcuts_leave_the_law_unchanged(prior):
         assert not same_law(stats.norm(0, plain["layer1"].std()).rvs(200_000, 0), views(plain)[0])
 
 
+@pytest.mark.slow
 def test_a_hand_written_model_gets_the_generator_and_keeps_its_own_keys():
     def model(x):
         fixed = jax.random.normal(jax.random.key(1), (2,))

@@ -63,6 +63,7 @@ def training(model, posterior, x=X, y=Y):
     return PosteriorCheck(ModelCall.of(model, (x, y), None), posterior, None).training
 
 
+@pytest.mark.slow
 def test_own_observations_are_the_training_data():
     after = PosteriorCheck(ModelCall.of(model, (X, Y), None), fitted("plain"), None)
     assert after.fit is after.call
@@ -78,6 +79,7 @@ def test_held_out_data_are_not(rows):
     assert "log_likelihood" not in group_names(idata)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (i > 3)) for i, n in enumerate(FITS)]
 )
@@ -94,6 +96,7 @@ def test_another_prior_or_noise_is_caught(name, change):
     assert "Check that the priors" in training(partial(model, **change), saved(fitted(name))).doubt
 
 
+@pytest.mark.slow
 def test_a_reparameterised_site_in_a_scope():
     def scoped(**change):
         return handlers.scope(partial(model, **change), "outer")

@@ -16,6 +16,7 @@ import bnnprior as bp
 X = np.array([1.0, -2.0, 0.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "oracle", "slope"),
     [

@@ -20,6 +20,7 @@ def test_the_probe_finds_the_designed_beta(beta):
     assert probe.beta == pytest.approx(beta, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kurtosis", [4.5, 7.0])
 def test_draws_show_the_designed_kurtosis_and_variances(kurtosis):
     units = draw(bp.design([16, 12, 1], X, kurtosis=kurtosis), X, draws=400_000, units=1)

@@ -254,6 +254,7 @@ def test_a_posterior_is_bounded_only_by_a_bounded_likelihood(term, status):
     assert tails["w"].status == status
 
 
+@pytest.mark.slow
 def test_units_with_a_known_beta_at_scales_from_1e_minus_8_to_1e8():
     outcomes = {seed: Constructed.random(seed).theory() for seed in range(300)}
     assert [seed for seed, outcome in outcomes.items() if outcome == "wrong"] == []

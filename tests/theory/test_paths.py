@@ -98,6 +98,7 @@ def compared(seed, monkeypatch):
                 yield float(value.low / (term.low * FAR**term.degree))
 
 
+@pytest.mark.slow
 def test_leading_terms_are_those_of_random_graphs(monkeypatch):
     with jax.enable_x64(True), np.errstate(all="ignore"):
         ratios = [ratio for seed in range(32) for ratio in compared(seed, monkeypatch)]
@@ -121,6 +122,7 @@ def excesses(seed):
                 yield max(term.degree - half.at_most, size - half.limit if size > half.limit else 0)
 
 
+@pytest.mark.slow
 def test_no_path_passes_the_rules_bound():
     with jax.enable_x64(True), np.errstate(all="ignore"):
         found = [excess for seed in range(32) for excess in excesses(seed)]

@@ -142,6 +142,7 @@ def test_a_tempered_noise_that_may_near_0_is_unknown():
     assert "tempered" in bp.predict_tails(model, X, Y, group="posterior")["mean"].reason
 
 
+@pytest.mark.slow
 def test_the_textbook_regression_keeps_every_layers_beta():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(20, 3)), rng.normal(size=20)

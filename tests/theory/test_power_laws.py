@@ -222,6 +222,7 @@ def test_only_a_power_law_has_an_index():
         bp.Tail(2, tail_index=3)
 
 
+@pytest.mark.slow
 def test_the_report_has_the_index_by_theory_probe_and_draws():
     report = quick_check(bp.MLP([1], prior=dist.StudentT(2.0)), [1.0], draws=10**6, probe=True)
     row = report.table.loc["layer1"]

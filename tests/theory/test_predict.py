@@ -39,6 +39,7 @@ def test_the_theorem():
     assert [(t.beta, t.status) for t in tails.values()] == [(2 / n, "exact") for n in (1, 2, 3, 4)]
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.floats(0.1, 50), st.none() | st.floats(0.1, 50)), min_size=1, max_size=5),
     st.sampled_from(["relu", "gelu", "tanh"]),

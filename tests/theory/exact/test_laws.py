@@ -106,6 +106,7 @@ def test_the_density_integrates_to_the_known_moments(width, depth, slope):
     assert integral == pytest.approx(fourth, rel=1e-8)
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(1, 40), max_size=8), st.sampled_from([0, 0.1, 1]), st.floats(0.5, 300))
 def test_quantile_survival_and_density_agree(widths, slope, decades):
     law = law_after(widths, slope)
