@@ -92,6 +92,15 @@ def test_the_table_of_layers_always_has_them(sites):
     assert list(bp.estimate_tails(report.idata, sites="all").index) == list(report.table.index)
 
 
+@pytest.mark.parametrize("sites", ["all", ["all", "logits"]])
+def test_check_probes_every_site_that_all_stands_for(sites):
+    def model(x):
+        record("logits", relu(x @ weight("w1", 3, 4)) @ weight("w2", 4))
+
+    table = bp.check(model, X, sites=sites, draws=1000, progress=False).table
+    assert table["probe"].to_dict() == pytest.approx({"w1_units": 2, "logits": 1}, rel=0.01)
+
+
 @pytest.mark.slow
 def test_check_describes_a_cell_once_and_says_so():
     report = quick_check(recurrent, TOKENS)

@@ -89,7 +89,7 @@ def check(
     warn(cautions := about(sampler.sites, sampler.cautions))
     _require_live_input(plan, tails)
     chains, finish = chains_of([*targets.values()]), {}
-    chosen = (names or spread_over(list(tails))) if probe else []
+    chosen = (list(tails) if names else spread_over(list(tails))) if probe else []
     subject = subject_of(call, plan.batch, names, seed)
     warn(filter(None, (fault_in(subject, outcome) for outcome in subject.outcomes)))
     if x is not None and x.ndim == 1 and not fit:
