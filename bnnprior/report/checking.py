@@ -99,8 +99,10 @@ def check(
             why_not = "" if name in chosen else _TOO_MANY if probe else "The probe was not run."
             finish[name] = start_site(target, tails[name], chains[name], probes, why_not)
         survey, predicted, savings = full_survey(call, subject, line, draws, **options)
-        kept: dict[str, Any] = {"rows": plan.row, "beside": after.hyperparameters if after else ()}
-        groups, _ = draw_labelled(sampler, plan.windows, draws=plan.draws, **kept, **options)
+        beside = after.hyperparameters if after else []
+        groups, _ = draw_labelled(
+            sampler, plan.windows, draws=plan.draws, rows=plan.row, beside=beside, **options
+        )
         results = {}
         for name, estimate in estimate_sites(groups["prior"], estimator, index=plan.index).items():
             doubts = *about([targets[name].site], sampler.cautions), *estimate.warnings

@@ -45,7 +45,7 @@ from bnnprior.sampling.posterior import GuideSampler, PosteriorSampler, StoredSa
 from bnnprior.theory.posterior import AfterData, unknown_after_data
 
 _MOST_GUIDE_DRAWS, _KEPT_GUIDE_DRAWS = 100_000, 4_000
-_MOST_KEPT = 8
+_MOST_HYPERPARAMETERS = 8
 _MOST_WORK = 2e9  # in normal draws, for each group of a fit
 _NO_DATA = "The probe needs the training data. Pass y too, or fit_args or --fit-data."
 _NO_LIKELIHOOD = "the model shows no likelihood here, so pass fit_args or --likelihood"
@@ -191,11 +191,15 @@ class PosteriorCheck:
     @property
     def hyperparameters(self) -> list[Site]:
         """A fit's single values, such as its noise: the prior has too many draws to keep more."""
+        if self.fit is None:
+            return []
         latent = self.plan.batch.sampler.graph.latent
         proper = {name for name, site in latent.items() if not site.improper} | {KEY}
-        sites = [site for name, site in latent.items() if self.fit and name in self.fitted.latent]
+        sites = [site for name, site in latent.items() if name in self.fitted.latent]
         sites = [site for site in sites if not site.node.shape and site.node.sources <= proper]
-        return [site for site in sites if site.name == without_steps(site.name)][:_MOST_KEPT]
+        return [site for site in sites if site.name == without_steps(site.name)][
+            :_MOST_HYPERPARAMETERS
+        ]
 
     def _with_fit(self, groups: dict[str, xr.Dataset], **options: Any) -> dict[str, xr.Dataset]:
         """With the training data, all that ArviZ asks of a fit."""

@@ -136,12 +136,13 @@ def _end(limit: np.ndarray, cost: np.ndarray, is_whole: bool) -> End:
         rise = np.log(cost_at(step) / cost_at(step - _STRIDE))
         return rise / (_LOGS[step.clip(0)] - _LOGS[(step - _STRIDE).clip(0)])
 
-    late, early = slope(last), slope(last - _DOUBLING)
+    slopes = np.array([slope(last - back) for back in range(_DOUBLING + 1)])
+    late, early = slopes[0], slopes[-1]
     # A density that stops while its logarithm still fits float64 has a limit, or has underflowed.
     is_read = (late > 0) & (early > 0) & ((cost_at(last) > 1e100) | (_LOGS[last] > 100))
     is_heavy = is_read & (late < 0.7 * early) & (late * _LOGS[last] < 4)
     # Over all the slopes between, since two of a density that oscillates can agree by chance.
-    doubt = 1.5 * np.max([np.abs(late - slope(last - back)) for back in range(_DOUBLING + 1)], 0)
+    doubt = 1.5 * np.abs(slopes - late).max(0)
     least = np.where(late > 1.5 * early, 0, 1 / (late + doubt))
     most = 1 / np.where(late > early, late, np.maximum(late - doubt, 0))
     is_read &= np.isfinite(doubt) & (np.isinf(limit) | (not is_whole))
