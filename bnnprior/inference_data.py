@@ -111,11 +111,16 @@ def get_group(idata: Any, group: str) -> xr.Dataset:
     return groups[group]
 
 
+def storable_name(name: str) -> str:
+    """With "." for "/", as netCDF and DataTree need it."""
+    return name.replace("/", ".")
+
+
 def _storable(dataset: xr.Dataset) -> xr.Dataset:
-    """With "." for "/", as netCDF and DataTree need it. The sites' names go on record."""
+    """Under storable names. The sites' own names go on record."""
     owners: dict[str, str] = {}
     for name in map(str, [*dataset.variables, *dataset.dims]):
-        stored = name.replace("/", ".")
+        stored = storable_name(name)
         if owners.setdefault(stored, name) != name:
             raise ValueError(
                 f"{owners[stored]!r} and {name!r} would both be stored as {stored!r}, because "

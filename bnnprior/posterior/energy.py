@@ -13,6 +13,7 @@ from numpyro.infer.util import compute_log_probs, potential_energy, unconstrain_
 from bnnprior.fitting.reparam import SUFFIX, GaussianReparam, as_written
 from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.inference_data import storable_name
 from bnnprior.posterior.reading import Reading
 from bnnprior.posterior.stored import StoredDraws
 
@@ -71,10 +72,10 @@ def _recomputed(
 ) -> list[np.ndarray]:
     """By draw: energy, tolerance, drift of reparameterised sites, log likelihood, log density."""
     fit = fit.with_numpy_floats()
-    names, rng = {name.replace("/", "."): name for name in stored.arrays}, np.random.default_rng(0)
+    names, rng = {storable_name(name): name for name in stored.arrays}, np.random.default_rng(0)
 
     def has_normals(site: str) -> bool:
-        ending = f".{site}{SUFFIX}".replace("/", ".")  # within a scope, they get its prefix twice
+        ending = storable_name(f".{site}{SUFFIX}")  # within a scope, they get its prefix twice
         return any(f".{name}".endswith(ending) for name in names)
 
     def config(site: dict[str, Any]) -> Any:
@@ -85,12 +86,12 @@ def _recomputed(
     @jax.jit
     def terms(draw: dict[str, Any]) -> tuple[Any, ...]:
         trace = handlers.trace(_given(model, draw)).get_trace(*fit.args, **fit.kwargs)
-        if draw.keys() - {name.replace("/", ".") for name in trace}:
+        if draw.keys() - {storable_name(name) for name in trace}:
             raise ValueError("The fit has other sites, as a reparameteriser of its own gives.")
         latent = {name: site["value"] for name, site in trace.items() if _is_latent(site)}
         free = unconstrain_fn(model, fit.args, fit.kwargs, latent)
         pairs = [
-            (site["value"], draw[name.replace("/", ".")])
+            (site["value"], draw[storable_name(name)])
             for name, site in trace.items()
             if name in stored and has_normals(name)
         ]
@@ -114,7 +115,7 @@ def _recomputed(
 
 def _given(model: Callable[..., Any], draw: dict[str, Any]) -> Callable[..., Any]:
     def value(site: dict[str, Any]) -> Any:
-        return draw.get(site["name"].replace("/", ".")) if _is_latent(site) else None
+        return draw.get(storable_name(site["name"])) if _is_latent(site) else None
 
     return handlers.substitute(model, substitute_fn=value)
 

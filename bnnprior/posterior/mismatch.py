@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from bnnprior.fitting.reparam import SUFFIX
 from bnnprior.graph.model import Graph
 from bnnprior.graph.scans import without_steps
+from bnnprior.inference_data import storable_name
 
 
 def missing_site(site: str, present: Collection[str]) -> ValueError:
@@ -61,4 +62,4 @@ def columns_have_moved(given: Sequence[object], trained: Sequence[object]) -> bo
 
 def stored_name(site: str) -> str:
     """The name of the saved array that holds a site, which may be one step of a scan."""
-    return without_steps(site).replace("/", ".")
+    return storable_name(without_steps(site))

@@ -13,7 +13,14 @@ import xarray as xr
 from numpyro.infer import MCMC
 
 from bnnprior.array_files import read_arrays
-from bnnprior.inference_data import get_group, group_names, is_container, load_draws, provenance
+from bnnprior.inference_data import (
+    get_group,
+    group_names,
+    is_container,
+    load_draws,
+    provenance,
+    storable_name,
+)
 from bnnprior.posterior.mismatch import missing_site
 
 _MOST_CHAINS = 64  # unless they are longer than they are many
@@ -127,7 +134,7 @@ class StoredDraws:
         """The array that holds a site, and its steps in it, those of the innermost scan first."""
         steps: list[int] = []
         while True:
-            for name in (site, site.replace("/", ".")):  # as netCDF must have it
+            for name in (site, storable_name(site)):
                 if name in self.arrays:
                     return self.arrays[name], steps
             if not (in_scan := re.fullmatch(r"(.*)\[(\d+)\]", site)):

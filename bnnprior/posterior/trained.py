@@ -10,6 +10,7 @@ from numpyro import handlers
 
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.inference_data import storable_name
 from bnnprior.posterior.reach import INITIAL, mark_of, marked, marks_behind
 
 
@@ -43,7 +44,7 @@ class Trained:
         if msg["value"] is not None and msg["value"] is not own:  # the model has set it itself
             return None
         initial = msg["fn"](*msg["args"], **msg["kwargs"])
-        key = next((key for key in (name, name.replace("/", ".")) if key in self.values), None)
+        key = next((key for key in (name, storable_name(name)) if key in self.values), None)
         if initial is None and msg["type"] == "mutable" and name.endswith("$state"):
             self._require_both(name.removesuffix("$state"), has_state=key is not None)
         if key is not None:

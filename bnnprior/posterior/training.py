@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import KEY, Node, as_node, sources_behind
+from bnnprior.inference_data import storable_name
 from bnnprior.posterior.energy import other_density
 from bnnprior.posterior.reading import Reading, other_units
 from bnnprior.posterior.stored import StoredDraws
@@ -77,7 +78,7 @@ def _had_other_data(reading: Reading, graph: Graph) -> bool:
     stored, own = reading.stored, reading.own_graph
     theirs: Mapping[str, Any] = observations(own) if own else stored.observed
     for name, ours in observations(graph).items():
-        data = theirs.get(name, theirs.get(name.replace("/", ".")))
+        data = theirs.get(name, theirs.get(storable_name(name)))
         if data is not None and not _are_same(ours, data):
             return True
     try:

@@ -16,7 +16,7 @@ from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.outcomes import Outcome, outcomes_of
 from bnnprior.graph.trace import trace_model
-from bnnprior.inference_data import labelled
+from bnnprior.inference_data import labelled, storable_name
 from bnnprior.posterior.reading import Reading
 from bnnprior.posterior.training import observations
 from bnnprior.sampling.densities import as_series, log_likelihoods, log_priors
@@ -130,10 +130,10 @@ def latent_draws(sampler: StoredSampler, fitted: Graph) -> dict[str, np.ndarray]
     shapes = {name: site.node.shape for name, site in fitted.latent.items() if name in stored}
     arrays = as_series(stored.of_sites(shapes), lambda steps: np.stack(steps, 2))
     if stored.has_chains:
-        known = {name.replace("/", ".") for name in [*arrays, *fitted.sites, *fitted.observed]}
+        known = {storable_name(name) for name in [*arrays, *fitted.sites, *fitted.observed]}
         arrays |= {
             name: np.asarray(array)
             for name, array in stored.arrays.items()
-            if name.replace("/", ".") not in known and hasattr(array, "shape")
+            if storable_name(name) not in known and hasattr(array, "shape")
         }
     return {name: array[:, sampler.kept] for name, array in arrays.items()}

@@ -12,7 +12,7 @@ from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.model import Site, Window
 from bnnprior.graph.outcomes import Outcome
 from bnnprior.graph.rewrites.cut import whole
-from bnnprior.inference_data import labelled, provenance, with_provenance
+from bnnprior.inference_data import labelled, provenance, storable_name, with_provenance
 from bnnprior.sampling.densities import as_series
 from bnnprior.sampling.sampler import Sampler
 
@@ -56,7 +56,7 @@ def draw_labelled(
 
 def with_latent(units: xr.Dataset, latent: Mapping[str, np.ndarray]) -> xr.Dataset:
     """A site that was asked for among the units stays as it was asked for."""
-    record, sites = provenance(units), {name.replace("/", "."): name for name in latent}
+    record, sites = provenance(units), {storable_name(name): name for name in latent}
     added = {variable: site for variable, site in sites.items() if variable not in units}
     record["latent"] = [*sites]
     record["variables"] |= {name: {"site": site, "added": True} for name, site in added.items()}
@@ -135,7 +135,7 @@ def predictive_groups(
 
 def _variable_names(windows: Mapping[str, Window]) -> dict[str, str]:
     """Sites' names as netCDF and DataTree allow them: with "." for "/"."""
-    variables = {name: name.replace("/", ".") for name in windows}
+    variables = {name: storable_name(name) for name in windows}
     taken = {"chain", "draw"}
     taken.update(
         f"{variables[name]}_dim_{i}" for name in windows for i in range(len(windows[name]))
