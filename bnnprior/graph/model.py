@@ -142,10 +142,19 @@ class Graph:
         sources = {name: sources_behind(parameters_of(t, Node)) for name, t in terms.items()}
         return {name: latent - {KEY} for name, latent in sources.items() if latent - {KEY}}
 
+    def improper_behind(self, node: Node) -> list[str]:
+        """The sites that it depends on whose priors have no draws."""
+        behind = [self.sites[name] for name in sorted(node.sources - {KEY})]
+        improper = [site.name for site in behind if site.improper]
+        if not self.improper_inside:
+            return improper
+        # A draw's sources leave out the key, even one that its parameters take.
+        nodes = [node, *(parameter for site in behind for parameter in site.parameters)]
+        return improper + self.improper_inside * (KEY in sources_behind(nodes))
+
     def require_proper(self, sites: Iterable[Site]) -> None:
         for site in sites:
-            improper = [n for n in sorted(site.node.sources - {KEY}) if self.sites[n].improper]
-            for name in improper + self.improper_inside * (KEY in site.node.sources):
+            for name in self.improper_behind(site.node):
                 raise ValueError(
                     f"Site {name!r} has an improper prior, flat or masked, which has no draws and "
                     f"no tail, and {site.name!r} depends on it. Give it a proper one, or choose "

@@ -1,6 +1,7 @@
 """Whole arrays of a graph at a random sample of its rows, a chunk of draws at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -47,7 +48,9 @@ class Stream(Sampler):
         self._factors = {site: _factor_node() for site in scaled}
         self._values: list[float] = []
         names = [*self._names.values()]
-        super().__init__(subject.call, _scaled(graph, self._factors), names, shortcut=is_drawn)
+        # The subject has left out all that is improper; an outcome takes the key for its noise.
+        graph = replace(_scaled(graph, self._factors), improper_inside=[])
+        super().__init__(subject.call, graph, names, shortcut=is_drawn)
         behind = [] if is_drawn else ancestors(self.outputs.values())
         self._read = {node.params["site"]: node for node in behind if node.op == "sample"}
         self._windows = {name: whole(node) for name, node in self.outputs.items()}

@@ -17,7 +17,7 @@ from bnnprior.graph.layers import (
     without_earlier_steps,
 )
 from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import KEY, Node, ancestors
+from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.outcomes import Outcome, outcomes_of
 
 LAYER_COLUMNS = ["scale", "flat", "dead", "correlation", "one_in_a_thousand"]
@@ -175,9 +175,7 @@ class Subject:
         return []
 
     def is_proper(self, node: Node) -> bool:
-        if KEY in node.sources and self.graph.improper_inside:
-            return False
-        return not any(self.graph.sites[name].improper for name in node.sources - {KEY})
+        return not self.graph.improper_behind(node)
 
 
 def _last_of(products: set[Node], nodes: list[Node]) -> set[Node]:

@@ -16,7 +16,7 @@ from bnnprior.estimators.table import site_values
 from bnnprior.graph.cautions import warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Site, Target
-from bnnprior.graph.nodes import KEY, Node
+from bnnprior.graph.nodes import Node
 from bnnprior.graph.scans import without_steps
 from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.energy import other_density
@@ -193,13 +193,13 @@ class PosteriorCheck:
         """A fit's single values, such as its noise: the prior has too many draws to keep more."""
         if self.fit is None:
             return []
-        latent = self.plan.batch.sampler.graph.latent
-        proper = {name for name, site in latent.items() if not site.improper} | {KEY}
-        sites = [site for name, site in latent.items() if name in self.fitted.latent]
-        sites = [site for site in sites if not site.node.shape and site.node.sources <= proper]
-        return [site for site in sites if site.name == without_steps(site.name)][
-            :_MOST_HYPERPARAMETERS
-        ]
+        graph = self.plan.batch.sampler.graph
+        return [
+            site
+            for name, site in graph.latent.items()
+            if name in self.fitted.latent and name == without_steps(name)
+            if not site.node.shape and not graph.improper_behind(site.node)
+        ][:_MOST_HYPERPARAMETERS]
 
     def _with_fit(self, groups: dict[str, xr.Dataset], **options: Any) -> dict[str, xr.Dataset]:
         """With the training data, all that ArviZ asks of a fit."""

@@ -72,6 +72,7 @@ def test_every_way_to_read_the_prior_warns_at_the_callers_line(function):
         lambda w: numpyro.sample("flat", FLAT),
         lambda w: numpyro.sample("y", dist.Normal(w.sum() + weight("flat", prior=FLAT)), obs=1.0),
         lambda w: numpyro.sample("masked", dist.Normal().mask(False)),
+        lambda w: (long_walk(dist.Normal().mask(False)), numpyro.sample("y", dist.Normal(X @ w))),
     ],
 )
 def test_what_leaves_the_units_prior_alone_neither_warns_nor_blocks(term):
@@ -85,9 +86,12 @@ def test_the_probe_runs_beside_an_improper_site():
     assert bp.probe_tail(model, site="g", progress=False).beta == pytest.approx(1, rel=0.02)
 
 
-def in_long_scan(prior):
-    total, _ = scan(lambda h, _: (h + weight("w", prior=prior), None), 0.0, None, length=200)
-    numpyro.deterministic("g", total)
+def long_walk(prior):
+    return scan(lambda h, _: (h + weight("step", prior=prior), None), 0.0, None, length=200)[0]
+
+
+def around(centre):
+    numpyro.deterministic("g", 2 * weight("w", prior=dist.Normal(centre)))
 
 
 MASKED = {
@@ -95,7 +99,9 @@ MASKED = {
     "masked": with_term(id, dist.Normal().mask(False)),
     "partly masked": with_term(id, dist.Normal(np.zeros(3)).mask(np.arange(3) > 0)),
     "inside a transform": with_term(id, dist.FoldedDistribution(dist.Normal().mask(False))),
-    "inside a long scan": lambda: in_long_scan(dist.Normal().mask(False)),
+    "inside a long scan": lambda: numpyro.deterministic("g", long_walk(dist.Normal().mask(False))),
+    "a prior's centre": lambda: around(weight("flat", prior=FLAT)),
+    "a prior's centre from a long scan": lambda: around(long_walk(dist.Normal().mask(False))),
     "masked by a handler": handlers.mask(with_term(id), mask=False),
     "in dense": lambda: bp.dense("g", X, 2, prior=dist.Normal().mask(False)),
     "in a scaled dense": lambda: bp.dense("g", X, 2, prior=dist.Normal().mask(False), scaling="he"),
@@ -160,3 +166,17 @@ def test_draws_outside_their_support_are_named(prior):
 def test_draws_within_their_support_pass():
     model = with_term(id, dist.TruncatedNormal(0.5, 1, low=-1, high=1))
     assert np.abs(draw(model, draws=1000, sites="w")["w"]).max() < 1
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_fits_noise_has_prior_draws_only_if_all_behind_it_is_proper(is_masked):
+    def model(x, y=None):
+        drift = long_walk(dist.Normal(0, 0.01).mask(not is_masked))
+        noise = numpyro.sample("noise", dist.LogNormal(drift))
+        g = numpyro.deterministic("g", x @ weight("w", 3))
+        numpyro.sample("y", dist.Normal(g, noise), obs=y)
+
+    rng = np.random.default_rng(0)
+    fit = {"w": rng.normal(size=(50, 3)), "step": np.zeros((50, 200)), "noise": np.ones(50)}
+    report = check(model, X, np.ones(1), posterior=fit, sites="g")
+    assert ("noise" in report.idata["prior"]) != is_masked
