@@ -52,7 +52,10 @@ class Ascent:
         return LEVELS[: len(self.heights)]
 
 
-def climb(unit: Unit, rng: np.random.Generator, effort: float, tick: Tick) -> Ascent:
+def climb(
+    unit: Unit, rng: np.random.Generator, effort: float, tick: Tick, ceiling: float = np.inf
+) -> Ascent:
+    """Once a ray reaches a proven `ceiling` on θ, no gate can hide a heavier branch."""
     rounds = round(effort * np.clip(_SCOUTING_WORK / unit.work, _FEWEST_ROUNDS, _MOST_ROUNDS))
     scouts = scout(unit, rng, CHAINS, rounds)
     growth = growth_along(unit, scouts)
@@ -77,8 +80,8 @@ def climb(unit: Unit, rng: np.random.Generator, effort: float, tick: Tick) -> As
     # Their own stream leaves the chains' as it is, whichever of these checks a model needs.
     (rng,), steps = rng.spawn(1), unit.placement.steps_as_written
     overflows = may_overflow(steps) and _overflow_hides(Capped(unit), scouts, growth, rng)
-    gated = False
-    if not (growth.explodes or order > 0) and has_windows(steps):
+    gated, has_room = False, Growth(ceiling, False).exceeds(growth)
+    if has_room and not order > 0 and has_windows(steps):
         opened = Opened(unit)
         gated = opened.growth(rng, rounds).exceeds(growth) or has_gated_pole(opened, zeros, rng)
     return Ascent(chains, np.reshape(heights, (-1, CHAINS)), growth, order, overflows, gated)

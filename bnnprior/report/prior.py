@@ -84,8 +84,10 @@ class Probes(ExitStack):
         return self._threads.submit(run).result if unit.can_run_beside_others else run
 
     def _run(self, unit: Unit, growth: Growth, depth: float | None) -> Probed:
+        # A bounded unit's gates are still forced: one may hide a larger bound.
+        ceiling = growth.probe.theta if growth.probe.resolved and growth.probe.theta else math.inf
         try:
-            ascent = climb(unit, generator(self.seed), 1, self._tick)
+            ascent = climb(unit, generator(self.seed), 1, self._tick, ceiling)
         except NoStart as error:
             return Probed(combined(growth, TailProbe.unresolved(str(error))))
         tail = combined(growth, read_tail(ascent))

@@ -13,6 +13,11 @@ from hard_models import HIDDEN
 from helpers import weight
 
 import bnnprior as bp
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.model import Target
+from bnnprior.graph.trace import trace_model
+from bnnprior.probe.ladder import climb
+from bnnprior.probe.unit import Unit
 
 QUICK = [
     "a narrow window",
@@ -110,3 +115,14 @@ def test_units_with_a_known_beta_at_scales_from_1e_minus_8_to_1e8():
     outcomes = [Constructed.random(seed).probe() for seed in range(24)]
     assert "wrong" not in outcomes
     assert outcomes.count("resolved") >= 8, "too few were answered to be a check"
+
+
+@pytest.mark.parametrize(("ceiling", "is_hidden"), [(math.inf, True), (1, True), (0.5, False)])
+def test_gates_are_forced_while_the_ceiling_leaves_room_above_the_rays(ceiling, is_hidden):
+    def model():
+        heavy, is_open = weight("l", prior=dist.Laplace()), jnp.abs(weight("a") - 3) < 1e-6
+        numpyro.deterministic("unit", jnp.where(is_open, heavy, weight("g")))
+
+    unit = Unit.of(Target.of(trace_model(ModelCall.of(model, (), None)), "unit", None, "both"))
+    ascent = climb(unit, np.random.default_rng(0), 1, lambda: None, ceiling)
+    assert ascent.hidden_by_gate == is_hidden
