@@ -90,9 +90,11 @@ def _variance_and_kurtosis(prior: dist.Distribution) -> tuple[float, float]:
         if (closed_form := Family.of(prior).moments) and not np.any(prior.loc):
             variance, kurtosis = (np.asarray(value).item() for value in closed_form(prior))
             return variance, kurtosis
+        if not np.any(support_bounds(prior)):
+            return 0.0, 3.0  # always 0, so any finite kurtosis will do
         mass, second, fourth = _log_moments(prior)
     # A density with jumps or atoms would be integrated wrongly, and then misses its total.
-    if abs(mass) > 1e-6:
+    if not abs(mass) <= 1e-6:
         raise out_of_scope(f"The density of this {name} could not be integrated.")
     return math.exp(second - mass), math.exp(fourth + mass - 2 * second)
 

@@ -51,6 +51,19 @@ def test_biases_and_scaling_against_draws(x):
         assert z_score(np.mean(units**4, 1), kurtosis * variance**2) < Z
 
 
+def test_a_prior_that_is_always_zero_adds_nothing():
+    def model(x, prior, bias):
+        bp.dense("g", x, 2, prior=prior, bias=bias)
+
+    def moments(**priors):
+        return bp.unit_moments(model, np.array([3.0]), model_kwargs=priors).loc["g"].tolist()
+
+    zero, laplace = dist.Delta(0.0), dist.Laplace()
+    assert moments(prior=laplace, bias=zero) == pytest.approx([9 * 2, 6])
+    assert moments(prior=zero, bias=laplace) == pytest.approx([2, 6])
+    assert moments(prior=zero, bias=zero) == pytest.approx([0, np.nan], nan_ok=True)
+
+
 def test_moments_that_do_not_exist():
     priors = [dist.StudentT(3.0), dist.Normal(), dist.Cauchy(), dist.Normal()]
     table = bp.unit_moments(bp.MLP([2] * 4, prior=priors), [1.0])
