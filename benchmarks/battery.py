@@ -48,8 +48,8 @@ def as_likelihood(name: str) -> Callable[[], None]:
     return model
 
 
-def network(name: str, **options: Any) -> bp.MLP:
-    return bp.MLP([3, 3], prior=LAWS[name](0.3), **options)
+def network(name: str, centre: float = 0.3, **options: Any) -> bp.MLP:
+    return bp.MLP([3, 3], prior=LAWS[name](centre), **options)
 
 
 def compared(model: Callable[[], None], group: Any) -> str:
@@ -66,8 +66,9 @@ QUICK: dict[str, Callable[[str], Any]] = {
     "MLP, scaled": lambda name: bp.predict_tails(network(name, scaling="he"), X),
 }
 SLOW: dict[str, Callable[[str], Any]] = {
-    "exact_law": lambda name: bp.exact_law(network(name), X[0], site="layer2"),
-    "unit_moments": lambda name: bp.unit_moments(network(name), X[0]),
+    # Exact results refuse every prior that is not centred on 0.
+    "exact_law": lambda name: bp.exact_law(network(name, 0.0), X[0], site="layer2"),
+    "unit_moments": lambda name: bp.unit_moments(network(name, 0.0), X[0]),
     "check": lambda name: bp.check(as_prior(name, learned=True), draws=2000, probe=False, **QUIET),
     "check of an MLP": lambda name: bp.check(network(name), X, draws=2000, probe=False, **QUIET),
     "check of a likelihood": lambda name: bp.check(
