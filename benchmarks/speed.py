@@ -1,4 +1,4 @@
-"""Our time against jitted `Predictive` on the plain model. About half an hour on two cores.
+"""Our time against jitted `Predictive` on the plain model. About 20 minutes on two cores.
 
 Our time includes tracing and compilation, each case in a new process. The baseline's does not, and
 it runs in float32 at the faster of its two settings. Neither includes imports.
