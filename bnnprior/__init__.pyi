@@ -47,7 +47,7 @@ from .report.checking import check as check
 from .report.comparison import Comparison as Comparison
 from .report.comparison import compare as compare
 from .report.report import Report as Report
-from .report.tuning import Tuned as Tuned
+from .report.tuned import Tuned as Tuned
 from .report.tuning import tune as tune
 from .report.weights import estimate_weights as estimate_weights
 from .report.width_map import width_map as width_map

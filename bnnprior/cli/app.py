@@ -170,6 +170,12 @@ def tune(
         list[str] | None,
         option("NAME=LOW:HIGH", "Tune this keyword of --model instead. May be repeated."),
     ] = None,
+    scale_one: Annotated[
+        bool, typer.Option("--scale-one", help="Give each layer scale 1, whatever the evidence.")
+    ] = False,
+    per_input: Annotated[
+        bool, typer.Option("--per-input", help="Give each input column a factor of its own.")
+    ] = False,
     draws: Annotated[float | None, option("N", "At most this many draws for each trial.")] = None,
     seed: Seed = 0,
     json: Annotated[bool, typer.Option("--json", help="Print the table and code as JSON.")] = False,
@@ -184,7 +190,8 @@ def tune(
             )
             selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
             files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
-            wanted = {"targets": tuned_files.targets(wish), "over": tuned_files.ranges(over)}
+            targets = tuned_files.targets(wish) or ({} if scale_one else None)
+            wanted = {"targets": targets, "over": tuned_files.ranges(over), "per_input": per_input}
             candidate = commands.Candidate.of(model, arg or [], network, files)
             tuned = candidate.tune(draws=draws, seed=seed, **wanted)
         typer.echo(tuned_files.describe(candidate, tuned, json))

@@ -20,7 +20,7 @@ from bnnprior.predictive.advice import Advice
 from bnnprior.report import checking, tuning
 from bnnprior.report.comparison import Comparison
 from bnnprior.report.report import Report
-from bnnprior.report.tuning import Tuned
+from bnnprior.report.tuned import Tuned
 from bnnprior.report.weights import estimate_weights
 
 
@@ -57,7 +57,8 @@ class Candidate:
 
     def tune(self, **options: Any) -> Tuned:
         tuned = tuning.tune(self.model, *self.args, **self._options, **options)
-        return replace(tuned, advice=_as_commands(tuned.advice))
+        notes = tuple(map(_as_command, tuned.notes))
+        return replace(tuned, advice=_as_commands(tuned.advice), notes=notes)
 
     @property
     def _options(self) -> dict[str, Any]:
@@ -65,8 +66,12 @@ class Candidate:
 
 
 def _as_commands(advice: list[Advice]) -> list[Advice]:
-    call = re.compile(r"\bbp\.(tune|compare)\b(\(model, x, y\))?")
-    return [each._replace(message=call.sub(r"'bnnprior \1'", each.message)) for each in advice]
+    return [each._replace(message=_as_command(each.message)) for each in advice]
+
+
+def _as_command(text: str) -> str:
+    text = text.replace("bp.tune(model, x, y, targets={})", "'bnnprior tune --scale-one'")
+    return re.sub(r"\bbp\.(tune|compare)\b(\(model, x(, y)?\))?", r"'bnnprior \1'", text)
 
 
 def check(

@@ -17,6 +17,7 @@ import typer
 from tqdm import tqdm
 
 from bnnprior.cli.status import BAD_INPUT, DISAGREES
+from bnnprior.predictive.advice import Advice
 from bnnprior.report.comparison import Comparison
 from bnnprior.report.report import Report, left_over, prepare
 
@@ -129,7 +130,7 @@ def _as_json(result: Report | Comparison, all_tables: bool) -> str:
         notes = dict.fromkeys(note for report in reports.values() for note in report.notes)
         content = {"sites": strict_rows(result.table, notes)}
         content["advice"] = [
-            {"name": n, **a._asdict()} for n, r in reports.items() for a in r.advice
+            {"name": n, **strict_advice(a)} for n, r in reports.items() for a in r.advice
         ]
         return json.dumps(content, allow_nan=False, indent=2)
     if result.survey is not None:
@@ -140,7 +141,7 @@ def _as_json(result: Report | Comparison, all_tables: bool) -> str:
     if all_tables and result.survey is not None:
         more = {"layers": result.layers, "predictive": result.predictive}
         content |= {key: strict_rows(table, [result.survey.basis]) for key, table in more.items()}
-        content["advice"] = [advice._asdict() for advice in result.advice]
+        content["advice"] = [*map(strict_advice, result.advice)]
     return json.dumps(content, allow_nan=False, indent=2)
 
 
@@ -148,6 +149,10 @@ def strict_rows(table: pd.DataFrame, notes: Iterable[str]) -> list[dict[str, Any
     # The notes go in the rows, because programs take every value at the top level for a table.
     rows = table.assign(notes=" ".join(notes)).reset_index().to_dict("records")
     return [{column: _strict(value) for column, value in row.items()} for row in rows]
+
+
+def strict_advice(advice: Advice) -> dict[str, Any]:
+    return {field: _strict(value) for field, value in advice._asdict().items()}
 
 
 def _tables(report: Report | Comparison) -> dict[str, pd.DataFrame]:

@@ -1,12 +1,13 @@
 """`bnnprior tune`: its wishes, and its result as a file that `check --model` can run."""
 
 import json
+import math
 from dataclasses import replace
 
 from bnnprior.cli.commands import Candidate
-from bnnprior.cli.output import strict_rows
+from bnnprior.cli.output import strict_advice, strict_rows
 from bnnprior.report.layout import as_text
-from bnnprior.report.tuning import Tuned
+from bnnprior.report.tuned import Tuned
 
 
 def targets(wishes: list[str] | None) -> dict[str, dict[str, float]] | None:
@@ -49,9 +50,15 @@ def describe(candidate: Candidate, tuned: Tuned, as_json: bool) -> str:
     head = [line for name, line in imports.items() if name in body]
     code = "\n".join([*head, "", body.replace("import functools\n\n", "")])
     if as_json:
-        content = {"wishes": strict_rows(tuned.table, tuned.notes), "values": tuned.values}
-        rest = {"advice": [each._asdict() for each in tuned.advice], "code": code}
-        return json.dumps(content | rest, allow_nan=False, indent=2)
+        content = {
+            "wishes": strict_rows(tuned.table, tuned.notes),
+            "values": tuned.values,
+            "shifts": tuned.shifts,
+            "gain": None if math.isnan(tuned.gain) else tuned.gain,
+            "advice": [*map(strict_advice, tuned.advice)],
+            "code": code,
+        }
+        return json.dumps(content, allow_nan=False, indent=2, default=lambda array: array.tolist())
     comments = [f"# {line}".rstrip() for line in as_text(tuned.section()).splitlines()]
     # Escaped, so that the file runs whatever encoding saved it.
     text = "\n".join([*comments, code]).replace("×", "x")

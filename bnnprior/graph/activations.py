@@ -1,6 +1,6 @@
 """The activation that follows a site, read off the graph, and where it is flat."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from scipy.special import ndtr
 
+from bnnprior.graph.inlets import Consumers
 from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node, ancestors
 
@@ -15,7 +16,6 @@ FLAT = 0.01  # of the steepest slope
 _GRID = np.sinh(np.linspace(-10, 10, 20_001)) / 100  # 0, and out to 110 in steps of 0.1%
 _NEAR, _STEEPEST, _MOST_STRETCHES = 30, 1e3, 4
 _ON_THE_WAY = {"add", "sub", "mul", "div", "neg", "select_n", *RESHAPING}
-Consumers = Mapping[Node, list[Node]]
 
 
 @dataclass(frozen=True)

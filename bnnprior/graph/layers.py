@@ -42,6 +42,17 @@ class FoundLayer(NamedTuple):
         kernel = self.product.inputs[1]
         return kernel.size // kernel.shape[self.product.params["dimension_numbers"][1][0]]
 
+    def channel_axis(self, node: Node) -> int | None:
+        """The axis of the weights' outputs, in a later array that has them at many positions."""
+        if self.product.op == "conv_general_dilated":
+            axis = self.product.params["dimension_numbers"][2][1]
+        elif self.product.op == "dot_general" and self.product.inputs[1] is self.weight:
+            axis = len(self.product.shape) - 1
+        else:
+            return None
+        keeps_axes = len(node.shape) == len(self.product.shape) > 2
+        return axis if keeps_axes and node.shape[axis] == self.product.shape[axis] else None
+
     @property
     def weight_site(self) -> str:
         return _latent_site(self.weight)

@@ -1,7 +1,7 @@
 """A model's outcomes: the sites that data is observed at, whether or not it was passed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +11,15 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from bnnprior.graph.cost import Cost
 from bnnprior.graph.flatten import expression
-from bnnprior.graph.keys import KEY_WORDS, site_key
+from bnnprior.graph.keys import site_key
+from bnnprior.graph.law_nodes import of_law
 from bnnprior.graph.layers import PRODUCTS
+from bnnprior.graph.likelihoods import learned_noise
 from bnnprior.graph.model import Graph, Site, fixed
-from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, key_node, opaque, sources_behind
+from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, sources_behind
 from bnnprior.graph.scans import without_steps
-from bnnprior.priors.anatomy import masks_of, parameters_of, replace_parameters, unwrap
+from bnnprior.priors.anatomy import masks_of, parameters_of, unwrap
 from bnnprior.priors.simulation import class_count, expected, simulated
 
 FIRST_STREAM = 2**20  # beyond every site's own
@@ -56,6 +57,10 @@ class Outcome:
     @property
     def is_real(self) -> bool:
         return isinstance(_support(self.law), type(constraints.real))
+
+    @property
+    def has_learned_noise(self) -> bool:
+        return bool(learned_noise(self.law))
 
     def drawn_beside(self, sites: Iterable[Site]) -> Node:
         """Sites that read the model's own draw must see the same value."""
@@ -116,10 +121,10 @@ def _outcome(graph: Graph, name: str, outer: Any, stream: int) -> Outcome:
         value = np.asarray(value)
         shape, fault = _shape_with(name, shape, value.shape)
     batch = shape[: len(shape) - law.event_dim]
-    drawn = _of_law(law, batch, lambda law, words: simulated(law, site_key(words, stream)))
+    drawn = of_law(law, batch, lambda law, words: simulated(law, site_key(words, stream)))
     centre = None
     if _has_expected(law):
-        centre = _of_law(law, batch, lambda law, _: expected(law))
+        centre = of_law(law, batch, lambda law, _: expected(law))
     outcome = Outcome(name, law, drawn, centre, fault=fault, latent=site.node if site else None)
     return outcome if value is None or fault else _with_data(outcome, value, masks_of(outer), outer)
 
@@ -196,48 +201,10 @@ def _support(law: Any) -> Any:
 
 def _has_expected(law: Any) -> bool:
     try:
-        _of_law(law, law.batch_shape, lambda law, _: expected(law))
+        of_law(law, law.batch_shape, lambda law, _: expected(law))
     except NotImplementedError:
         return False
     return True
-
-
-def _of_law(law: Any, batch: tuple[int, ...], function: Callable[[Any, Any], Any]) -> Node:
-    """A function of the law and the key, as one node that can be cut to some of its rows."""
-
-    def by_row(shape: tuple[int, ...]) -> bool:
-        return len(shape) >= len(batch) > 0 and shape[0] == batch[0] > 1
-
-    law = replace_parameters(
-        law, np.ndarray | jax.Array, lambda array: as_node(array) if by_row(array.shape) else array
-    )
-    nodes = [n for n in dict.fromkeys(parameters_of(law, Node)) if n.is_random or by_row(n.shape)]
-    axes = [0 if by_row(node.shape) else None for node in nodes]
-    others = {n: n.constant for n in parameters_of(law, Node) if n not in nodes}
-
-    def run(words: jax.Array, *values: jax.Array) -> jax.Array:
-        known = others | dict(zip(nodes, values, strict=True))
-        live = replace_parameters(law, Node, known.__getitem__)
-        rows = values[axes.index(0)].shape[:1] if 0 in axes else batch[:1]
-        _resize(live, rows, by_row)
-        return jnp.asarray(function(live.expand(rows + batch[1:]), words), float)
-
-    words = Node("key", KEY_WORDS.shape, sources=frozenset([KEY]), dtype=KEY_WORDS.dtype)
-    stand_ins = [Node("key", n.shape, sources=n.sources, dtype=n.dtype) for n in nodes]
-    spelt_out = expression(run, words, *stand_ins)
-    work = Cost.of([spelt_out]).work
-    node = opaque("outcome", run, spelt_out.shape, key_node(), *nodes, work=work)
-    node.params = {**node.params, "by_row": [None, *axes]}
-    return node
-
-
-def _resize(law: Any, rows: tuple[int, ...], by_row: Callable[[tuple[int, ...]], bool]) -> None:
-    if by_row(law.batch_shape):
-        law._batch_shape = rows + law.batch_shape[1:]
-    for part in vars(law).values():
-        for inner in part if type(part) in (list, tuple) else [part]:
-            if isinstance(inner, dist.Distribution):
-                _resize(inner, rows, by_row)
 
 
 def _stacked(name: str, steps: Sequence[Outcome]) -> Outcome:

@@ -15,7 +15,7 @@ from bnnprior.plots.series import (
     series_of,
     surveys_of,
 )
-from bnnprior.predictive.advice import USUAL_SCALES
+from bnnprior.predictive.layer_findings import USUAL_SCALES
 
 _SHARES = {"flat": "o-", "dead": "x--", "correlation": "s:"}
 

@@ -7,18 +7,21 @@ from functools import partial
 import numpy as np
 
 from bnnprior.graph.outcomes import Outcome
+from bnnprior.graph.rewrites.knobs import Knob
 from bnnprior.predictive.levers import Factors, Levers, adjustable
+from bnnprior.predictive.outcome_tally import OutcomeTally
 from bnnprior.predictive.search import OutOfReach, Wish, solve
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.tallies import OutcomeTally, spread
+from bnnprior.predictive.tallies import spread
 
 _ROOM = math.sqrt(0.5)  # of a scale: more than half of the variance is too much for bias or noise
 _BIAS_TO_WEIGHTS = 1 / 3  # a tenth of the variance
 _CROWDED = 0.9  # of a wish, reached with no weights at all
-_WIDEST = 40.0
+_WIDEST, _FARTHEST = 40.0, 100.0
+_UNEVEN = 1.5  # the commonest class's share, over that of equal classes
 _ON_CONFIDENCE = (
-    "Logits of scale 1 expect doubt between the classes. If your labels are clean, a wish for a "
-    "higher confidence, such as 0.75, can predict much better."
+    "Logits of scale 1 expect doubt between the classes. If your labels are clean, a higher "
+    "confidence can predict much better: pass y and no targets, and the evidence chooses it."
 )
 
 
@@ -32,7 +35,7 @@ def unit_scales(subject: Subject) -> dict[str, Wish]:
 def wish_on(tally: OutcomeTally) -> Wish | None:
     """The spread that suits its data, if it has numbers that spread."""
     outcome = tally.outcome
-    if outcome.classes or math.isnan(tally.value("spread_ratio")):
+    if outcome.classes or tally.observation.is_censored or math.isnan(tally.value("spread_ratio")):
         return None
     if outcome.expected and not outcome.is_real:  # a count's quartiles move in jumps
         return Wish(outcome.name, "signal_ratio", 1.0)
@@ -45,15 +48,20 @@ class FactorSearch:
     """Args:
     defaults: By layer. An output's gives way to what suits its data.
     asked: The user's wishes, by layer. These are met, or refused.
+    rates: Those on a base rate, by the bias that is moved to meet each.
 
     Attributes:
         wishes: After `run`, those that were met. `notes` tell of the other layers.
     """
 
     def __init__(
-        self, levers: Levers, defaults: Mapping[str, Wish], asked: Mapping[str, Wish]
+        self,
+        levers: Levers,
+        defaults: Mapping[str, Wish],
+        asked: Mapping[str, Wish],
+        rates: Mapping[str, Wish],
     ) -> None:
-        self.levers, self.subject, self._asked = levers, levers.subject, asked
+        self.levers, self.subject, self._asked, self._rates = levers, levers.subject, asked, rates
         self.wishes, self.notes = {**defaults, **asked}, list[str]()
         self._outcomes = {
             heads[-1]: outcome
@@ -63,7 +71,7 @@ class FactorSearch:
         # By layer: the sites that move with its weight, and their factors over the weight's.
         self._followers: dict[str, dict[str, float]] = {name: {} for name in levers.weights}
 
-    def run(self) -> dict[str, float]:
+    def run(self) -> dict[Knob, float]:
         """On a few draws, and again with a correction for how those differ from all."""
         levers = self.levers
         order = [name for name in levers.weights if name in self.wishes]
@@ -79,11 +87,29 @@ class FactorSearch:
                 for site in (levers.weights[name], *levers.without_bias(name)):
                     levers.factors.pop(site, None)
         uses = [layer.weight_site for layer in self.subject.graph.layers.values()]
-        # A weight that is used twice also moves the layers before its last use.
-        for _ in range(1 if len({*uses}) == len(uses) else 3):
+        # A weight that is used twice also moves the layers before its last use, later layers move
+        # the length scale, and a bias moves the output's other figures.
+        is_coupled = len({*uses}) < len(uses) or bool(self._rates)
+        is_coupled |= any(wish.column == "length_scale" for wish in self._asked.values())
+        for _ in range(3 if is_coupled else 1):
             self._refine({name: self.wishes[name] for name in order if name in self.wishes})
-        found = ((site, levers.factors.get(site, 1)) for site in self.subject.graph.sites)
-        return {site: float(f"{factor:.3g}") for site, factor in found if factor != 1}
+            for bias, wish in self._rates.items():
+                self._move(bias, wish)
+        found, sites = levers.settings(), list(self.subject.graph.sites)
+        changed = sorted(
+            (k for k in found if found[k] != k.at_rest), key=lambda k: sites.index(k.site)
+        )
+        return {knob: float(f"{found[knob]:.3g}") for knob in changed}
+
+    def _move(self, bias: str, wish: Wish) -> None:
+        levers = self.levers
+
+        def measure(shift: float) -> float:
+            levers.shifts[bias] = shift
+            return levers.measure(wish)
+
+        start, lever = levers.shifts.get(bias, 0.0), f"moving the prior of {bias!r}"
+        levers.shifts[bias] = solve(wish, measure, start, (-_FARTHEST, _FARTHEST), lever)
 
     def _refine(self, wishes: Mapping[str, Wish]) -> None:
         levers, draws = self.levers, self.levers.surveyor.draws
@@ -99,7 +125,8 @@ class FactorSearch:
     def _meet_output(self, name: str) -> None:
         """Its bias may set the level of the data, and other terms may leave it no room."""
         levers, outcome, is_default = self.levers, self._outcomes[name], name not in self._asked
-        keeps_bias = levers.has_shifted_bias(name)
+        keeps_bias = levers.has_shifted_bias(name) or levers.biases.get(name) in self._rates
+        keeps_bias |= name in levers.biases and _are_uneven(outcome)
         if not is_default:
             if self.wishes[name].site == outcome.name:
                 self._lead(name, outcome)
@@ -162,7 +189,11 @@ class FactorSearch:
         """A bias is narrowed only if it would otherwise outweigh the weights."""
         levers, wish = self.levers, self.wishes[name]
         weight, bias = levers.weights[name], levers.biases.get(name)
-        if bias and not keeps_bias:
+        if wish.column == "length_scale":
+            # Where units level off, wider weights alone would crowd their bends around 0.
+            if bias and any(each.saturates for each in self.subject.units[name].activations):
+                self._followers[name][bias] = 1.0
+        elif bias and not keeps_bias:
             scale = Wish(name, "scale", 1.0)
             of_bias = levers.measure(scale, levers.few, {weight: 0.0})
             if wish[:2] != scale[:2] or of_bias > _ROOM * wish.value:
@@ -186,13 +217,22 @@ class FactorSearch:
         def changes(log_factor: float) -> dict[str, float]:
             ratios = {weight: 1.0} | self._followers[name]
             factors = {site: ratio * math.exp(log_factor) for site, ratio in ratios.items()}
-            if (bias := levers.biases.get(name)) and bias in factors:
+            if (bias := levers.biases.get(name)) in factors and wish.column != "length_scale":
                 factors[bias] = min(factors[bias], 1.0)
             return factors
 
         start, ends = math.log(levers.factors.get(weight, 1.0)), (-_WIDEST, _WIDEST)
         lever = f"rescaling the prior of {weight!r}"
         levers.factors |= changes(solve(wish, lambda at: measure(changes(at)), start, ends, lever))
+
+
+def _are_uneven(outcome: Outcome) -> bool:
+    """Whether its labels favour one class, which the bias must be able to do too."""
+    if not outcome.classes or outcome.data is None or np.isnan(outcome.data).all():
+        return False
+    labels = outcome.data.argmax(-1) if outcome.law.event_dim else outcome.data
+    counts = np.unique(labels[~np.isnan(labels)], return_counts=True)[1]
+    return bool(counts.max() > _UNEVEN * counts.sum() / outcome.classes)
 
 
 def _is_level(rest: OutcomeTally) -> bool:

@@ -1,20 +1,19 @@
 """The priors that can be rescaled from outside a model, and its figures at trial factors."""
 
 import math
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
 
 from bnnprior.graph.layers import FoundLayer
 from bnnprior.graph.outcomes import Outcome
-from bnnprior.graph.scans import without_steps
+from bnnprior.graph.rewrites.knobs import SHIFT, Knob, Settings, can_rescale, centre_node
+from bnnprior.predictive.length_scale import LengthScale
+from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.search import Wish
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import WORK_BUDGET, Surveyor
-from bnnprior.priors.anatomy import unwrap
-from bnnprior.priors.scaling import times
+from bnnprior.predictive.survey import WORK_BUDGET, Surveyor, beyond_noise
 
 _FEWEST_DRAWS, _RUNS_PER_LAYER, _HUGE = 32, 6, 1e4
 Factors = Mapping[str, float]
@@ -22,27 +21,24 @@ Factors = Mapping[str, float]
 
 def adjustable(subject: Subject) -> dict[str, FoundLayer]:
     """The layers whose weight's prior a handler around the model can rescale."""
-    return {n: at for n, at in subject.layers.items() if _can_rescale(subject, at.weight_site)}
-
-
-def _can_rescale(subject: Subject, name: str) -> bool:
-    site = subject.graph.sites[name]
-    if without_steps(name) != name or site.stream is None:  # no handler reaches into a scan
-        return False
-    with suppress(ValueError):
-        return bool(times(site.fixed_distribution(), 1.0))
-    return False
+    return {
+        n: at
+        for n, at in subject.layers.items()
+        if can_rescale(subject.graph.sites[at.weight_site])
+    }
 
 
 class Levers:
     """The model is compiled once, with the factors as arguments.
 
     Args:
-        of_tails: Measures, at given factors, a wish that is no column of the survey.
+        shifted: The biases that may be moved.
+        of_tails: Measures, at given settings, a wish that is no column of the survey.
 
     Attributes:
         weights: By layer, its weight's site; `biases` has those that can be rescaled.
         factors: Those found so far. A measurement applies its `changes` on top of them.
+        shifts: How far biases have been moved so far.
         few: The number of draws for a first search.
     """
 
@@ -51,8 +47,9 @@ class Levers:
         subject: Subject,
         seed: Any,
         draws: int | None,
-        of_tails: Callable[[Wish, dict[str, float]], float],
+        of_tails: Callable[[Wish, Settings], float],
         tick: Callable[[], Any],
+        shifted: Container[str | None] = (),
     ) -> None:
         self.subject, self._of_tails, self._tick = subject, of_tails, tick
         layers = adjustable(subject)
@@ -61,21 +58,39 @@ class Levers:
             name: bias
             for name, layer in layers.items()
             if (bias := layer.bias_site) not in (None, *self.weights.values())
-            if bias and _can_rescale(subject, bias)
+            if bias and can_rescale(subject.graph.sites[bias])
         }
         scaled = dict.fromkeys([*self.weights.values(), *self.biases.values()])
-        self.surveyor = Surveyor(subject, seed, draws, scaled)
+        self._knobs: dict[Knob, tuple[int, ...]] = {Knob(site): () for site in scaled}
+        self._knobs |= {Knob(site, SHIFT): () for site in self.biases.values() if site in shifted}
+        self.surveyor = Surveyor(subject, seed, draws, self._knobs)
+        self._lengths: dict[str, LengthScale | None] = {}
         affordable = WORK_BUDGET / self.surveyor.work / _RUNS_PER_LAYER / max(len(layers), 1)
         self.few = int(min(max(affordable, _FEWEST_DRAWS), self.surveyor.draws))
         self.factors: dict[str, float] = {}
+        self.shifts: dict[str, float] = {}
         self.heads = {outcome.name: self._heads(outcome) for outcome in subject.outcomes}
+
+    def settings(self, changes: Factors | None = None) -> dict[Knob, float]:
+        factors = {Knob(site): by for site, by in (self.factors | dict(changes or {})).items()}
+        return factors | {Knob(site, SHIFT): by for site, by in self.shifts.items()}
 
     def measure(
         self, wish: Wish, draws: int | None = None, changes: Factors | None = None
     ) -> float:
+        if wish.column == "length_scale":
+            return self._length_scale(wish.site, self.settings(changes))
         if wish.column not in self.subject.columns[wish.site]:
-            return self._of_tails(wish, self.factors | dict(changes or {}))
-        return self.tally(wish.site, draws, changes).value(wish.column)
+            return self._of_tails(wish, self.settings(changes))
+        return beyond_noise(self.tally(wish.site, draws, changes), wish.column)
+
+    def _length_scale(self, site: str, settings: Settings) -> float:
+        self._tick()
+        if site not in self._lengths:
+            new = NewInputs.of(self.subject.call, self.subject.rows)
+            self._lengths[site] = LengthScale.of(new, self.subject, site, self._knobs)
+        found = self._lengths[site]
+        return found.measure(self.surveyor.seed, settings) if found else math.nan
 
     def tally(self, site: str, draws: int | None, changes: Factors | None = None) -> Any:
         return self.tallies([site], draws, changes)[site]
@@ -84,8 +99,7 @@ class Levers:
         self, sites: list[str], draws: int | None, changes: Factors | None = None
     ) -> dict[str, Any]:
         self._tick()
-        factors = self.factors | dict(changes or {})
-        return self.surveyor.tallies(draws, factors, sites) if sites else {}
+        return self.surveyor.tallies(draws, self.settings(changes), sites) if sites else {}
 
     def scale_of_weights(self, layer: str) -> float:
         """With its prior as it was written, and without its bias."""
@@ -98,14 +112,14 @@ class Levers:
     def has_shifted_bias(self, layer: str) -> bool:
         if layer not in self.biases:
             return False
-        prior = unwrap(self.subject.graph.sites[self.biases[layer]].fixed_distribution())
-        with suppress(NotImplementedError, TypeError):
-            return bool(np.any(prior.loc if hasattr(prior, "loc") else prior.mean))
-        return False
+        centre = centre_node(self.subject.graph.sites[self.biases[layer]].distribution)
+        return centre.is_random or bool(centre.compact.any())
 
-    def layer_for(self, site: str) -> str:
-        """The one whose prior sets this site."""
-        if site in self.heads:
+    def layer_for(self, site: str, column: str | None = None) -> str:
+        """The one whose prior sets this figure of the site."""
+        if column == "length_scale":
+            layer = next(iter(self.subject.first_layers), None)
+        elif site in self.heads:
             layer = next(reversed(self.heads[site]), None)
         else:
             layer = self.subject.layer_before([self.subject.units[site].node])

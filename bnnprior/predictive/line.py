@@ -1,23 +1,19 @@
 """Functions drawn from the prior or the posterior, along a straight line through the inputs."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bnnprior.graph.handlers import WholePlates
-from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.model import Graph
+from bnnprior.graph.axes import row_axis
 from bnnprior.graph.nodes import Node
-from bnnprior.graph.trace import trace_model
+from bnnprior.graph.rewrites.batches import OtherFunction
+from bnnprior.predictive.new_inputs import POINTS, NewInputs
 from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import Subject
 
-POINTS = 251  # a prime, so that its axis can be told from a layer's
-_FEWEST_ROWS, _MOST_ROWS, _FUNCTIONS, _BEYOND = 10, 500, 20, 0.25
-_MOST_WORK, _FEWEST_POINTS, _FEWEST_FUNCTIONS = 3e8, 26, 10
+_MOST_WORK, _FEWEST_POINTS, _FUNCTIONS, _FEWEST_FUNCTIONS = 3e8, 26, 20, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,70 +35,36 @@ class Line:
         return self.values.size < _FUNCTIONS * POINTS
 
 
-@dataclass(frozen=True, eq=False)
-class TracedLine:
-    """The model at inputs along the direction in which the data varies most."""
-
-    call: ModelCall
-    graph: Graph
-    positions: np.ndarray
-    rows: np.ndarray
-    inputs: np.ndarray
-
-    @classmethod
-    def of(cls, call: ModelCall, total: int) -> "TracedLine | None":
-        """None for a few rows, and for whole numbers, which may be labels."""
-        x = call.input
-        if x is None or x.dtype.kind != "f" or x.shape[:1] != (total,) or total < _FEWEST_ROWS:
-            return None
-        rows = np.unique(np.linspace(0, len(x) - 1, _MOST_ROWS).astype(int))
-        with suppress(Exception):  # the model may work on its own batch only
-            table = x[rows].reshape(len(rows), -1)
-            centre, direction = np.zeros(1), np.ones(1)
-            if table.shape[1] > 1:
-                centre = table.mean(0)
-                direction = np.linalg.svd(table - centre, full_matrices=False)[2][0]
-                direction *= np.sign(direction[np.abs(direction).argmax()])
-            inputs = (table - centre) @ direction
-            margin = _BEYOND * np.ptp(inputs)
-            positions = np.linspace(inputs.min() - margin, inputs.max() + margin, POINTS)
-            points = (centre + positions[:, None] * direction).reshape(POINTS, *x.shape[1:])
-            along = call.at_rows(np.arange(POINTS) % total, total).with_input(points)
-            along = along.under(WholePlates)
-            return cls(along, trace_model(along), positions, rows, inputs)
+def draw_line(
+    new: NewInputs, data: Subject, seed: Any, fit: Callable[[Subject], Subject] | None = None
+) -> Line | None:
+    """Of the first outcome without its noise, or else of the last site's first unit."""
+    own, x = Subject(new.call, new.graph), new.call.input
+    own, at_data = (fit(own), fit(data)) if fit else (own, data)
+    outcome = next((each for each in own.outcomes if each.expected), None)
+    label, node, unit = own.sites[-1].name, own.sites[-1].node, 0
+    twin: Node | None = at_data.graph.select([label])[0].node
+    seen = next((each for each in at_data.outcomes if outcome and each.name == outcome.name), None)
+    if outcome and outcome.expected:
+        node, name, unit = outcome.expected, outcome.name, int(outcome.classes == 2)
+        twin = seen.expected if seen else None
+        label = f"P({name} = {unit})" if outcome.classes else f"{name}, without its noise"
+    elif not own.is_proper(node):
         return None
-
-    def draw(
-        self, data: Subject, seed: Any, fit: Callable[[Subject], Subject] | None = None
-    ) -> Line | None:
-        """Of the first outcome without its noise, or else of the last site's first unit."""
-        subject, x = Subject(self.call, self.graph), self.call.input
-        subject = fit(subject) if fit else subject
-        outcome = next((each for each in subject.outcomes if each.expected), None)
-        label, node, unit = subject.sites[-1].name, subject.sites[-1].node, 0
-        if outcome and outcome.expected:
-            node, unit = outcome.expected, int(outcome.classes == 2)
-            label = (
-                f"P({outcome.name} = {unit})"
-                if outcome.classes
-                else f"{outcome.name}, without its noise"
-            )
-        elif not subject.is_proper(node):
-            return None
-        stream = Stream(subject, [node], np.arange(subject.rows))
-        if subject.rows != POINTS or stream.axes[node] is None or x is None:
-            return None
-        stream = _thinned(subject, stream, node)
-        count = int(np.clip(_MOST_WORK / stream.price.work, _FEWEST_FUNCTIONS, _FUNCTIONS))
-        chunks = stream.run(count, seed, most=count)
-        values = np.concatenate(
-            [stream.by_row(node, chunk[node])[..., unit] for _, chunk in chunks]
-        )
-        line = Line(label, self.positions[stream.rows], values, self.inputs, None, x[0].size == 1)
-        own = next((each for each in data.outcomes if outcome and each.name == outcome.name), None)
-        if own is None or own.data is None or own.classes or own.data.shape[:1] != (data.rows,):
-            return line
-        return replace(line, data=own.data.reshape(data.rows, -1)[self.rows, 0])
+    if x is None or own.rows != len(x) or row_axis(node, len(x)) is None:
+        return None
+    try:
+        own, node = new.as_at_the_data(own, node, at_data, twin or node)
+    except OtherFunction:
+        return None
+    stream = _thinned(own, Stream(own, [node], np.arange(POINTS)), node)
+    count = int(np.clip(_MOST_WORK / stream.price.work, _FEWEST_FUNCTIONS, _FUNCTIONS))
+    chunks = stream.run(count, seed, most=count)
+    values = np.concatenate([stream.by_row(node, chunk[node])[..., unit] for _, chunk in chunks])
+    line = Line(label, new.positions[stream.rows], values, new.inputs, None, x[0].size == 1)
+    if seen is None or seen.data is None or seen.classes or seen.data.shape[:1] != (data.rows,):
+        return line
+    return replace(line, data=seen.data.reshape(data.rows, -1)[new.rows, 0])
 
 
 def _thinned(subject: Subject, stream: Stream, node: Node) -> Stream:

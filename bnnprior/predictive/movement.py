@@ -107,7 +107,8 @@ class Run:
     ) -> "Run":
         """Hidden units are pooled: their law is the same, but a chain need not swap them."""
         nodes = {name: each.node for name, each in subject.units.items()}
-        stream = Stream(subject, [*nodes.values(), *subject.scalars.values()], rows)
+        measured = [node for each in subject.units.values() for node in each.measured]
+        stream = Stream(subject, [*nodes.values(), *measured, *subject.scalars.values()], rows)
         tallies = {
             name: _Tally(subject, name, name in hidden, stream, draws, matched, seed)
             for name in nodes
@@ -135,7 +136,7 @@ class _Tally:
     ) -> None:
         units = subject.units[name]
         self.node, self.stream, self.pooled, self.matched = units.node, stream, pooled, matched
-        bare = replace(units, activation=None)  # its argument is not streamed
+        bare = replace(units, activations=(), merge=None)  # these are not streamed
         self.layer = LayerTally(bare, stream, draws, _PICKED, seed_words(seed))
         self.all = Moments(pooled)
         self.first = Moments(pooled) if matched < draws else self.all

@@ -1,20 +1,18 @@
 """Whole arrays of a graph at a random sample of its rows, a chunk of draws at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.graph.axes import row_axis
-from bnnprior.graph.flatten import expression
 from bnnprior.graph.keys import KEY_WORDS
-from bnnprior.graph.model import Graph, Renamed
-from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate
+from bnnprior.graph.nodes import Node, ancestors, evaluate
 from bnnprior.graph.rewrites import at_rows
 from bnnprior.graph.rewrites.cut import Rows, whole
+from bnnprior.graph.rewrites.knobs import Settings, Shapes, argument, with_knobs
 from bnnprior.graph.rewrites.loops import rolled
 from bnnprior.predictive.subject import Subject
 from bnnprior.sampling.sampler import Sampler
@@ -23,14 +21,14 @@ from bnnprior.sampling.sampler import Sampler
 class Stream(Sampler):
     """Args:
     rows: The numbers of the rows to run, in rising order.
-    scaled: Latent sites that each run may multiply by a factor, without compiling anew.
+    knobs: Those that each run may set without compiling anew, each with its shape.
 
     Attributes:
         axes: For each node, that of its rows, if it has one.
     """
 
     def __init__(
-        self, subject: Subject, nodes: Iterable[Node], rows: np.ndarray, scaled: Iterable[str] = ()
+        self, subject: Subject, nodes: Iterable[Node], rows: np.ndarray, knobs: Shapes | None = None
     ) -> None:
         self.rows, self._names = rows, {n: str(i) for i, n in enumerate(dict.fromkeys(nodes))}
         self.axes = {node: _axis(node, subject.rows) for node in self._names}
@@ -45,11 +43,11 @@ class Stream(Sampler):
                 for node, name in self._names.items()
             }
             graph = at_rows(graph, windows, Rows(rows, subject.rows), shrink=is_drawn)
-        self._factors = {site: _factor_node() for site in scaled}
-        self._values: list[float] = []
+        self._knobs = {knob: argument(shape) for knob, shape in (knobs or {}).items()}
+        self._settings: list[np.ndarray] = []
         names = [*self._names.values()]
         # The subject has left out all that is improper; an outcome takes the key for its noise.
-        graph = replace(_scaled(graph, self._factors), improper_inside=[])
+        graph = replace(with_knobs(graph, self._knobs), improper_inside=[])
         super().__init__(subject.call, graph, names, shortcut=is_drawn)
         behind = [] if is_drawn else ancestors(self.outputs.values())
         self._read = {node.params["site"]: node for node in behind if node.op == "sample"}
@@ -57,10 +55,13 @@ class Stream(Sampler):
         self.price = self.cost(self._windows)
 
     def run(
-        self, draws: int, seed: Any, factors: Mapping[str, float] | None = None, most: int = 32
+        self, draws: int, seed: Any, settings: Settings | None = None, most: int = 32
     ) -> Iterator[tuple[slice, dict[Node, np.ndarray]]]:
         """Which draws each chunk holds, at most `most` of them, and their values."""
-        self._values = [(factors or {}).get(site, 1.0) for site in self._factors]
+        self._settings = [
+            np.broadcast_to(np.asarray((settings or {}).get(knob, knob.at_rest), float), node.shape)
+            for knob, node in self._knobs.items()
+        ]
         self._count = draws
         size = min(self.chunk_size(self._windows), most)
         for start, chunk in self.chunks(self._windows, draws, seed, size):
@@ -73,16 +74,19 @@ class Stream(Sampler):
         return values.reshape(*values.shape[:2], -1)
 
     def _program(self, outputs: list[Node]) -> Any:
-        def one_draw(words: jax.Array, factors: jax.Array, *values: jax.Array) -> list[jax.Array]:
-            given = dict(zip(self._factors.values(), factors, strict=True))
-            samples = dict(zip(self._read, values, strict=True))
+        knobs = [*self._knobs.values()]
+
+        def one_draw(words: jax.Array, *values: jax.Array) -> list[jax.Array]:
+            given = dict(zip(knobs, values, strict=False))
+            samples = dict(zip(self._read, values[len(knobs) :], strict=True))
             return evaluate(outputs, samples or None, words, given)
 
-        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in self._read.values()]
-        return jax.make_jaxpr(one_draw)(KEY_WORDS, np.ones(len(self._factors)), *types)
+        nodes = [*knobs, *self._read.values()]
+        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in nodes]
+        return jax.make_jaxpr(one_draw)(KEY_WORDS, *types)
 
     def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
-        arguments = [np.tile(np.array(self._values, float), (len(numbers), 1))]
+        arguments = [np.repeat(each[None], len(numbers), 0) for each in self._settings]
         for name, node in self._read.items():  # thinned evenly, if fewer are run than are stored
             stored = self._stored[name]
             arguments.append(stored[numbers * len(stored) // self._count].astype(node.dtype))
@@ -93,18 +97,3 @@ def _axis(node: Node, rows: int) -> int | None:
     if node.op == "outcome" and node.shape[:1] == (rows,) and rows > 1:
         return 0
     return row_axis(node, rows)
-
-
-def _factor_node() -> Node:
-    return Node("factor", (), sources=frozenset([KEY]), dtype=np.dtype(float))
-
-
-def _scaled(graph: Graph, factors: Mapping[str, Node]) -> Graph:
-    def swap(node: Node, now: Renamed) -> Node | None:
-        if node.op != "sample" or node.params["site"] not in factors:
-            return None
-        return expression(
-            jnp.multiply, node.on(map(now, node.inputs)), factors[node.params["site"]]
-        )
-
-    return graph.replaced(swap) if factors else graph

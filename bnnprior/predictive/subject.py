@@ -8,6 +8,7 @@ import numpy as np
 
 from bnnprior.graph.activations import Activation, activation_after, is_normalised
 from bnnprior.graph.axes import row_axis
+from bnnprior.graph.inlets import first_merge, inlets_of, is_bent, is_phase
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.layers import (
     FoundLayer,
@@ -21,8 +22,8 @@ from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.outcomes import Outcome, outcomes_of
 
 LAYER_COLUMNS = ["scale", "flat", "dead", "correlation", "one_in_a_thousand"]
-NUMBER_COLUMNS = "low median high spread_ratio coverage signal_ratio noise_ratio".split()
-CLASS_COLUMNS = ["confidence", "one_class"]
+NUMBER_COLUMNS = "low median high spread_ratio coverage signal_ratio noise_ratio r2".split()
+CLASS_COLUMNS = ["confidence", "one_class", "base_rate", "r2"]
 _MOST_SCALARS = 20
 
 
@@ -32,15 +33,31 @@ class Units:
 
     Attributes:
         layer: The one whose pre-activations it holds, if any.
+        measured: The arrays whose scale counts: a layer's units as its activation receives them.
+        activations: One, or one for each gate that it is split into.
+        merge: The first sum in which a layer's branch meets another.
         is_output: It reaches an outcome through no other layer.
         is_normalised: What follows divides its scale out.
+        is_phase: It goes into a sine.
     """
 
     node: Node
     layer: FoundLayer | None
-    activation: Activation | None
+    measured: tuple[Node, ...]
+    activations: tuple[Activation, ...]
+    merge: Node | None
     is_output: bool
     is_normalised: bool
+    is_phase: bool
+
+    @property
+    def activated(self) -> list[Node]:
+        return [each.argument for each in self.activations]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """All that a survey reads for this site."""
+        return [*self.measured, *self.activated, *filter(None, [self.merge])]
 
 
 class Subject:
@@ -88,6 +105,12 @@ class Subject:
         wanted = {*last_uses(self._all_layers), *self.graph.sites, *(s.name for s in self.sites)}
         return {name: layer for name, layer in self._all_layers.items() if name in wanted}
 
+    @property
+    def first_layers(self) -> dict[str, FoundLayer]:
+        """The layers that multiply the inputs themselves."""
+        layers = self.layers.items()
+        return {name: at for name, at in layers if not (at.inputs.is_random or at.is_embedding)}
+
     @cached_property
     def _all_layers(self) -> dict[str, FoundLayer]:
         """All that can be drawn, under the name of the site that records each, if one does."""
@@ -117,15 +140,23 @@ class Subject:
         products = {layer.product for layer in self._found.values()}
         consumers = consumers_in(ancestors([*kept, *drawn, *products]))
         last = _last_of(products, drawn)
+        classes = {each.drawn for each in self.outcomes if each.classes}
         units = {}
         for name, node in nodes.items():
-            layer = self._all_layers.get(name)
+            layer, normalised = self._all_layers.get(name), is_normalised(node, consumers)
+            inlets = [*inlets_of(node, consumers, self.rows)] if node.is_random else []
+            bent = [each for each in inlets if is_bent(each.received, consumers, classes)]
+            is_scaled = layer and not normalised and any(each.is_scaled for each in bent)
+            found = (activation_after(each.received, consumers, kept) for each in inlets)
             units[name] = Units(
                 node,
                 layer,
-                activation_after(node, consumers, kept) if node.is_random else None,
+                tuple(each.share for each in bent) if is_scaled else (node,),
+                tuple(dict.fromkeys(filter(None, found))),
+                first_merge(layer.product, consumers, self.rows) if layer else None,
                 layer is not None and layer.product in last,
-                is_normalised(node, consumers),
+                normalised,
+                any(is_phase(each.received, consumers) for each in inlets),
             )
         return units
 

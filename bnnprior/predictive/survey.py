@@ -10,10 +10,14 @@ import xarray as xr
 
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.nodes import Node
+from bnnprior.graph.rewrites.knobs import Settings, Shapes
 from bnnprior.predictive.line import Line
+from bnnprior.predictive.observation import Observation
+from bnnprior.predictive.outcome_tally import OutcomeTally
+from bnnprior.predictive.statistics import statistics_of
 from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import CLASS_COLUMNS, LAYER_COLUMNS, NUMBER_COLUMNS, Subject
-from bnnprior.predictive.tallies import LayerTally, OutcomeTally, dead_shares
+from bnnprior.predictive.tallies import LayerTally, flat_and_dead
 from bnnprior.sampling.labelling import predictive_groups
 from bnnprior.sampling.sampler import draw_bar
 
@@ -25,6 +29,8 @@ _MOST_WORK, _SCANT_ROWS, _SCANT_DRAWS = 1e9, 4, 32
 _SIMULATED, _PICKED, _PICKED_IN_ALL = 2**21, 2**18, 2**22  # values kept
 _WORK_OF_TALLY, _MOST_SCRATCH = 0.1, 4e8
 
+PARTS, _ERRORS, _SIGNED = 8, 6, ("low", "median", "high", "correlation")
+
 Tally = LayerTally | OutcomeTally
 
 
@@ -35,7 +41,7 @@ class Prediction:
     Attributes:
         values: `(draw, value)`: simulated numbers, or the largest class probabilities.
         data: The known values, if any were passed.
-        base_rate: The share of a class that the prior and the data both favour.
+        favoured_share: The share of a class that the prior and the data both favour.
         column_ratios: `spread_ratio` for each of several outputs.
     """
 
@@ -43,7 +49,7 @@ class Prediction:
     data: np.ndarray
     classes: int
     is_discrete: bool
-    base_rate: float
+    favoured_share: float
     column_ratios: np.ndarray
 
 
@@ -52,17 +58,24 @@ class Survey:
     """The tables over all units and inputs, and what they rest on.
 
     Attributes:
+        statistics: Those of whole simulated data sets, beside the data's.
+        context: By layer, its `merged_size` and `reach`, which only the advice reads.
         rows: How many inputs were run, of `total_rows`; for `dead` it was `rows_for_dead`.
+        evidence_rows: How many the evidence rests on; `no_evidence` says why y has none.
         priors: Each latent site's shape and prior, in words.
     """
 
     layers: pd.DataFrame
     predictive: pd.DataFrame
+    statistics: pd.DataFrame
+    context: pd.DataFrame
     predictions: dict[str, Prediction]
     draws: int
     rows: int
     rows_for_dead: int
     total_rows: int
+    evidence_rows: int = 0
+    no_evidence: str | None = None
     line: Line | None = None
     priors: pd.DataFrame = field(default_factory=pd.DataFrame)
 
@@ -79,11 +92,15 @@ class Surveyor:
     """Chooses the rows and the number of draws from the graph's cost, and runs them."""
 
     def __init__(
-        self, subject: Subject, seed: Any, most_draws: int | None = None, scaled: Iterable[str] = ()
+        self,
+        subject: Subject,
+        seed: Any,
+        most_draws: int | None = None,
+        knobs: Shapes | None = None,
     ) -> None:
-        self.subject, self.seed, self._scaled = subject, seed, list(scaled)
+        self.subject, self.seed, self._knobs = subject, seed, knobs
         self._order = np.random.default_rng(seed_words(seed)).permutation(subject.rows)
-        nodes = [units.node for units in subject.units.values()] + self._activated
+        nodes = [node for units in subject.units.values() for node in units.nodes]
         nodes += [n for each in subject.outcomes for n in (each.drawn, each.expected) if n]
         self.stream = self._largest(nodes, WORK_BUDGET / _ENOUGH_DRAWS, _FEWEST_ROWS)
         self.is_scant = _FEWEST_DRAWS * self._work(self.stream) > _MOST_WORK
@@ -97,10 +114,10 @@ class Surveyor:
 
     @property
     def _activated(self) -> list[Node]:
-        return [each.activation.argument for each in self.subject.units.values() if each.activation]
+        return [node for units in self.subject.units.values() for node in units.activated]
 
     def _stream(self, nodes: list[Node], rows: int) -> Stream:
-        return Stream(self.subject, nodes, np.sort(self._order[:rows]), self._scaled)
+        return Stream(self.subject, nodes, np.sort(self._order[:rows]), self._knobs)
 
     def _largest(
         self, nodes: list[Node], work: float, fewest: int, most: int = MOST_ROWS
@@ -130,57 +147,61 @@ class Surveyor:
     def tallies(
         self,
         draws: int | None = None,
-        factors: Mapping[str, float] | None = None,
+        settings: Settings | None = None,
         sites: Iterable[str] | None = None,
         progress: bool = False,
     ) -> dict[str, Tally]:
-        """The same draws each time, so that two sets of factors differ by no chance."""
+        """The same draws each time, so that two settings differ by no chance."""
         subject, stream, draws = self.subject, self.stream, draws or self.draws
         picked = max(min(_PICKED, _PICKED_IN_ALL // len(subject.units)) // draws, 8)
         tallies: dict[str, Tally] = {
             name: LayerTally(units, stream, draws, picked, seed_words(self.seed))
             for name, units in subject.units.items()
         }
-        tallies |= {each.name: OutcomeTally(each, stream, draws) for each in subject.outcomes}
+        for outcome in subject.outcomes:
+            tallies[outcome.name] = OutcomeTally(Observation(outcome, subject), stream, draws)
         tallies = tallies if sites is None else {name: tallies[name] for name in sites}
         with draw_bar(draws, progress) as bar:
-            for at, chunk in stream.run(draws, self.seed, factors):
+            for at, chunk in stream.run(draws, self.seed, settings):
                 for tally in tallies.values():
                     tally.add(at, chunk)
                 bar.update(at.stop - at.start)
         return tallies
 
-    def survey(self, tallies: Mapping[str, Tally]) -> Survey:
+    def survey(self, tallies: Mapping[str, Tally], settings: Settings | None = None) -> Survey:
+        """`settings` are those that the tallies were made with."""
         layers = {n: each for n, each in tallies.items() if isinstance(each, LayerTally)}
         outcomes = {n: each for n, each in tallies.items() if isinstance(each, OutcomeTally)}
         table, rows = self._table(layers, LAYER_COLUMNS), len(self.stream.rows)
         rows_for_dead = rows
         can_add_rows = rows < min(self.subject.rows, MOST_ROWS) and not self.is_scant
         if can_add_rows and table["dead"].max() > 0:
-            rows_for_dead = self._with_more_rows(table)
+            rows_for_dead = self._with_more_rows(table, settings)
+        context = [(each.merged_size, each.reach) for each in layers.values()]
         return Survey(
             table,
-            self._table(outcomes, [*NUMBER_COLUMNS, *CLASS_COLUMNS]),
+            self._table(outcomes, [*dict.fromkeys([*NUMBER_COLUMNS, *CLASS_COLUMNS])]),
+            statistics_of(outcomes),
+            pd.DataFrame(context, table.index, ["merged_size", "reach"], dtype=float),
             {name: _prediction(tally) for name, tally in outcomes.items()},
-            self.draws,
+            next(iter(tallies.values())).draws,
             rows,
             rows_for_dead,
             self.subject.rows,
         )
 
-    def _with_more_rows(self, table: pd.DataFrame) -> int:
+    def _with_more_rows(self, table: pd.DataFrame, settings: Settings | None) -> int:
         """A unit that is dead on some rows may wake on others, so `dead` trades draws for rows."""
         rows = len(self.stream.rows)
         stream = self._largest(self._activated, 2 * WORK_BUDGET / _DRAWS_FOR_DEAD, rows)
         if len(stream.rows) <= rows:
             return rows
         draws = int(np.clip(WORK_BUDGET / 2 / self._work(stream), _DRAWS_FOR_DEAD, self.draws))
-        activations = {n: u.activation for n, u in self.subject.units.items() if u.activation}
-        dead = dict.fromkeys(activations, 0.0)
-        for _, chunk in stream.run(draws, self.seed):
-            for name, each in activations.items():
-                flat = each.is_flat(stream.by_row(each.argument, chunk[each.argument]))
-                dead[name] += dead_shares(flat, stream).sum() / draws
+        activated = {name: each for name, each in self.subject.units.items() if each.activations}
+        dead = dict.fromkeys(activated, 0.0)
+        for _, chunk in stream.run(draws, self.seed, settings):
+            for name, units in activated.items():
+                dead[name] += flat_and_dead(units, stream, chunk)[1].sum() / draws
         table["dead"] = pd.Series(dead)
         return len(stream.rows)
 
@@ -197,9 +218,23 @@ class Surveyor:
         return pd.DataFrame(rows, pd.Index(list(tallies), name="site"), columns, dtype=float)
 
 
+def sampling_error(tally: Tally, column: str) -> float:
+    """From the figure's scatter over parts of the draws."""
+    with np.errstate(invalid="ignore"):
+        values = [tally.value(column, slice(i, None, PARTS)) for i in range(PARTS)]
+        return float(np.std(values, ddof=1) / np.sqrt(PARTS))
+
+
+def beyond_noise(tally: Tally, column: str) -> float:
+    """A figure, or 0 if it may have either sign: a wide prior would meet any wish by chance."""
+    value = tally.value(column)
+    is_noise = column in _SIGNED and abs(value) < _ERRORS * sampling_error(tally, column)
+    return 0.0 if is_noise else value
+
+
 def _prediction(tally: OutcomeTally) -> Prediction:
-    values = (tally.expected if tally.classes else tally.drawn).reshape(tally.draws, -1)
-    base_rate = tally.base_rate if tally.classes else np.nan
+    values = (tally.expected if tally.classes else tally.observed).reshape(tally.draws, -1)
+    favoured = tally.favoured_share if tally.classes else np.nan
     return Prediction(
-        values, tally.data, tally.classes, tally.outcome.is_discrete, base_rate, tally.column_ratios
+        values, tally.data, tally.classes, tally.outcome.is_discrete, favoured, tally.column_ratios
     )

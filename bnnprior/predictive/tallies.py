@@ -1,20 +1,21 @@
-"""What is kept of each draw, in bounded memory, and the columns that follow from it."""
+"""What is kept of each draw of a layer, in bounded memory, and the columns that follow from it."""
 
 import math
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import special, stats
 
-from bnnprior.graph.outcomes import Outcome
+from bnnprior.graph.nodes import Node
 from bnnprior.predictive.stream import Stream
-from bnnprior.predictive.subject import CLASS_COLUMNS, Units
+from bnnprior.predictive.subject import Units
 
 QUARTILE = float(special.ndtri(0.75))  # a standard Gaussian's median size, 0.6745
 _MOST_RANKED, _GROUPS, _ROWS_IN_GROUP = 1000, 64, 8
-_MOST_OF_THE_ROWS = 0.9
+_DARK, _MOSTLY_LIT = 0.1, 0.75
 ALL = slice(None)
+Chunk = Mapping[Node, np.ndarray]
 
 
 class LayerTally:
@@ -23,48 +24,91 @@ class LayerTally:
     def __init__(self, units: Units, stream: Stream, draws: int, picked: int, seed: Any) -> None:
         self.units, self.stream, self.draws, self.picked = units, stream, draws, picked
         self.rng = np.random.default_rng(seed)
-        self.flat, self.dead = np.full((2, draws), np.nan)
+        self.flat, self.dead, self._merged = np.full((3, draws), np.nan)
 
-    def _lay_out(self, rows: int, width: int) -> None:
-        size, self.rows = rows * width, rows
-        self._places = np.broadcast_to(np.arange(size), (self.draws, size))
-        if size > self.picked:
-            self._places = self.rng.integers(size, size=(self.draws, self.picked))
+    def _lay_out(self, lit: np.ndarray) -> None:
+        """Choose what to keep, among the `(row, unit)` values that are not background."""
+        (rows, width), places = lit.shape, np.flatnonzero(lit)
+        self._places = np.broadcast_to(places, (self.draws, len(places)))
+        if len(places) > self.picked:
+            self._places = places[self.rng.integers(len(places), size=(self.draws, self.picked))]
         self.sizes = np.empty(self._places.shape)
         # Each group has rows of its own, so that together they cover many pairs.
         groups = min(_GROUPS, self.picked) * (rows > 1)
-        chosen = np.argsort(self.rng.random((groups, rows)))[:, :_ROWS_IN_GROUP]
-        self._grouped = chosen * width + np.resize(self.rng.permutation(width), (groups, 1))
+        order, units = self.rng.random((groups, rows)), self.rng.permutation(width)
+        often_lit = lit.sum(0)[units] >= min(_ROWS_IN_GROUP, lit.sum(0).max())
+        units = np.resize(units[often_lit], groups)
+        chosen = np.argsort(order + ~lit[:, units].T)[:, :_ROWS_IN_GROUP]
+        self._grouped = chosen * width + units[:, None]
         self._series = np.empty((min(self.draws, _MOST_RANKED), *chosen.shape))
 
-    def add(self, at: slice, chunk: dict[Any, np.ndarray]) -> None:
-        values = self.stream.by_row(self.units.node, chunk[self.units.node])
+    def add(self, at: slice, chunk: Chunk) -> None:
+        parts = [self.stream.by_row(node, chunk[node]) for node in self.units.measured]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
         if not at.start:
-            self._lay_out(*values.shape[1:])
+            self._lay_out(np.concatenate([self._lit(n, chunk) for n in self.units.measured], -1))
         values = values.reshape(len(values), -1)
         sizes = np.abs(np.take_along_axis(values, self._places[at], 1).astype(float))
         self.sizes[at] = np.where(np.isnan(sizes), np.inf, sizes)
         self._series[at] = values[: len(self._series[at]), self._grouped]
-        if activation := self.units.activation:
-            flat = activation.is_flat(
-                self.stream.by_row(activation.argument, chunk[activation.argument])
-            )
-            self.flat[at] = np.count_nonzero(flat.reshape(len(flat), -1), axis=1) / flat[0].size
-            self.dead[at] = dead_shares(flat, self.stream)
+        if self.units.activations:
+            self.flat[at], self.dead[at] = flat_and_dead(self.units, self.stream, chunk)
+        if merge := self.units.merge:
+            merged = chunk[merge].reshape(len(values), -1)
+            self._merged[at] = np.abs(merged[:, :: -(-merged.shape[1] // 997)]).max(1)
+
+    def _lit(self, node: Node, chunk: Chunk) -> np.ndarray:
+        """False for the background of images or sequences, if that is a large part of them.
+
+        A median over all values would then describe the background.
+        """
+        values, layer = chunk[node], self.units.layer
+        lit = np.ones(values.shape[1:], bool)
+        if layer and (axis := layer.channel_axis(node)) is not None:
+            with np.errstate(invalid="ignore"):
+                level = np.median(np.abs(values), (0, axis + 1), keepdims=True)[0]
+                lit &= ~(level < _DARK * np.quantile(level, 0.99))
+        return self.stream.by_row(node, (lit | (lit.mean() > _MOSTLY_LIT))[None])[0]
 
     def value(self, column: str, part: slice = ALL) -> float:
         if column == "scale":
-            return _quantile(self.sizes[part], 0.5) / QUARTILE
+            return quantile(self.sizes[part], 0.5) / QUARTILE
         if column == "one_in_a_thousand":
-            return _quantile(self.sizes[part], 0.999)
+            return quantile(self.sizes[part], 0.999)
         if column == "correlation":
             return _mean_rank_correlation(self._series[part])
         return float(getattr(self, column)[part].mean())
 
+    @property
+    def merged_size(self) -> float:
+        """The typical largest value where its branch meets another; NaN if it meets none."""
+        return float(np.median(self._merged))
 
-def dead_shares(flat: np.ndarray, stream: Stream) -> np.ndarray:
-    """For each draw of `(draw, row, unit)`; NaN where the rows cannot be told from the units."""
-    return flat.all(axis=1).mean(axis=1) * (1 if flat.shape[1] == len(stream.rows) else np.nan)
+    @property
+    def reach(self) -> float:
+        """The size that one value in 1,000 passes, in the scale of its own unit and input."""
+        sizes = np.abs(self._series)
+        with np.errstate(all="ignore"):
+            scales = np.median(sizes, 0) / QUARTILE
+            return quantile((sizes / scales)[:, scales > 0], 0.999)
+
+
+def flat_and_dead(units: Units, stream: Stream, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    """The shares in each draw. A convolution's unit is a channel, at all its positions."""
+    flat, dead = list[Any](), list[Any]()
+    for activation in units.activations:
+        node = activation.argument
+        is_flat, axis = activation.is_flat(chunk[node]), stream.axes[node]
+        flat.append(is_flat.reshape(len(is_flat), -1))
+        channel = units.layer.channel_axis(node) if units.layer else None
+        if axis is not None and channel not in (None, axis):
+            dead.append(is_flat.all(tuple(a + 1 for a in range(len(node.shape)) if a != channel)))
+        else:
+            by_row = stream.by_row(node, is_flat)
+            # NaN where the rows cannot be told from the units.
+            dead.append(by_row.all(1) * (1 if by_row.shape[1] == len(stream.rows) else np.nan))
+    flat_share = sum(np.count_nonzero(each, 1) for each in flat) / sum(f.shape[1] for f in flat)
+    return np.asarray(flat_share), np.concatenate(dead, 1).mean(1)
 
 
 def _mean_rank_correlation(series: np.ndarray) -> float:
@@ -80,99 +124,13 @@ def _mean_rank_correlation(series: np.ndarray) -> float:
     return float((np.sum(sums**2) - counts.sum()) / pairs) if pairs else math.nan
 
 
-class OutcomeTally:
-    def __init__(self, outcome: Outcome, stream: Stream, draws: int) -> None:
-        self.outcome, self.stream, self.draws, self.classes = (
-            outcome,
-            stream,
-            draws,
-            outcome.classes,
-        )
-        self.one_class = np.full(draws, np.nan)
-
-    def add(self, at: slice, chunk: dict[Any, np.ndarray]) -> None:
-        node, drawn = self.outcome.expected, chunk[self.outcome.drawn]
-        expected = chunk[node] if node else np.full(drawn.shape, np.nan)
-        if self.classes and node:
-            shares = self.stream.by_row(node, expected)
-            winners = shares.reshape(*shares.shape[:2], -1, self.classes).argmax(-1)
-            if (rows := winners.shape[1]) > 1:
-                # A class that most rows get is also the middle one.
-                middle = np.partition(winners, rows // 2, axis=1)[:, [rows // 2]]
-                self.one_class[at] = np.mean((winners == middle).mean(1) > _MOST_OF_THE_ROWS, 1)
-            expected = expected.max(-1)
-        if not at.start:
-            self.drawn = np.empty((self.draws, *drawn.shape[1:]))
-            self.expected = np.empty((self.draws, *expected.shape[1:]))  # or the top probability
-        self.drawn[at], self.expected[at] = drawn, expected
-
-    @property
-    def signal(self) -> np.ndarray:
-        """Without the noise, where the law allows that."""
-        return self.expected if self.outcome.expected else self.drawn
-
-    @property
-    def base_rate(self) -> float:
-        """How much the prior and any labels both favour one class."""
-        if self.outcome.law.event_dim:  # one-hot
-            drawn, data = self.drawn.argmax(-1), self.outcome.data
-            data = self.data if data is None else data[~np.isnan(data).any(-1)].argmax(-1)
-        else:
-            drawn, data = self.drawn, self.data
-        bins = np.arange(self.classes + 1)
-        shares = [np.histogram(each, bins)[0] / each.size for each in (drawn, data) if each.size]
-        return max(float(np.min(shares, axis=0).max()), 1 / self.classes)
-
-    @cached_property
-    def column_ratios(self) -> np.ndarray:
-        """`spread_ratio` of each output, if the data are a table of numbers."""
-        data = self.outcome.data
-        if (
-            data is None
-            or data.ndim != 2
-            or not self.outcome.is_real
-            or self.stream.axes[self.outcome.drawn] != 0
-        ):
-            return np.empty(0)
-        known = (column[~np.isnan(column)] for column in data.T)
-        pairs = zip(np.moveaxis(self.drawn, -1, 0), known, strict=True)
-        return np.array(
-            [spread(d) / (spread(k) or math.nan) if len(k) else math.nan for d, k in pairs]
-        )
-
-    @cached_property
-    def data(self) -> np.ndarray:
-        """All that is known of it, also beyond the rows that were run."""
-        data = np.empty(0) if self.outcome.data is None else self.outcome.data
-        return data[~np.isnan(data)]
-
-    def value(self, column: str, part: slice = ALL) -> float:
-        drawn, expected = self.drawn[part], self.expected[part]
-        if column in CLASS_COLUMNS:
-            return float(np.mean(expected if column == "confidence" else self.one_class[part]))
-        if column in (levels := {"low": 0.025, "median": 0.5, "high": 0.975}):
-            return _quantile(drawn, levels[column])
-        if not len(self.data):
-            return math.nan
-        if column == "coverage":
-            low, high = self.value("low", part), self.value("high", part)
-            return float(np.mean((low <= self.data) & (self.data <= high)))
-        if column != "spread_ratio" and self.outcome.expected is None:
-            return math.nan
-        with np.errstate(invalid="ignore"):
-            values = {"spread_ratio": drawn, "signal_ratio": expected}.get(column)
-            return spread(drawn - expected if values is None else values) / (
-                float(stats.iqr(self.data)) or math.nan
-            )
-
-
 def spread(values: np.ndarray) -> float:
     """The interquartile range, which is infinite where the values have overflowed."""
-    low, high = _quantile(values, 0.25), _quantile(values, 0.75)
+    low, high = quantile(values, 0.25), quantile(values, 0.75)
     return high - low if math.isfinite(low) else math.inf
 
 
-def _quantile(values: np.ndarray, level: float) -> float:
+def quantile(values: np.ndarray, level: float) -> float:
     """One of the values, so that infinities do no harm. NaN comes from overflow, and sorts last."""
     rank = round(level * (values.size - 1))
     value = float(np.partition(values, rank, axis=None)[rank]) if values.size else math.nan

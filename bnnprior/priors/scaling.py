@@ -1,4 +1,4 @@
-"""Rescaling a prior, by a factor or to a variance, without changing its shape."""
+"""Rescaling a prior to a variance, without changing its shape."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import AffineTransform
 
-from bnnprior.priors.anatomy import WRAPPERS, class_of, inherits_wrongly, unwrap, with_parameters
+from bnnprior.priors.anatomy import inherits_wrongly, unwrap, with_parameters
 from bnnprior.priors.family import Family
 
 RANDOM_VARIANCE = (
@@ -26,7 +26,9 @@ def with_variance(prior: dist.Distribution, variance: float) -> dist.Distributio
         if isinstance(factor, jax.core.Tracer):
             factor = _constant(factor)
         if not Family.of(prior).is_location_scale:
-            return dist.TransformedDistribution(prior, AffineTransform(0.0, factor, _domain(prior)))
+            return dist.TransformedDistribution(
+                prior, AffineTransform(0.0, factor, domain_of(prior))
+            )
         # It keeps its type, so that reparameterisers and the rewrites still know it.
         factor = factor[(..., *[0] * prior.event_dim)]
         centred = not isinstance(prior.loc, jax.core.Tracer) and not np.any(prior.loc)
@@ -34,23 +36,7 @@ def with_variance(prior: dist.Distribution, variance: float) -> dist.Distributio
         return with_parameters(prior, loc=loc, scale=prior.scale * factor)
 
 
-def times(prior: Any, factor: float) -> dist.Distribution:
-    """The law of `factor`·W, of the prior's own class where that has a scale."""
-    kind = class_of(prior)
-    if kind in WRAPPERS:
-        return with_parameters(prior, base_dist=times(prior.base_dist, factor))
-    if Family.of(prior).is_location_scale:
-        return with_parameters(prior, loc=prior.loc * factor, scale=prior.scale * factor)
-    if kind in (dist.HalfNormal, dist.HalfCauchy):
-        return kind(prior.scale * factor)
-    if kind is dist.Uniform:
-        return kind(prior.low * factor, prior.high * factor)
-    if kind is dist.MultivariateNormal:
-        return kind(prior.loc * factor, scale_tril=prior.scale_tril * factor)
-    return dist.TransformedDistribution(prior, AffineTransform(0.0, factor, _domain(prior)))
-
-
-def _domain(prior: dist.Distribution) -> constraints.Constraint:
+def domain_of(prior: dist.Distribution) -> constraints.Constraint:
     """The support of each element, which the scaled law must declare for a fit to keep to it."""
     support = prior.support
     while hasattr(support, "base_constraint"):

@@ -48,6 +48,9 @@ def simulated(whole: Any, key: jax.Array) -> jax.Array:
     if isinstance(law, dist.discrete.ZeroInflatedProbs):
         counts = simulated(law.base_dist.expand(whole.batch_shape), first)
         return jnp.where(jax.random.bernoulli(second, law.gate, shape), 0, counts)
+    if isinstance(law, _MULTINOMIAL):  # NumPyro's own needs one total that is known beforehand
+        totals = jnp.broadcast_to(law.total_count, whole.batch_shape).astype(float)
+        return jax.random.multinomial(key, totals, jnp.broadcast_to(law.probs, shape))
     return whole.sample(key)
 
 

@@ -14,8 +14,9 @@ from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container
 from bnnprior.posterior.mismatch import columns_have_moved
-from bnnprior.predictive.advice import advice_on, fault_in, in_order
-from bnnprior.predictive.line import TracedLine
+from bnnprior.predictive.advice import in_order
+from bnnprior.predictive.new_inputs import NewInputs
+from bnnprior.predictive.outcome_findings import fault_in
 from bnnprior.priors.tail import Tail
 from bnnprior.report.fit_survey import FitSurveyor
 from bnnprior.report.plan import Plan, make_plan
@@ -76,7 +77,7 @@ def check(
     _require_same_columns(args, fit_args or ())
     after = None if posterior is None else PosteriorCheck(call, posterior, fit)
     x = call.input
-    line = TracedLine.of(call, len(x)) if x is not None and x.ndim > 1 and not fit else None
+    line = NewInputs.of(call, len(x)) if x is not None and x.ndim > 1 and not fit else None
     plan = make_plan(call, after.trace if after else trace_model, names, draws, index, line)
     settings = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe, "sites": names}
     elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
@@ -93,12 +94,12 @@ def check(
     subject = subject_of(call, plan.batch, names, seed)
     warn(filter(None, (fault_in(subject, outcome) for outcome in subject.outcomes)))
     if x is not None and x.ndim == 1 and not fit:
-        line = TracedLine.of(call, subject.rows)
+        line = NewInputs.of(call, subject.rows)
     with Probes(**options) as probes:
         for name, target in targets.items():
             why_not = "" if name in chosen else _TOO_MANY if probe else "The probe was not run."
             finish[name] = start_site(target, tails[name], chains[name], probes, why_not)
-        survey, predicted, savings = full_survey(call, subject, line, draws, **options)
+        survey, advice, predicted, savings = full_survey(call, subject, line, draws, **options)
         beside = after.hyperparameters if after else []
         groups, _ = draw_labelled(
             sampler, plan.windows, draws=plan.draws, rows=plan.row, beside=beside, **options
@@ -109,7 +110,6 @@ def check(
             values = site_values(groups["prior"], name, plan.index, None)
             results[name] = finish[name](values, replace(estimate, warnings=doubts))
     compared, notes = None, (*plan.notes, *savings, *cautions, *subject.notes)
-    advice = advice_on(subject, survey)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))

@@ -16,8 +16,9 @@ from bnnprior.predictive.advice import Advice
 from bnnprior.predictive.fit_advice import ENOUGH_DRAWS
 from bnnprior.predictive.fitted import Fit, Fitted
 from bnnprior.predictive.held_out import held_out
-from bnnprior.predictive.line import TracedLine
+from bnnprior.predictive.line import draw_line
 from bnnprior.predictive.movement import Run, away_from, movement
+from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.subject import Subject
 from bnnprior.predictive.survey import WORK_BUDGET, Survey, Surveyor
 from bnnprior.report.plan import largest_batch
@@ -46,7 +47,7 @@ class FitSurveyor:
     def run(
         self,
         training: ModelCall | None,
-        line: TracedLine | None,
+        line: NewInputs | None,
         diverging: np.ndarray | None,
         progress: bool,
     ) -> FitSurvey:
@@ -92,14 +93,14 @@ class FitSurveyor:
         return surveyor
 
     def _survey(
-        self, subject: Fitted, surveyor: Surveyor, line: TracedLine | None, progress: bool
+        self, subject: Fitted, surveyor: Surveyor, line: NewInputs | None, progress: bool
     ) -> Survey:
         if names := ", ".join(subject.left_out):
             self.notes.append(f"Left out, as they need a site that the posterior lacks: {names}.")
         survey = surveyor.survey(surveyor.tallies(progress=progress))
         if line and self.before.line:
             with self._noting("The posterior's functions are left out"):
-                survey = replace(survey, line=line.draw(self.prior, self.seed, self.fit))
+                survey = replace(survey, line=draw_line(line, self.prior, self.seed, self.fit))
         return replace(survey, total_rows=self.before.total_rows)
 
     def _runs(self, subject: Fitted, rows: np.ndarray, surveyor: Surveyor) -> tuple[Run, Run]:

@@ -13,7 +13,7 @@ from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.model import Graph, Target, Window
 from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.rewrites.cut import cut
-from bnnprior.predictive.line import POINTS, TracedLine
+from bnnprior.predictive.new_inputs import POINTS, NewInputs
 from bnnprior.priors.tail import Tail
 from bnnprior.sampling.sampler import Sampler
 from bnnprior.theory.sites import tails_in
@@ -109,7 +109,7 @@ def make_plan(
     sites: list[str] | None,
     draws: int | None,
     index: Index,
-    trial: TracedLine | None = None,
+    trial: NewInputs | None = None,
 ) -> Plan:
     batch, wanted = largest_batch(call, trace, sites, index, trial), draws or _DRAW_COUNTS[-1]
     sampler, elements, notes = batch.sampler, batch.elements, [batch.note] * bool(batch.note)
@@ -160,7 +160,7 @@ def largest_batch(
     trace: Callable[[ModelCall], Graph],
     sites: list[str] | None = None,
     index: Index = None,
-    trial: TracedLine | None = None,
+    trial: NewInputs | None = None,
 ) -> Batch:
     """All rows, unless they mix and that takes too long; then the described one's neighbours.
 

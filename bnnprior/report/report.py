@@ -29,7 +29,7 @@ _LAST_COLUMNS = (
     "probe probe_se log10_onset verdict kurtosis p_beyond_10_sd one_in_a_million p_zero "
     "verdict_reason warnings theory_reason tail_index probe_index visible_index"
 )
-_TABLES = ["table", "posterior_table", "layers", "predictive"]
+_TABLES = ["table", "posterior_table", "layers", "predictive", "statistics"]
 _OF_FITS = ["posterior_layers", "posterior_predictive", "movement"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -46,7 +46,7 @@ class Report:
         posterior: The posterior's results, if one was given. The plot functions take it too.
         recipe: The command or call that made it.
         advice: What is wrong with any fit and with the prior, the most important first.
-            Each has a `code`, a `site` and a `message`.
+            Each has a `code`, a `site`, a `message` and a `gain`.
         survey: What `layers` and `predictive` rest on.
         sources: The files that it was made from, which `save` refuses to overwrite.
     """
@@ -72,6 +72,11 @@ class Report:
     def predictive(self) -> pd.DataFrame:
         """A row per observed site: what the prior predicts, beside the data."""
         return pd.DataFrame() if self.survey is None else self.survey.predictive
+
+    @property
+    def statistics(self) -> pd.DataFrame:
+        """Statistics of the data, beside their range over whole simulated data sets."""
+        return pd.DataFrame() if self.survey is None else self.survey.statistics
 
     @property
     def posterior_layers(self) -> pd.DataFrame:
@@ -205,7 +210,7 @@ def _as_spreadsheet_text(cell: Any) -> Any:
 def possible_files(*, draws: bool, posterior: bool, survey: bool) -> list[str]:
     from bnnprior.plots.overview import figure_names, plots  # Matplotlib is slow to import
 
-    wanted = zip(_TABLES, [True, posterior, survey, survey], strict=True)
+    wanted = zip(_TABLES, [True, posterior, survey, survey, survey], strict=True)
     names = [name for name, is_possible in wanted if is_possible] + _OF_FITS * posterior
     tables = [f"{name}.csv" for name in names]
     return ["report.html", *tables, *["draws.nc"] * draws, *figure_names(plots(posterior, survey))]

@@ -32,6 +32,13 @@ OF_NUMBERS: Formats = {
     "tail_index": ("tail index", number),
 }
 OF_CLASSES: Formats = {"confidence": ("confidence", number), "one_class": ("one class", share)}
+OF_FUNCTIONS: Formats = {
+    "evidence": ("evidence", number),
+    "length_scale": ("length scale", number),
+    "r2": ("R²", share),
+    "base_rate": ("base rate", share),
+}
+OF_STATISTICS: Formats = {name: (name, number) for name in ("data", "low", "median", "high")}
 OF_LAYERS: Formats = {
     "scale": ("scale", number),
     "flat": ("flat", share),
@@ -47,6 +54,14 @@ _KEY = {
     "which has moments only below its tail index.",
     "confidence": "confidence: the mean probability of the likeliest class. one class: the share "
     "of draws that give one class to over 90% of the inputs.",
+    "evidence": "evidence: the log of the chance that the prior gives to the data, per row, with a "
+    "Gaussian process in the network's place. Higher is better.",
+    "length scale": "length scale: the step from an input, in the inputs' standard deviations, at "
+    "which the output's correlation falls to 0.6.",
+    "R²": "R²: the share of y's variance that the network explains in a typical draw.",
+    "base rate": "base rate: the share of ones in a typical draw.",
+    "statistic": "statistic: of your data, and from low to high of 95% of the data sets that the "
+    "prior simulates.",
     "scale": "scale: a unit's typical size, which for a Gaussian is its standard deviation. One "
     "value in 1,000 passes the last column's; for a Gaussian that is 3.3 scales.",
     "flat": "flat: the share of values where the next activation has under 1% of its steepest "
@@ -63,8 +78,10 @@ def cells(table: pd.DataFrame, formats: Formats) -> pd.DataFrame:
 
 
 def predictive_blocks(table: pd.DataFrame) -> list[pd.DataFrame]:
-    is_number = table["median"].notna()
-    parts = [(table[is_number], OF_NUMBERS), (table[~is_number], OF_CLASSES)]
+    parts = [
+        (table[table.reindex(columns=list(formats)).iloc[:, :known].notna().any(axis=1)], formats)
+        for formats, known in [(OF_NUMBERS, 2), (OF_CLASSES, 2), (OF_FUNCTIONS, 4)]
+    ]
     return [cells(rows, formats) for rows, formats in parts if len(rows)]
 
 
@@ -74,19 +91,30 @@ def key_to(tables: Sequence[pd.DataFrame]) -> list[str]:
 
 def advice_lines(survey: Survey, advice: Sequence[Advice]) -> list[str]:
     lines = [f"{i}. [{each.code}] {printable(each.message)}" for i, each in enumerate(advice, 1)]
-    predictions = survey.predictions.values()
-    unseen = [
-        "The model has no observed site, so its predictions were not judged." * (not predictions),
-        "Pass y to set the predictions beside your data."
-        * any(not each.classes and not np.size(each.data) for each in predictions),
-        "Pass all your inputs to see dead and collapsed layers." * (survey.total_rows == 1),
-    ]
+    predictions, unseen = survey.predictions.values(), []
     nothing = "None: no figure below is out of the ordinary."
-    return [*(lines or [nothing]), *filter(None, [" ".join(filter(None, unseen))])]
+    if survey.no_evidence:
+        nothing = "None."
+        unseen.append(
+            f"The scales were not judged, since {printable(survey.no_evidence)}. Without y, check "
+            "judges them by convention."
+        )
+    elif survey.evidence_rows:
+        nothing = "None: no change of scale raises the evidence clearly."
+    elif not predictions:
+        unseen.append("The model has no observed site, so its predictions were not judged.")
+    elif any(not each.classes and not np.size(each.data) for each in predictions):
+        unseen.append("Pass y to set the predictions beside your data.")
+    if survey.total_rows == 1:
+        unseen.append("Pass all your inputs to see dead and collapsed layers.")
+    return [*(lines or [nothing]), *filter(None, [" ".join(unseen)])]
 
 
 def sections(title: str, survey: Survey, advice: Sequence[Advice]) -> list[Section]:
-    tables = [*predictive_blocks(survey.predictive), cells(survey.layers, OF_LAYERS)]
+    tables = predictive_blocks(survey.predictive)
+    if len(survey.statistics):
+        tables.append(cells(survey.statistics, OF_STATISTICS))
+    tables.append(cells(survey.layers, OF_LAYERS))
     return [
         Section(title, [], {"Advice": advice_lines(survey, advice)}),
         Section(f"Over all units: {survey.basis}", tables, {"How to read it": key_to(tables)}),

@@ -1,33 +1,39 @@
 """The part of `check` that covers all inputs, and the tails of its outcomes."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import xarray as xr
 
+from bnnprior.evidence.result import evidence_of
 from bnnprior.graph.flatten import sample_node
 from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import KEY, Node, sources_behind
+from bnnprior.graph.nodes import Node, sources_behind
 from bnnprior.graph.outcomes import FIRST_STREAM, Outcome
 from bnnprior.graph.rewrites.cut import cut
 from bnnprior.graph.rewrites.sites import standardised
 from bnnprior.graph.trace import trace_model
-from bnnprior.predictive.line import TracedLine
+from bnnprior.predictive.advice import Advice
+from bnnprior.predictive.line import draw_line
+from bnnprior.predictive.new_inputs import NewInputs
+from bnnprior.predictive.observation import Observation
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import Survey, Surveyor
-from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
+from bnnprior.predictive.survey import Survey
+from bnnprior.priors.anatomy import class_of, parameters_of
 from bnnprior.priors.family import Family
 from bnnprior.priors.tail import Tail
+from bnnprior.report.examination import Examination
 from bnnprior.report.plan import Batch, largest_batch
+from bnnprior.report.priors_text import priors_of
 from bnnprior.theory.sites import tails_in
 
 _FEWEST_MIXED = 16
@@ -51,23 +57,23 @@ def subject_of(call: ModelCall, batch: Batch, sites: list[str] | None, seed: Any
 def full_survey(
     call: ModelCall,
     subject: Subject,
-    line: TracedLine | None,
+    line: NewInputs | None,
     draws: int | None,
     seed: Any,
     progress: bool,
-) -> tuple[Survey, dict[str, xr.Dataset], list[str]]:
-    """With the simulated outcomes, and notes on what was left out to save time."""
-    surveyor = Surveyor(subject, seed, draws)
-    tallies = surveyor.tallies(progress=progress)
+) -> tuple[Survey, list[Advice], dict[str, xr.Dataset], list[str]]:
+    """With its advice, the simulated outcomes, and notes on what the figures rest on."""
+    examined = Examination(subject, evidence_of(subject, seed), line, draws, seed, progress)
+    surveyor = examined.surveyor
     survey = replace(
-        surveyor.survey(tallies),
-        line=line.draw(subject, seed) if line else None,
-        priors=_priors(subject),
+        examined.survey,
+        line=draw_line(line, subject, seed) if line else None,
+        priors=priors_of(subject),
     )
     survey = replace(survey, predictive=survey.predictive.join(outcome_tails(subject)))
     if call.input is not None and getattr(subject.call.input, "shape", ()) != call.input.shape:
         survey = replace(survey, total_rows=len(call.input))
-    notes, is_subsample = [], survey.rows < survey.total_rows
+    notes, is_subsample = [*on_evidence(survey)], survey.rows < survey.total_rows
     if surveyor.is_scant:
         notes.append(
             f"The model is large, so the tables over all units rest on {survey.basis}, and are "
@@ -76,42 +82,23 @@ def full_survey(
     if survey.line and survey.line.is_thinned:
         count, points = survey.line.values.shape
         notes.append(f"To save time, the figure has {count} functions at {points} points.")
-    return survey, surveyor.groups(tallies), notes
+    for outcome in subject.outcomes:
+        if Observation(outcome, subject).is_selected:
+            notes.append(
+                f"The data of {outcome.name} are not set beside its simulated values, since a "
+                "factor stands for the rest of the rows."
+            )
+    return survey, examined.advice(), surveyor.groups(examined.tallies), notes
 
 
-def _priors(subject: Subject) -> pd.DataFrame:
-    outcomes = {each.name: each for each in subject.outcomes}
-    sites = {name: s for name, s in subject.graph.latent.items() if name not in outcomes}
-    rows = {name: (site.node.shape, described(site.distribution)) for name, site in sites.items()}
-    rows |= {name: (each.drawn.shape, described(each.law)) for name, each in outcomes.items()}
-    return pd.DataFrame(rows.values(), pd.Index(list(rows), name="site"), ["shape", "law"])
-
-
-def described(law: Any) -> str:
-    """As it would be written, with the latent sites that a random parameter comes from."""
-
-    def shown(value: Any) -> str:
-        if isinstance(value, Node) and value.is_random:
-            names = sorted(value.sources - {KEY})
-            return f"from {', '.join(names)}" if 0 < len(names) < 3 else "from the network"
-        array = np.asarray(value.compact if isinstance(value, Node) else value, float)
-        low, high = array.min(initial=math.inf), array.max(initial=-math.inf)
-        return f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
-
-    law = unwrap(law)
-    own = vars(law)
-    parameters = [
-        f"{name}={shown(own[name])}"
-        for name in law.arg_constraints
-        if isinstance(own.get(name), Node | np.ndarray | jax.Array | float | int)
-    ]
-    if not parameters and "base_dist" in own:
-        scales = [vars(step).get("scale") for step in own.get("transforms", ())]
-        parameters = [
-            described(law.base_dist),
-            *(f"times {shown(s)}" for s in scales if s is not None),
-        ]
-    return f"{type(law).__name__}({', '.join(parameters)})"
+def on_evidence(survey: Survey) -> Iterator[str]:
+    """A note on what the evidence rests on, or on why there is none."""
+    if survey.no_evidence:
+        yield f"There is no evidence, since {survey.no_evidence}."
+    elif survey.evidence_rows == survey.total_rows:
+        yield f"The evidence rests on all {survey.evidence_rows:,} rows."
+    elif survey.evidence_rows:
+        yield f"The evidence rests on {survey.evidence_rows:,} of the {survey.total_rows:,} rows."
 
 
 def outcome_tails(subject: Subject) -> pd.DataFrame:

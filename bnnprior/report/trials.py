@@ -7,15 +7,15 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from bnnprior.arguments import check_choice
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Target
 from bnnprior.graph.trace import trace_model
+from bnnprior.predictive.length_scale import LengthScale
+from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.search import Wish
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import Surveyor, Tally
+from bnnprior.predictive.survey import Surveyor, Tally, beyond_noise, sampling_error
 from bnnprior.report.checking import check
 from bnnprior.report.plan import largest_batch
 from bnnprior.report.surveying import outcome_tails, subject_of
@@ -26,8 +26,9 @@ from bnnprior.theory.sites import tails_in
 _OF_TAILS = (
     "theory tail_index kurtosis visible fitted p_beyond_10_sd one_in_a_million p_zero".split()
 )
+_OF_OUTCOMES = ["length_scale", *_OF_TAILS[:2]]
 _OF_PROBE = ["probe", "log10_onset"]
-_DRAWS_FOR_TAILS, PARTS = 100_000, 8
+_DRAWS_FOR_TAILS = 100_000
 Targets = Mapping[str, Mapping[str, float] | None]
 
 
@@ -48,7 +49,11 @@ class Trial:
 
     def value(self, wish: Wish) -> float:
         if wish.column in self.subject.columns[wish.site]:
-            return self.tallies[wish.site].value(wish.column)
+            return beyond_noise(self.tallies[wish.site], wish.column)
+        if wish.column == "length_scale":
+            new = NewInputs.of(self.subject.call, self.subject.rows)
+            found = LengthScale.of(new, self.subject, wish.site)
+            return found.measure(self.seed) if found else math.nan
         if wish.site not in self.subject.units:
             return float(outcome_tails(self.subject).loc[wish.site, wish.column])
         graph = self.subject.graph
@@ -73,10 +78,7 @@ class Trial:
     def error(self, wish: Wish) -> float:
         if wish.column not in self.subject.columns[wish.site]:
             return math.nan
-        parts = [slice(i, None, PARTS) for i in range(PARTS)]
-        with np.errstate(invalid="ignore"):
-            values = [self.tallies[wish.site].value(wish.column, part) for part in parts]
-            return float(np.std(values, ddof=1) / math.sqrt(PARTS))
+        return sampling_error(self.tallies[wish.site], wish.column)
 
 
 def wishes_in(targets: Targets, subject: Subject) -> list[Wish]:
@@ -88,7 +90,7 @@ def wishes_in(targets: Targets, subject: Subject) -> list[Wish]:
         check_choice("target site", site, subject.columns)
         if not isinstance(wanted, Mapping | None):
             raise TypeError(f"The wishes on {site!r} must be a dict, {example}; got {wanted!r}.")
-        of_tails = [*_OF_TAILS, *_OF_PROBE] if site in subject.units else _OF_TAILS[:2]
+        of_tails = [*_OF_TAILS, *_OF_PROBE] if site in subject.units else _OF_OUTCOMES
         for column, value in (wanted or {}).items():
             check_choice(f"column of {site!r},", column, [*subject.columns[site], *of_tails])
             if not (isinstance(value, Real) and math.isfinite(value)):

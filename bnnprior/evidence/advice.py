@@ -1,0 +1,145 @@
+"""From findings to advice. Where there is y, a scale is a fault only if the data mind it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnprior.evidence.result import Evidence, Mending
+from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, by_site
+from bnnprior.predictive.advice import Advice, Finding, listed
+from bnnprior.predictive.layer_findings import on_layers
+from bnnprior.predictive.outcome_findings import conflicts, on_outcomes
+from bnnprior.predictive.raw_inputs import with_raw_inputs
+from bnnprior.predictive.subject import Subject
+from bnnprior.predictive.survey import Survey
+
+_CLEAR_NATS, _CLEAR_GAIN = 5.0, 0.02  # in all, and per row; docs/advice.md gives the reasons
+_CONVENTION = (
+    "this goes by a convention, and some data do well with such a prior: pass y to find out. "
+    "bp.tune(model, x) gives each layer scale 1."
+)
+_REMAINS = "it remains after tuning, so change the priors behind it yourself, as with bp.rescaled."
+_UNPROVED = (
+    "bp.tune(model, x, y, targets={}) gives each layer scale 1. There is no evidence to tune by, "
+    "so see on held-out rows whether that predicts better."
+)
+_BEYOND_TUNING = "Centre the prior of the output's bias on the data, or add such a bias."
+
+
+class Mended(NamedTuple):
+    """The survey of the prior that `tune` would return."""
+
+    mending: Mending
+    survey: Survey
+
+
+def clear_mending(evidence: Evidence | None) -> Mending | None:
+    """The one that `tune` would make, if it gains enough to be advised."""
+    if evidence is None or evidence.mending is None:
+        return None
+    is_clear = evidence.mending.gain >= max(_CLEAR_GAIN, _CLEAR_NATS / evidence.rows)
+    return evidence.mending if is_clear else None
+
+
+def by_convention(subject: Subject, survey: Survey, is_tuned: bool = False) -> list[Advice]:
+    """The advice on a prior without y."""
+    clause = _REMAINS if is_tuned else _CONVENTION
+    return [
+        each.advice(clause if each.by_hand else clause[0].upper() + clause[1:])
+        if each.is_of_scale
+        else each.advice()
+        for each in with_raw_inputs(subject, survey, _findings(subject, survey))
+    ]
+
+
+def by_evidence(
+    subject: Subject, survey: Survey, evidence: Evidence, mended: Mended | None
+) -> list[Advice]:
+    """The advice on a prior with y."""
+    found, ruled_out = _findings(subject, survey), {each.kind for each in conflicts(survey)}
+    gaining = [*_mended(subject, survey, found, mended)] if mended else []
+    standing = [
+        each
+        for each in found
+        if not any(each.kind == other.kind for other in gaining)
+        if not each.is_of_scale
+        or (each.kind in ruled_out and (evidence.why_not or each.code == "off_centre"))
+    ]
+    kinds, advice = {each.kind for each in gaining}, []
+    for each in with_raw_inputs(subject, survey, gaining + standing):
+        if mended and each.kind in kinds:
+            gain = mended.mending.gain
+            clause = (
+                "bp.tune(model, x, y) rescales the priors to mend it, which raises the evidence "
+                f"by {gain:.3g} a row."
+            )
+            advice.append(each.advice(clause, gain))
+        elif each.is_of_scale and each.code == "off_centre":
+            by_hand = " ".join(filter(None, [_BEYOND_TUNING, each.by_hand]))
+            advice.append(each._replace(by_hand=by_hand).advice())
+        else:
+            advice.append(each.advice(_UNPROVED if each.is_of_scale else None))
+    return advice
+
+
+def _findings(subject: Subject, survey: Survey) -> list[Finding]:
+    found = [*on_layers(subject, survey), *on_outcomes(subject, survey)]
+    judged = {each.kind for each in found}
+    judged_whole = {each.site for each in found if not each.is_of_scale and each.code != "heavy"}
+    return found + [
+        each
+        for each in conflicts(survey)
+        if each.kind not in judged and each.site not in judged_whole
+    ]
+
+
+def _mended(
+    subject: Subject, survey: Survey, found: list[Finding], mended: Mended
+) -> Iterator[Finding]:
+    """Those that the best prior is free of, and what it changes most if none of them says that."""
+    remaining = _findings(subject, mended.survey)
+    gone = [
+        each
+        for each in found
+        if each.is_of_scale
+        if not any(
+            each.code == other.code and _is_alike(each, other, survey) for other in remaining
+        )
+    ]
+    yield from gone
+    main = _main_change(survey, mended)
+    said = {"too_wide" if each.code == "overconfident" else each.code for each in gone}
+    if main.code not in said:
+        yield main
+
+
+def _is_alike(first: Finding, second: Finding, survey: Survey) -> bool:
+    """A finding on layers stands for all of them."""
+    return first.site == second.site or first.site in survey.layers.index
+
+
+def _main_change(survey: Survey, mended: Mended) -> Finding:
+    settings, (kind, ratio, own_priors) = mended.mending.settings, mended.mending.cause
+    site = next(iter(mended.mending.by_site))
+    favour = f"The data of {site} favour"
+    if kind == "level":
+        moves = [f"{name} moved by {_span(by)}" for name, by in by_site(settings, SHIFT).items()]
+        return Finding("off_centre", site, f"{favour} another level, with {listed(moves)}.")
+    if kind == "noise":
+        name, by = next(each for each in by_site(settings, FACTOR).items() if each[0] in own_priors)
+        return Finding("off_centre", name, f"{favour} a prior for {name} stretched by {by:.3g}.")
+    if kind == "size":
+        code = "too_narrow" if ratio > 1 else "too_wide"
+        return Finding(code, site, f"{favour} a network whose output is {ratio:.3g} times as wide.")
+    code, how = ("too_smooth", "faster") if ratio > 1 else ("too_rough", "more slowly")
+    figure = f"{favour} functions that change {how} from one input to the next."
+    old, new = (each.predictive.loc[site, "length_scale"] for each in (survey, mended.survey))
+    if np.isfinite([old, new]).all() and (old > new) == (ratio > 1):
+        figure += f" Their length scale is {new:.3g} standard deviations, the prior's {old:.3g}."
+    return Finding(code, site, figure)
+
+
+def _span(values: np.ndarray) -> str:
+    low, high = np.min(values), np.max(values)
+    return f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"

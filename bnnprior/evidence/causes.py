@@ -1,0 +1,56 @@
+"""Which kind of change a rise in the evidence owes most to."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bnnprior.evidence.coordinates import VALUE
+from bnnprior.evidence.search import Peak, Search
+from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT
+
+
+class Cause(NamedTuple):
+    """Attributes:
+    kind: The output's level, its size, the shape of the functions, or the likelihood's own priors.
+    ratio: After over before: of the output's size, or of the number of directions that it has.
+    sites: Those of the likelihood's own priors.
+    """
+
+    kind: Literal["level", "size", "shape", "noise"]
+    ratio: float = math.nan
+    sites: tuple[str, ...] = ()
+
+
+def cause_of(search: Search, written: Peak, best: Peak) -> Cause:
+    """The change without which the evidence would be lowest."""
+    surface, coordinates = search.surface, search.coordinates
+    of_output, of_noise = (
+        search.factors_of(s) for s in (surface.roles.linear, surface.roles.of_likelihood)
+    )
+
+    def size_and_rank(point: np.ndarray) -> np.ndarray:
+        covariance = surface.process.moments(point).covariance
+        variance = np.trace(covariance)
+        with np.errstate(all="ignore"):
+            return np.array([np.sqrt(variance), 1 / np.sum((covariance / variance) ** 2)])
+
+    size, rank = size_and_rank(best.point) / size_and_rank(written.point)
+    stretch = of_output * (math.log(size) if 0 < size < math.inf else 0)
+    of_network = coordinates.mask(coordinates.of_kind(FACTOR)) & ~of_noise
+    without = {
+        Cause("level"): best.point * ~coordinates.mask(coordinates.of_kind(SHIFT)),
+        Cause("size", size): best.point - stretch,
+        Cause("shape", rank): best.point * ~of_network + stretch,
+        Cause("noise", sites=tuple(surface.roles.of_likelihood)): best.point * ~of_noise,
+    }
+    globals_ = coordinates.mask(coordinates.of_kind(VALUE))
+
+    def height(point: np.ndarray) -> float:
+        if np.array_equal(point, best.point):
+            return math.inf
+        surface.forget()
+        peak = search.climb(point, globals_)
+        return peak.score + search.penalty(peak.point)[0]
+
+    return min(without, key=lambda cause: height(without[cause]))

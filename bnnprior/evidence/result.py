@@ -1,0 +1,123 @@
+"""The evidence for a prior as it was written, and for the best one that `tune` can make of it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bnnprior.evidence.causes import Cause, cause_of
+from bnnprior.evidence.coordinates import PER_INPUT
+from bnnprior.evidence.roles import has_data
+from bnnprior.evidence.search import NATS_FOR_A_CHANGE, Peak, Search
+from bnnprior.evidence.surface import Surface
+from bnnprior.evidence.terms import NoEvidence
+from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
+from bnnprior.predictive.outcome_findings import fault_in
+from bnnprior.predictive.subject import Subject
+
+_ERRORS = 2
+
+
+@dataclass(frozen=True)
+class Mending:
+    """A change of the priors that raises the evidence by more than its error.
+
+    Attributes:
+        gain: The rise per row; `gain_se` is its error from the draws of the hidden weights.
+        by_site: The evidence per row afterwards.
+    """
+
+    settings: dict[Knob, Any]
+    gain: float
+    gain_se: float
+    by_site: dict[str, float]
+    cause: Cause
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Attributes:
+    by_site: The log marginal likelihood of each observed site's data, per row.
+    rows: How many it rests on.
+    why_not: Where there is none, the reason.
+    """
+
+    by_site: dict[str, float] = field(default_factory=dict)
+    rows: int = 0
+    mending: Mending | None = None
+    why_not: str | None = None
+
+
+def evidence_of(
+    subject: Subject, seed: Any, per_input: bool = False, tick: Callable[[], Any] = lambda: None
+) -> Evidence | None:
+    """None if the model was given no data."""
+    if not has_data(subject):
+        return None
+    if any(fault_in(subject, each) and not each.has_gaps for each in subject.outcomes):
+        return Evidence(why_not="the data are faulty")
+    try:
+        return _found(Search(Surface(subject, seed, per_input), tick))
+    except NoEvidence as error:
+        return Evidence(why_not=str(error))
+    except (NotImplementedError, TypeError, ValueError) as error:  # as for a callback
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        return Evidence(why_not=f"the model's density could not be differentiated: {cause}")
+
+
+def _found(search: Search) -> Evidence:
+    surface, rows = search.surface, search.surface.kind.rows
+    written = search.settled(surface.rest)
+    if not math.isfinite(before := search.log_evidence(written)):
+        raise NoEvidence("the prior's predictions overflow")
+    by_site = _by_site(search, written, before)
+    point = _rounded(search, search.highest(written).point)
+    knobs = _changed(search, point)
+    if not knobs:
+        return Evidence(by_site, rows)
+    best = search.settled(point)
+    after = search.log_evidence(best)
+    everything = np.ones(len(point), bool)
+    by_draw = surface.height(point, everything).by_draw
+    by_draw = by_draw - surface.height(written.point, everything).by_draw
+    error = math.sqrt(len(by_draw)) * float(by_draw.std())
+    if not after - before > NATS_FOR_A_CHANGE * len(knobs) + _ERRORS * error:
+        return Evidence(by_site, rows)
+    settings = {knob: surface.coordinates.setting(point, knob) for knob in knobs}
+    mending = Mending(
+        settings,
+        (after - before) / rows,
+        error / rows,
+        _by_site(search, best, after),
+        cause_of(search, written, best),
+    )
+    return Evidence(by_site, rows, mending)
+
+
+def _changed(search: Search, point: np.ndarray) -> list[Knob]:
+    coordinates = search.coordinates
+    moved = (
+        k for k in coordinates.of_kind(FACTOR, PER_INPUT, SHIFT) if coordinates.part(point, k).any()
+    )
+    return [*dict.fromkeys(knob if knob.kind == SHIFT else Knob(knob.site) for knob in moved)]
+
+
+def _rounded(search: Search, point: np.ndarray) -> np.ndarray:
+    """Shifts to a hundredth of the data's scatter, so that they can be written down."""
+    shifts = search.coordinates.mask(search.coordinates.of_kind(SHIFT))
+    grain = 10 ** np.floor(np.log10(search.units) - 2)
+    return np.where(shifts, np.round(point / grain) * grain, point)
+
+
+def _by_site(search: Search, peak: Peak, whole: float) -> dict[str, float]:
+    surface = search.surface
+    if len(sites := list(surface.roles.terms)) == 1:
+        return {sites[0]: whole / surface.kind.rows}
+    found = {}
+    for name in sites:
+        alone = surface.likelihood.of_site(name)
+        if rows := surface.rows_with_data(alone):
+            found[name] = search.log_evidence(search.settled(peak.point, alone), alone) / rows
+    return found

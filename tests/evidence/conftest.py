@@ -1,0 +1,21 @@
+import pytest
+
+from bnnprior.evidence.result import evidence_of
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.trace import trace_model
+from bnnprior.predictive.subject import Subject
+
+
+@pytest.fixture
+def subject():
+    def of(model, *args):
+        call = ModelCall.of(model, args, None)
+        return Subject(call, trace_model(call))
+
+    return of
+
+
+@pytest.fixture
+def evidence(subject):
+    """Without the rest of a check."""
+    return lambda model, *args: evidence_of(subject(model, *args), 0)
