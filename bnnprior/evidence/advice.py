@@ -131,7 +131,8 @@ def _main_change(survey: Survey, mended: Mended) -> Finding:
         return Finding("off_centre", name, f"{favour} a prior for {name} stretched by {by:.3g}.")
     if kind == "size":
         code = "too_narrow" if ratio > 1 else "too_wide"
-        return Finding(code, site, f"{favour} a network whose output is {ratio:.3g} times as wide.")
+        figure = f"{favour} {ratio:.3g} times the spread that the prior gives the network's output."
+        return Finding(code, site, figure)
     code, how = ("too_smooth", "faster") if ratio > 1 else ("too_rough", "more slowly")
     figure = f"{favour} functions that change {how} from one input to the next."
     old, new = (each.predictive.loc[site, "length_scale"] for each in (survey, mended.survey))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 
 from bnnprior.evidence.causes import Cause, cause_of
@@ -59,7 +60,8 @@ def evidence_of(
     if any(fault_in(subject, each) and not each.has_gaps for each in subject.outcomes):
         return Evidence(why_not="the data are faulty")
     try:
-        return _found(Search(Surface(subject, seed, per_input), tick))
+        with jax.enable_x64(True):
+            return _found(Search(Surface(subject, seed, per_input), tick))
     except NoEvidence as error:
         return Evidence(why_not=str(error))
     except (NotImplementedError, TypeError, ValueError) as error:  # as for a callback

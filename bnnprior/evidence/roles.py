@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 from bnnprior.evidence.terms import NoEvidence, terms_of
 from bnnprior.graph.likelihoods import random_nodes
 from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
+from bnnprior.graph.nodes import KEY, WITHOUT_GRADIENT, Node, ancestors, sources_behind
 from bnnprior.graph.predictors import is_intercept, jointly_affine, predictors_of
 from bnnprior.graph.rewrites.knobs import can_rescale
 from bnnprior.graph.scans import without_steps
@@ -67,7 +67,11 @@ def roles_in(subject: Subject) -> Roles:
     terms = _likelihood_terms(graph, weights, rows)
     nodes = [node for parts in terms.values() for node in parts]
     predictors = predictors_of(nodes, weights, rows)
-    read = _samples(ancestors(nodes, stop=set(predictors)))
+    of_terms = ancestors(nodes, stop=set(predictors))
+    for node in of_terms:
+        if node.is_random and node.op in WITHOUT_GRADIENT:
+            raise NoEvidence(f"the likelihood has a {node.op}, whose derivative is not known")
+    read = _samples(of_terms)
     used = [site for name, site in graph.latent.items() if name in sources_behind(nodes)]
     parents = _samples(ancestors(node for site in used for node in site.parameters))
     for site in used:

@@ -16,6 +16,7 @@ from bnnprior.predictive.subject import Subject
 
 NATS_FOR_A_CHANGE = 2.0  # a needless factor gains that much in 1 data set of 20
 _OFF_LEVEL = 0.05  # nats a row that a constant gains by moving
+_USUAL_SHIFT = 3.0  # the scale of a Cauchy prior on it, which keeps an absent class possible
 _SHORTER = (4.0, 16.0)
 # Past this scale a tanh is a step. Infinitely many steps can pass for noise and a few dozen cannot,
 # and NUTS crosses them slowly. So each further factor of e must gain this many nats a row.
@@ -176,7 +177,7 @@ class Search:
                 continue
             shifted[own] = level.offset[columns] / response[columns]
             self.units[own] = level.unit[columns] / np.abs(response[columns])
-            self._response[own], is_open[columns] = response[columns], False
+            self._response[own], is_open[columns] = response[columns] / _USUAL_SHIFT, False
             moved |= own
         return shifted, moved
 

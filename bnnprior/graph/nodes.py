@@ -21,7 +21,7 @@ ELEMENTWISE = frozenset(
 )
 # These give their one operand another shape, and keep every element.
 RESHAPING = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose"])
-_WITHOUT_GRADIENT = ("while", "pure_callback", "io_callback")
+WITHOUT_GRADIENT = ("while", "pure_callback", "io_callback")
 _serial_numbers = itertools.count()
 
 
@@ -108,7 +108,7 @@ class Node:
             return [self.params["value"]]
         if self.primitive is None:
             return [self.params["function"](*operands)]
-        if self.op in _WITHOUT_GRADIENT:  # the model may have had a rule of its own around it
+        if self.op in WITHOUT_GRADIENT:  # the model may have had a rule of its own around it
             operands = jax.lax.stop_gradient(operands)
         result = self.primitive.bind(*operands, **self.params)
         return result if self.primitive.multiple_results else [result]

@@ -189,11 +189,7 @@ class FactorSearch:
         """A bias is narrowed only if it would otherwise outweigh the weights."""
         levers, wish = self.levers, self.wishes[name]
         weight, bias = levers.weights[name], levers.biases.get(name)
-        if wish.column == "length_scale":
-            # Where units level off, wider weights alone would crowd their bends around 0.
-            if bias and any(each.saturates for each in self.subject.units[name].activations):
-                self._followers[name][bias] = 1.0
-        elif bias and not keeps_bias:
+        if bias and not keeps_bias and wish.column != "length_scale":
             scale = Wish(name, "scale", 1.0)
             of_bias = levers.measure(scale, levers.few, {weight: 0.0})
             if wish[:2] != scale[:2] or of_bias > _ROOM * wish.value:
@@ -217,7 +213,7 @@ class FactorSearch:
         def changes(log_factor: float) -> dict[str, float]:
             ratios = {weight: 1.0} | self._followers[name]
             factors = {site: ratio * math.exp(log_factor) for site, ratio in ratios.items()}
-            if (bias := levers.biases.get(name)) in factors and wish.column != "length_scale":
+            if (bias := levers.biases.get(name)) and bias in factors:
                 factors[bias] = min(factors[bias], 1.0)
             return factors
 

@@ -25,7 +25,7 @@ def on_layers(subject: Subject, survey: Survey) -> Iterator[Finding]:
         if (each.layer or each.activations) and not each.is_output
     }
     table = survey.layers.join(survey.context).loc[list(units)]
-    free = table[[not each.is_normalised for each in units.values()]].query("scale > 0")
+    free = table[(table["scale"] > 0) & ~np.array([u.is_normalised for u in units.values()], bool)]
     has_size = [not units[name].is_phase for name in free.index]
     is_bypassed = free["merged_size"] > _LARGEST_OF_SMALL
     usual = pd.Series({name: _usually_flat(each) for name, each in units.items()}, dtype=float)

@@ -104,7 +104,7 @@ def _beside_data(outcome: Outcome, row: pd.Series, prediction: Prediction) -> It
         f"95% of the prior's values lie from {row['low']:.3g} to {row['high']:.3g}, and of the "
         f"data from {low:.3g} to {high:.3g}."
     )
-    reach = (row["high"] - row["low"]) / (high - low) if high > low else np.nan
+    reach = (row["high"] - row["low"]) / (high - low or np.ptp(data) or np.nan)  # as of rare counts
     is_apart = max(np.mean(values < lower), np.mean(values > upper)) > 0.75
     by_hand = None
     if outcome.is_real and not 1 / RAW < np.sqrt(np.mean(data**2)) < RAW:

@@ -21,7 +21,9 @@ def class_count(law: Any) -> int:
     if isinstance(law, _BERNOULLI):
         return 2
     if isinstance(law, _MULTINOMIAL):
-        return law.event_shape[0] * bool(np.all(np.asarray(law.total_count) == 1))
+        totals = law.total_count
+        is_one_hot = not isinstance(totals, jax.core.Tracer) and np.all(np.asarray(totals) == 1)
+        return law.event_shape[0] if is_one_hot else 0
     if isinstance(law, _CATEGORICAL):
         return np.shape(vars(law).get("logits", vars(law).get("probs")))[-1]
     return 0

@@ -6,7 +6,7 @@ from bnnprior.graph.trace import trace_model
 from bnnprior.predictive.subject import Subject
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def subject():
     def of(model, *args):
         call = ModelCall.of(model, args, None)
@@ -15,7 +15,7 @@ def subject():
     return of
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def evidence(subject):
     """Without the rest of a check."""
     return lambda model, *args: evidence_of(subject(model, *args), 0)

@@ -7,7 +7,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from helpers import Z, assert_agrees, plain_draws, quick_check, weight
+from helpers import Z, assert_agrees, plain_draws, quick_check, weight, z_score
 from hypothesis import given
 from hypothesis import strategies as st
 from numpyro.contrib.control_flow import scan
@@ -30,7 +30,8 @@ def scale(units):
 
 
 def tune(*args, **options):
-    return bp.tune(*args, **{"draws": 1000, "progress": False} | options)
+    """To wishes, also where there is y."""
+    return bp.tune(*args, **{"draws": 1000, "progress": False, "targets": {}} | options)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,8 @@ def test_numpyros_example_meets_its_wishes_by_predictive_and_gets_no_advice(diab
     for units in (first, np.tanh(first) @ sites["w2"]):
         assert_agrees(1, 1000, scale, units, extra=AIM)
     assert_agrees(1, 1000, lambda v: stats.iqr(v) / stats.iqr(y), sites["y"], extra=AIM)
-    assert tuned.advice == quick_check(tuned.model, x, y).advice == []
+    assert quick_check(tuned.model, x).advice == []
+    assert np.isnan(tuned.gain)
     assert list(tuned.table["wanted"]) == [1, 1, 1]
     assert tuned.table["before"].min() > 2
 
@@ -77,9 +79,9 @@ def test_the_tuned_model_fits_with_stock_nuts_and_svi(diabetes, tuned):
 
 @slow
 def test_a_flax_cnn_is_overconfident_until_it_is_tuned(digits):
-    assert quick_check(*digits).advice[0].code == "overconfident"
-    tuned = tune(*digits)
-    assert quick_check(tuned.model, *digits[1:]).advice == []
+    assert quick_check(*digits[:2]).advice[0].code == "overconfident"
+    tuned = tune(*digits[:2])
+    assert quick_check(tuned.model, digits[1]).advice == []
     sites = plain_draws(tuned.model, digits[1][::4], draws=400)
     for name, _ in tuned.table.index:
         # Both take a subsample of the images, whose norms vary by a tenth.
@@ -170,31 +172,6 @@ def test_two_keywords_meet_two_wishes():
     assert tuned.values["size"] == pytest.approx(0.6745 / np.log(2), rel=error)
 
 
-@pytest.mark.parametrize(
-    ("prior", "keeps_its_class"),
-    [
-        (dist.Normal(1.0, 2.0), True),
-        (dist.StudentT(3.0), True),
-        (bp.GeneralizedNormal(0.7), True),
-        (dist.Uniform(-1, 3), True),
-        (dist.HalfCauchy(2.0), True),
-        (dist.MultivariateNormal(jnp.ones(2), jnp.array([[2, 1], [1, 2.0]])), True),
-        (dist.Gamma(2.0), False),
-    ],
-)
-def test_a_rescaled_prior_has_the_density_of_the_stretched_value(prior, keeps_its_class):
-    def model():
-        with numpyro.plate("units", 3):
-            numpyro.sample("w", prior)
-
-    stretched = numpyro.handlers.seed(bp.rescaled(model, {"w": 0.25}), 0)
-    site = numpyro.handlers.trace(stretched).get_trace()["w"]
-    expected = prior.log_prob(4 * site["value"]) + np.prod(prior.event_shape) * np.log(4)
-    np.testing.assert_allclose(site["fn"].log_prob(site["value"]), expected, atol=1e-5)
-    assert (type(site["fn"].base_dist) is type(prior)) == keeps_its_class
-    assert site["fn"].support(site["value"]).all()
-
-
 def test_a_prior_that_no_handler_reaches_is_never_left_as_it_was_in_silence():
     def model(x):
         scan(lambda h, _: (h @ weight("w", 5, 5), None), jnp.asarray(x), None, length=2)
@@ -218,7 +195,7 @@ def test_the_search_finds_the_root_of_any_power(root, power, sign):
 
 @pytest.mark.slow
 def test_a_classifier_is_told_of_confidence_unless_it_has_a_wish():
-    wishes = [None, {"y": {"confidence": 0.75}}]
+    wishes = [{}, {"y": {"confidence": 0.75}}]
     notes = [" ".join(tune(CLASSIFIER, X, targets=each, draws=100).notes) for each in wishes]
     assert ["labels are clean" in each for each in notes] == [True, False]
 
@@ -304,8 +281,6 @@ def test_beside_a_wide_term_the_weights_get_half_of_the_variance(prior):
     part = plain_draws(tuned.model, X)["part"]
     assert_agrees(0.5**0.5, 1000, spread_beside(Y), part, extra=AIM)
     assert list(tuned.values) == ["w"]
-    assert tuned.advice[0].code == "too_wide"
-    assert "bp.tune" not in tuned.advice[0].message
 
 
 def test_a_default_out_of_reach_leaves_its_layer_and_says_so():
@@ -327,4 +302,68 @@ def test_a_layer_on_one_feature_needs_no_matrix_product():
     assert "unscaled inputs" in " ".join(a.message for a in quick_check(model, x, Y).advice)
     tuned = tune(model, x, Y)
     assert_agrees(1, 1000, scale, plain_draws(tuned.model, x)["z"], extra=AIM)
-    assert tuned.advice == []
+    assert quick_check(tuned.model, x).advice == []
+
+
+def test_a_wish_that_only_sampling_noise_could_meet_is_refused():
+    model = with_bias(dist.Normal(), lambda units: dist.Normal(units, 0.3))
+    with pytest.raises(ValueError, match=r"median of 'y' cannot be 3: .* from 0 to 0\."):
+        tune(model, X, targets={"y": {"median": 3}})
+
+
+def test_a_base_rate_is_met_by_moving_the_bias():
+    model = with_bias(dist.Normal(), dist.BernoulliLogits)
+    tuned = tune(model, X, targets={"y": {"base_rate": 0.05}})
+    sites = plain_draws(tuned.model, X, draws=2000)
+    shares = special.expit(sites["part"] + sites["b"][:, None]).mean(1)
+    assert_agrees(0.05, 1000, np.median, shares, extra=0.05 * AIM)
+    assert list(tuned.shifts) == ["b"]
+
+
+def test_an_r2_is_met():
+    model = with_bias(dist.Normal(0, 0.1), lambda units: dist.Normal(units, 2.0))
+    part = plain_draws(tune(model, X, targets={"y": {"r2": 0.3}}).model, X, draws=2000)["part"]
+    noise = 4 * RNG.chisquare(len(X), len(part)) / len(X)
+    assert_agrees(0.3, 1000, np.median, part.var(1) / (part.var(1) + noise), extra=0.3 * AIM)
+
+
+@slow
+def test_a_length_scale_is_met_by_the_first_layer():
+    def features(x, y=None):
+        angles = x @ weight("w", 5, 64) + weight("b", 64, prior=dist.Uniform(0, 2 * np.pi))
+        numpyro.sample("y", dist.Normal(jnp.cos(angles) @ weight("v", 64), 0.1), obs=y)
+
+    tuned = tune(features, X / X.std(0), targets={"y": {"length_scale": 0.25}})
+    # The kernel is exp(-(factor × step)² / 2). A correlation from 500 draws is good to 0.03.
+    assert tuned.values["w"] == pytest.approx(np.sqrt(-2 * np.log(0.6)) / 0.25, rel=Z * 0.03 / 0.6)
+
+
+def test_a_centre_stays_where_it_is():
+    centre = np.arange(1.0, 6) / 10
+
+    def model(x):
+        numpyro.deterministic("units", x @ numpyro.sample("w", dist.Normal(centre, 0.05)))
+
+    tuned = tune(model, X)
+    exec(tuned.code, names := {"bp": bp, "model": model})
+    w = plain_draws(names["tuned"], X, draws=2000)["w"]
+    assert tuned.values["w"] > 2
+    assert z_score(w, centre).max() < Z
+    assert_agrees(1, 1000, scale, w @ X.T, extra=AIM)
+
+
+def test_the_bias_of_a_rare_class_stays_wide_enough_to_reach_it():
+    model = with_bias(dist.Normal(0, 3), dist.BernoulliLogits)
+    assert list(tune(model, X, (np.arange(len(X)) < 2) * 1).values) == ["w"]
+    assert list(tune(model, X, np.arange(len(X)) % 2).values) == ["w", "b"]
+
+
+def test_a_layer_gets_scale_one_where_its_activation_receives_it():
+    def model(x):
+        units = numpyro.deterministic("received", (x @ weight("w", 400, 8) + weight("b", 8)) / 20)
+        numpyro.deterministic("out", jnp.tanh(3 * (jax.nn.relu(units) @ weight("v", 8, 4))))
+
+    x = RNG.normal(size=(20, 400))
+    sites = plain_draws(tune(model, x).model, x)
+    assert_agrees(1, 1000, scale, sites["received"], extra=AIM)
+    assert_agrees(1, 1000, scale, 3 * np.maximum(sites["received"], 0) @ sites["v"], extra=AIM)

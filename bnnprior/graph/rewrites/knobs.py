@@ -42,7 +42,7 @@ def can_rescale(site: Site) -> bool:
     """Whether a handler around the model can stretch its prior. None reaches into a scan."""
     if without_steps(site.name) != site.name or site.stream is None or site.improper:
         return False
-    with suppress(ValueError), np.errstate(invalid="ignore"):
+    with suppress(ValueError), np.errstate(invalid="ignore"), jax.enable_x64(True):
         return bool(stretched(site.fixed_distribution(), 1.0))
     return False
 
