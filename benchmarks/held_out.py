@@ -1,6 +1,6 @@
 """Does `tune` improve the fit, and is the advice given where it does?
 
-pip install ".[test,benchmarks]" && python benchmarks/held_out.py [seen | unseen | TASK ...]
+pip install ".[benchmarks]" && python benchmarks/held_out.py [seen | unseen | TASK ...]
 
 Every task, split and prior is fitted, and again as `tune` leaves it: about five hours on two cores.
 The fits are kept in results/, so a second run repeats only those whose prior has changed.

@@ -10,9 +10,24 @@ def option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
 
 
+def _file_or_example(path: Path | None) -> Path | None:
+    kind, _, name = str(path).partition(":")
+    if path is None or kind != "example" or path.exists():
+        return path
+    tables = {each.stem: each for each in (Path(__file__).parent / "examples").glob("*.csv")}
+    if name not in tables:
+        raise typer.BadParameter(f"There is no example {name!r}. Choose from: {', '.join(tables)}.")
+    return tables[name]
+
+
 Data = Annotated[
     Path | None,
-    option("FILE", "Inputs, one per row: a text table or .npy.  [default: 10,000 normal values]"),
+    typer.Option(
+        metavar="FILE",
+        help="Inputs, one per row: a text table, .npy, or example:diabetes.  "
+        "[default: 10,000 normal values]",
+        callback=_file_or_example,
+    ),
 ]
 Rows = Annotated[str | None, option("LIST", "Rows of the file, counted from 0: 3 or 0,5,10:20.")]
 Columns = Annotated[

@@ -14,7 +14,9 @@ from bnnprior.predictive.raw_inputs import with_raw_inputs
 from bnnprior.predictive.subject import Subject
 from bnnprior.predictive.survey import Survey
 
-_CLEAR_NATS, _CLEAR_GAIN = 5.0, 0.02  # in all, and per row; docs/advice.md gives the reasons
+# docs/advice.md gives the reasons.
+_CLEAR_NATS = 5.0
+_UNPROMPTED_GAIN = 0.1  # per row, for advice where no figure is out of the ordinary
 _CONVENTION = (
     "this goes by a convention, and some data do well with such a prior: pass y to find out. "
     "bp.tune(model, x) gives each layer scale 1."
@@ -38,7 +40,7 @@ def clear_mending(evidence: Evidence | None) -> Mending | None:
     """The one that `tune` would make, if it gains enough to be advised."""
     if evidence is None or evidence.mending is None:
         return None
-    is_clear = evidence.mending.gain >= max(_CLEAR_GAIN, _CLEAR_NATS / evidence.rows)
+    is_clear = evidence.mending.gain * evidence.rows >= _CLEAR_NATS
     return evidence.mending if is_clear else None
 
 
@@ -110,7 +112,8 @@ def _mended(
     yield from gone
     main = _main_change(survey, mended)
     said = {"too_wide" if each.code == "overconfident" else each.code for each in gone}
-    if main.code not in said:
+    is_prompted = gone or any(each.code == main.code for each in found)
+    if main.code not in said and (is_prompted or mended.mending.gain >= _UNPROMPTED_GAIN):
         yield main
 
 

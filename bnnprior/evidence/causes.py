@@ -50,7 +50,7 @@ def cause_of(search: Search, written: Peak, best: Peak) -> Cause:
         if np.array_equal(point, best.point):
             return math.inf
         surface.forget()
-        peak = search.climb(point, globals_)
+        peak = search.climb(point, globals_, trials=3)
         return peak.score + search.penalty(peak.point)[0]
 
     return min(without, key=lambda cause: height(without[cause]))

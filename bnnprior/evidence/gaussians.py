@@ -114,7 +114,9 @@ class _ColumnPosterior:
         self._parts = np.empty((weights.shape[1], *covariance.shape))  # each R but for the softmax
         for part, root in zip(self._parts, np.sqrt(weights.T), strict=True):
             outer = np.outer(root, root)
-            part[...] = outer * self._inverse(np.eye(len(root)) + outer * covariance)
+            inner = outer * covariance
+            inner[np.diag_indices_from(inner)] += 1
+            np.multiply(outer, self._inverse(inner), out=part)
         self._coupling = None
         if is_softmax:
             labels = weights.sum(1)
@@ -126,7 +128,8 @@ class _ColumnPosterior:
         factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         self.log_determinant += 2 * float(np.log(np.diag(factor)).sum())
         lower = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-        return lower + lower.T - np.diag(np.diag(lower))
+        lower[np.diag_indices_from(lower)] /= 2
+        return lower + lower.T
 
     def step(self, force: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         held = (self._parts @ (force.T @ self._covariance)[..., None])[..., 0]

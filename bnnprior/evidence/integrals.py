@@ -10,7 +10,7 @@ from scipy import special, stats
 from bnnprior.evidence.gaussians import Posterior, Prior
 from bnnprior.evidence.likelihood import Derivatives, Likelihood
 
-_MOST_STEPS, _SHORTEST_STEP = 200, 1e-6
+_MOST_STEPS, _STEP_SIZES = 300, 0.25 ** np.arange(10)
 _SETTLED, _ROUGHLY_SETTLED = 1e-7, 1e-4  # nats that a step may still gain
 _NODES, _POINTS = 32, 128  # of a quadrature over one column, and over more
 
@@ -32,7 +32,6 @@ class Integral(NamedTuple):
     log_value: float
     centre: Centre
     gradient: Callable[[], Gradient]
-    posterior: Posterior
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -76,23 +75,26 @@ def by_laplace(
         (best, found), weights, predictors = at_mean, 0 * weights, mean
     if best == -np.inf:
         raise FloatingPointError
+    last = np.inf
     for _ in range(_MOST_STEPS):
-        if not np.allclose(found.curvature, factored.curvature, 1e-5, 1e-300):
-            posterior, factored = _given(prior, found.curvature, predictors), found
         change, move = posterior.step(found.slope - weights)
-        if np.vdot(found.slope - weights, move) < _SETTLED:
+        rise = np.vdot(found.slope - weights, move)
+        # An old curvature serves for as long as its steps converge quickly.
+        is_old = not np.allclose(found.curvature, factored.curvature, 1e-4, 1e-300)
+        if is_old and not _SETTLED < rise < last / 3:
+            posterior, factored, last = _given(prior, found.curvature, predictors), found, np.inf
+            continue
+        if not rise > _SETTLED:
             break
-        size = 1.0
-        while (trial := height(weights + size * change, predictors + size * move))[0] <= best:
-            if (size := size / 4) < _SHORTEST_STEP:
+        for size in _STEP_SIZES:
+            if (trial := height(weights + size * change, predictors + size * move))[0] > best:
+                (best, found), last = trial, rise
+                weights, predictors = weights + size * change, predictors + size * move
                 break
-        if trial[0] <= best:
-            break
-        (best, found), weights, predictors = (
-            trial,
-            weights + size * change,
-            predictors + size * move,
-        )
+        else:
+            if not is_old:
+                break
+            last = 0.0
 
     def gradient() -> Gradient:
         """The mode moves with the prior, and takes the curvature in the determinant with it."""
@@ -105,12 +107,8 @@ def by_laplace(
             likelihood.pull_back(predictors, point, of_all)[1],
         )
 
-    return Integral(
-        best - posterior.log_determinant / 2,
-        Centre(predictors, found.curvature),
-        gradient,
-        posterior,
-    )
+    centre = Centre(predictors, found.curvature)
+    return Integral(best - posterior.log_determinant / 2, centre, gradient)
 
 
 @cache
@@ -196,4 +194,4 @@ def by_bound(
         in_covariance = best.posterior.in_covariance(best.weights, best.weights / 2)
         return Gradient(best.weights, in_covariance, best.in_point)
 
-    return Integral(best.value, best.centre, gradient, best.posterior)
+    return Integral(best.value, best.centre, gradient)

@@ -2,11 +2,11 @@
 
 Given the hidden weights, the predictors are affine in the last ones, whose share of the covariance
 is then known exactly. So a few draws of the hidden weights do for many of the whole network.
+A *feature* is the predictors' derivative in one linear value, or in a signed sum of several.
 """
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,101 +14,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.evidence.coordinates import PER_INPUT, VALUE, Coordinates
-from bnnprior.evidence.likelihood import as_columns, row_window
+from bnnprior.evidence.network import Network
 from bnnprior.evidence.programs import compiled
-from bnnprior.evidence.roles import Roles
-from bnnprior.graph.axes import row_axis
-from bnnprior.graph.cost import Cost
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
-from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import Node, ancestors, evaluate
-from bnnprior.graph.rewrites import at_rows
 from bnnprior.graph.rewrites.convolutions import without_convolutions
-from bnnprior.graph.rewrites.cut import Rows
-from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob, argument, with_knobs
-from bnnprior.graph.rewrites.sites import standardised
-from bnnprior.priors.anatomy import unwrap
 
-_MOST_FORWARD = 1024  # linear values; for more, a derivative for each row is cheaper
-
-
-class Network:
-    """The graph of the predictors and of some watched layers, at some rows and with its knobs."""
-
-    def __init__(
-        self,
-        graph: Graph,
-        roles: Roles,
-        coordinates: Coordinates,
-        rows: Rows,
-        watched: Mapping[str, Node],
-    ) -> None:
-        self.coordinates, self.watched = coordinates, list(watched)
-        nodes = dict(enumerate([*roles.predictors, *watched.values()]))
-        self.axes = [row_axis(node, rows.total) for node in nodes.values()]
-        held = {name: replace(graph.sites[name], stream=None) for name in roles.globals}
-        graph = replace(graph, sites=graph.sites | held)
-        graph = graph.only({str(i): node for i, node in nodes.items()})
-        windows = {str(i): row_window(node, self.axes[i], rows) for i, node in nodes.items()}
-        self._knobs = {
-            knob: argument(coordinates.setting(np.zeros(coordinates.size), knob).shape)
-            for knob in coordinates.of_kind(FACTOR, SHIFT)
-            if knob.site in graph.sites and knob.site not in held
-        }
-        self.graph = standardised(with_knobs(at_rows(graph, windows, rows), self._knobs))
-        self.outputs, self.count = [*self.graph.outputs.values()], len(roles.predictors)
-        read = {node.params["site"] for node in ancestors(self.outputs) if node.op == "sample"}
-        self.linear = [self.graph.sites[name] for name in roles.linear if name in read]
-        self.drawn = sorted(read - {*roles.linear, *held})
-        self.has_key = any(node.op == "key" for node in ancestors(self.outputs))
-        self.cost = Cost.of(self.outputs)
-        self.reads = coordinates.mask(
-            [
-                *self._knobs,
-                *coordinates.of_kind(PER_INPUT),
-                *(Knob(n, VALUE) for n in read & {*held}),
-            ]
-        )
-
-    @property
-    def linear_size(self) -> int:
-        return sum(site.node.size for site in self.linear)
-
-    def __call__(
-        self, point: jax.Array, drawn: Mapping[str, jax.Array], words: jax.Array, linear: jax.Array
-    ) -> tuple[jax.Array, list[jax.Array]]:
-        """The predictors and the watched layers. `linear` has mean 0 and variance 1 throughout."""
-        samples = {**drawn, **self.coordinates.values(point)}
-        ends = np.cumsum([site.node.size for site in self.linear])
-        for site, standard in zip(self.linear, jnp.split(linear, ends[:-1]), strict=False):
-            law = unwrap(site.fixed_distribution())
-            samples[site.name] = law.mean + jnp.sqrt(law.variance) * standard.reshape(
-                site.node.shape
-            )
-        given = {node: self.coordinates.setting(point, knob) for knob, node in self._knobs.items()}
-        values = evaluate(self.outputs, samples, words, given)
-        axes = self.axes[: self.count]
-        watched = [
-            as_columns([value], [axis]) if axis is not None else value.reshape(1, -1)
-            for value, axis in zip(values[self.count :], self.axes[self.count :], strict=True)
-        ]
-        return as_columns(values[: self.count], axes).astype(float), watched
+MOST_FEATURES = 264  # of one draw; more are summed with random signs, which keeps their covariance
 
 
 class Moments(NamedTuple):
     """Attributes:
     mean: `(row, column)`.
     covariance: Over the rows if the columns are alike, and else over all rows and columns.
-    features: `(draw, feature, value)`; the covariance is the sum of their outer products.
-    watched: For each such layer, its mean square and the part of that which varies by row.
-    pull_back: From gradients in the mean and the covariance, to the gradient in the point and each
-        draw's part in the latter's.
+    squares: The mean square of each hidden layer.
+    shares: Each draw's part in the total variance, up to a factor.
+    pull_back: From the gradients in the mean and in the covariance to the gradient in the point,
+        and to what each draw adds through the covariance.
     """
 
     mean: np.ndarray
     covariance: np.ndarray
-    watched: dict[str, np.ndarray]
+    squares: np.ndarray
     shares: np.ndarray
     pull_back: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -116,110 +42,134 @@ class Moments(NamedTuple):
 class Process:
     """The draws stay the same, so the moments are a smooth function of the point.
 
+    Args:
+        generic: A point at which no two factors are equal.
+
     Attributes:
         columns_are_alike: They are independent, and have one covariance.
     """
 
     def __init__(
-        self, network: Network, drawn: Mapping[str, np.ndarray], draws: int, seed: Any
+        self,
+        network: Network,
+        drawn: Mapping[str, np.ndarray],
+        draws: int,
+        seed: Any,
+        generic: np.ndarray,
     ) -> None:
-        self.network, self.draws, self.columns_are_alike = network, draws, False
-        self._basis: np.ndarray | None = None
-        self._features_per_column = 0
-        with jax.enable_x64(True):
-            self._drawn = jax.device_put(
-                (dict(drawn), draw_words(seed_words(seed), np.arange(draws)))
-            )
-            one = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), self._drawn[0])
-            zeros = np.zeros(network.coordinates.size), np.zeros(network.linear_size)
-            closed, shapes = jax.make_jaxpr(network, return_shape=True)(
-                zeros[0], one, KEY_WORDS, zeros[1]
-            )
-        self.shape = shapes[0].shape
+        self.network, self.draws = network, draws
+        rng, self._origin = np.random.default_rng(seed_words(seed)), np.zeros(network.linear_size)
+        self._drawn = jax.device_put((dict(drawn), draw_words(seed_words(seed), np.arange(draws))))
+        one = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), self._drawn[0])
+        traced = jax.make_jaxpr(network, return_shape=True)
+        closed, (predictors, _) = traced(generic, one, KEY_WORDS, self._origin)
+        self.shape = predictors.shape
         self._run = partial(jax.core.eval_jaxpr, without_convolutions(closed.jaxpr), closed.consts)
+
+        own = self._values_of_each_column(generic, rng)
+        self.columns_are_alike = own is not None
+        signs = rng.choice([-1.0, 1.0], (draws, len(self._origin)))
+        self._directions = jax.device_put((self._basis(own), signs))
         self._forward = compiled(
-            lambda point, *rest: jax.vjp(lambda at: self._all(at, *rest), point, has_aux=True)
+            lambda point, *rest: jax.vjp(lambda at: self._features(at, *rest), point, has_aux=True)
         )
-        self._backward = compiled(lambda pull_back, cotangents: pull_back(cotangents)[0])
+        self._backward = compiled(_pulled_back)
         self._last: tuple[bytes, Moments] | None = None
 
-    def _one(self, point: jax.Array, drawn: Any, linear: jax.Array) -> tuple[jax.Array, Any]:
-        predictors, *watched = self._run(point, *jax.tree.leaves(drawn), linear)
-        sizes = [jnp.stack([jnp.mean(each**2), jnp.mean(jnp.var(each, 0))]) for each in watched]
-        return predictors, jax.lax.stop_gradient(sizes)
+    def _of_draw(self, point: jax.Array, drawn: Any, linear: jax.Array) -> tuple[jax.Array, Any]:
+        predictors, squares = self._run(point, *jax.tree.leaves(drawn), linear)
+        return predictors, jax.lax.stop_gradient(squares)
 
-    def look_for_alike_columns(self, point: np.ndarray, rng: np.random.Generator) -> None:
-        """They are if each reads linear values of its own, and all in the same way."""
+    def _values_of_each_column(self, point: np.ndarray, rng: Any) -> np.ndarray | None:
+        """The linear values that each reads, if none shares any and all read theirs alike."""
         rows, columns = self.shape
-        if columns == 1 or self.network.count > 1 or not self.network.linear:
-            return
-        origin, weights = np.zeros(self.network.linear_size), rng.normal(size=(self.draws, rows))
+        if columns == 1 or self.network.predictors > 1 or not self.network.linear:
+            return None
 
         def by_column(point: jax.Array, drawn: Any, weights: jax.Array) -> Any:
             def summed(linear: jax.Array) -> Any:
-                means = jax.vmap(self._one, (None, 0, None))(point, drawn, linear)[0]
+                means = jax.vmap(self._of_draw, (None, 0, None))(point, drawn, linear)[0]
                 return jnp.einsum("dr,drc->c", weights, means), means
 
-            return jax.jacrev(summed, has_aux=True)(origin)
+            return jax.jacrev(summed, has_aux=True)(self._origin)
 
+        weights = rng.normal(size=(self.draws, rows))
         slopes, means = map(np.asarray, compiled(by_column)(point, self._drawn, weights))
         counts = np.count_nonzero(slopes, 1)
         if np.count_nonzero(slopes, 0).max() > 1 or np.ptp(counts) or not counts[0]:
-            return
+            return None
         own = np.nonzero(slopes)[1].reshape(columns, -1)
-        values = np.take_along_axis(slopes, own, 1)
-        if np.allclose(values, values[0], 1e-6, 0) and np.allclose(means, means[0], 1e-9, 0):
-            # Each column can then show another feature, which saves that many derivatives.
-            features = np.arange(counts[0])
-            self._basis = np.zeros((math.ceil(counts[0] / columns), len(origin)))
-            self._basis[features // columns, own[features % columns, features]] = 1
-            self.columns_are_alike = True
+        slopes = np.take_along_axis(slopes, own, 1)
+        is_alike = np.allclose(slopes, slopes[0], 1e-6, 0) and np.allclose(means, means[0], 1e-9, 0)
+        return own if is_alike else None
 
-    def _all(self, point: jax.Array, drawn: Any, basis: Any) -> Any:
-        size = self.network.linear_size
+    def _basis(self, own: np.ndarray | None) -> np.ndarray | None:
+        """The directions to differentiate along; None where one for each predictor is cheaper.
 
-        def of_draw(drawn: Any) -> Any:
-            at = partial(self._one, point, drawn)
-            mean, along, sizes = jax.linearize(at, jnp.zeros(size), has_aux=True)
-            if basis is not None:
-                features = jax.vmap(along)(basis).swapaxes(1, 2).reshape(-1, len(mean))
-            elif size > max(_MOST_FORWARD, mean.size):
-                features = jax.jacrev(along)(jnp.zeros(size)).reshape(mean.size, size).T
+        Where the columns are alike, each shows another feature of the same direction.
+        """
+        size = len(self._origin)
+        own = np.arange(size)[None] if own is None else own
+        columns, count = own.shape
+        if not self.network.is_random and columns == 1 and count > math.prod(self.shape):
+            return None
+        features = min(count, MOST_FEATURES) if self.network.is_random else count
+        places = np.arange(count) % max(features, 1)
+        basis = np.zeros((math.ceil(features / columns), size))
+        basis[places // columns, own[places % columns, np.arange(count)]] = 1
+        return basis
+
+    def _features(self, point: jax.Array, drawn: Any, directions: Any) -> Any:
+        """For each draw, the predictors' mean and their `(feature, value)` derivatives."""
+        basis, signs = directions
+
+        def of_draw(drawn: Any, signs: jax.Array) -> Any:
+            at = partial(self._of_draw, point, drawn)
+            mean, along, squares = jax.linearize(at, self._origin, has_aux=True)
+            if basis is None:
+                features = jax.jacrev(along)(self._origin).reshape(mean.size, -1).T
+            elif self.columns_are_alike:
+                features = jax.vmap(along)(basis * signs).swapaxes(1, 2).reshape(-1, len(mean))
             else:
-                features = jax.vmap(along)(jnp.eye(size)).reshape(size, mean.size)
-            return (mean, features), sizes
+                features = jax.vmap(along)(basis * signs).reshape(len(basis), mean.size)
+            return (mean, features), squares
 
-        return jax.vmap(of_draw)(drawn)
+        return jax.vmap(of_draw)(drawn, signs)
 
     def moments(self, point: np.ndarray) -> Moments:
         key = point[self.network.reads].tobytes()
         if self._last is None or self._last[0] != key:
             self._last = None  # its arrays are large
-            self._last = key, self._moments(point)
+            with np.errstate(all="ignore"):
+                self._last = key, self._moments(point)
         return self._last[1]
 
     def _moments(self, point: np.ndarray) -> Moments:
-        outputs, pull_back, sizes = self._forward(point, self._drawn, self._basis)
-        (means, features), draws = map(np.asarray, outputs), self.draws
-        mean, flat = means.mean(0), features.reshape(-1, features.shape[-1])
-        offsets = (means - mean).reshape(draws, -1)
+        (means, features), pull_back, squares = self._forward(point, self._drawn, self._directions)
+        means, own, draws = np.asarray(means), np.asarray(features), self.draws
+        flat = own.reshape(-1, own.shape[-1])
+        covariance, shares = flat.T @ flat / draws, np.einsum("dfv,dfv->d", own, own)
+        offsets = (means - means[0]).reshape(draws, -1)
         varies = not self.columns_are_alike and offsets.any()
-        covariance = flat.T @ flat / draws
-        shares = np.einsum("dfv,dfv->d", features, features)
-        if varies:
+        if varies:  # the last weights are not centred at 0
+            offsets -= offsets.mean(0)
             covariance += offsets.T @ offsets / (draws - 1)
-            shares = shares + np.sum(offsets**2, 1)
+            shares += np.sum(offsets**2, 1)
 
         def pulled_back(of_mean: np.ndarray, of_covariance: np.ndarray) -> Any:
-            of_features = (flat @ (of_covariance * (2 / draws))).reshape(features.shape)
-            of_means = np.broadcast_to(of_mean / draws, means.shape)
-            parts = np.einsum("dfv,dfv->d", of_features, features) / 2
+            of_means, parts = np.broadcast_to(of_mean / draws, means.shape), np.zeros(draws)
             if varies:
                 of_offsets = offsets @ of_covariance * (2 / (draws - 1))
                 of_means = of_means + of_offsets.reshape(means.shape)
-                parts += np.sum(of_offsets * offsets, 1) / 2
-            return np.asarray(self._backward(pull_back, (of_means, of_features))), parts
+                parts = np.sum(of_offsets * offsets, 1) / 2
+            gradient, more = self._backward(pull_back, features, of_means, of_covariance)
+            return np.asarray(gradient), parts + np.asarray(more)
 
-        watched = [np.median(each, 0) for each in sizes]
-        named = dict(zip(self.network.watched, watched, strict=True))
-        return Moments(mean, covariance, named, shares, pulled_back)
+        return Moments(means.mean(0), covariance, np.median(squares, 0), shares, pulled_back)
+
+
+def _pulled_back(
+    pull_back: Any, features: jax.Array, of_means: jax.Array, of_covariance: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    of_features = features @ of_covariance * (2 / len(features))
+    return pull_back((of_means, of_features))[0], jnp.sum(of_features * features, (1, 2)) / 2

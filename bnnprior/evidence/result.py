@@ -14,6 +14,7 @@ from bnnprior.evidence.roles import has_data
 from bnnprior.evidence.search import NATS_FOR_A_CHANGE, Peak, Search
 from bnnprior.evidence.surface import Surface
 from bnnprior.evidence.terms import NoEvidence
+from bnnprior.evidence.threads import one_blas_thread
 from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
 from bnnprior.predictive.outcome_findings import fault_in
 from bnnprior.predictive.subject import Subject
@@ -60,7 +61,7 @@ def evidence_of(
     if any(fault_in(subject, each) and not each.has_gaps for each in subject.outcomes):
         return Evidence(why_not="the data are faulty")
     try:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), one_blas_thread():
             return _found(Search(Surface(subject, seed, per_input), tick))
     except NoEvidence as error:
         return Evidence(why_not=str(error))

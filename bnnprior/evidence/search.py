@@ -22,7 +22,8 @@ _SHORTER = (4.0, 16.0)
 # and NUTS crosses them slowly. So each further factor of e must gain this many nats a row.
 _STEPLIKE, _OF_STEPS, _KNEE = 10.0, 0.05, 0.3
 _WIDEST, _STEP = 25.0, 1e-3
-_TRIALS, _TRIALS_OF_A_START, _FLAT = 40, 10, 0.01
+_TRIALS, _FEW_TRIALS = 30, 5
+_FLAT, _FLAT_IN_GLOBALS = 0.1, 0.002  # nats that two more steps gain
 
 
 class Peak(NamedTuple):
@@ -71,7 +72,7 @@ class Search:
     ) -> Peak:
         """By L-BFGS, over the `free` coordinates."""
         units, rows, best = self.units[free], self.surface.kind.rows, Peak(start, -np.inf)
-        scores: list[float] = []
+        scores, flat = list[float](), _FLAT if (free & self._factors).any() else _FLAT_IN_GLOBALS
 
         def cost(steps: np.ndarray) -> tuple[float, np.ndarray]:
             nonlocal best
@@ -92,7 +93,7 @@ class Search:
 
         def stop_if_flat(_: np.ndarray) -> None:
             scores.append(best.score)
-            if len(scores) > 2 and scores[-1] - scores[-3] < _FLAT:
+            if len(scores) > 2 and scores[-1] - scores[-3] < flat:
                 raise StopIteration
 
         if not free.any():
@@ -101,7 +102,13 @@ class Search:
         bounds = optimize.Bounds(
             self._lowest[free], np.where(self._lowest[free] > -np.inf, _WIDEST, np.inf)
         )
-        options = {"maxfun": trials, "maxls": 8, "gtol": _FLAT / rows, "ftol": 1e-9, "maxcor": 20}
+        options = {
+            "maxfun": trials,
+            "maxls": 8,
+            "gtol": 3 * flat / rows,
+            "ftol": 1e-9,
+            "maxcor": 20,
+        }
         optimize.minimize(
             cost,
             start[free] / units,
@@ -153,7 +160,7 @@ class Search:
         self._ceiling[of_gates] = np.maximum(plain[of_gates] + math.log(_STEPLIKE), 0)
         for start in [shifted, plain, *self._shorter(plain)]:
             self.surface.forget()
-            peaks.append(self.climb(start, free, _TRIALS_OF_A_START))
+            peaks.append(self.climb(start, free, _FEW_TRIALS))
         self.surface.forget()
         best = self.climb(max(peaks, key=lambda peak: peak.score).point, free)
         if self._per_input.any():
@@ -185,7 +192,9 @@ class Search:
         """Starts with shorter length scales, since from a long one a wiggle passes for noise."""
         subject = self.surface.subject
         of_first = self.factors_of(_sites_of(subject, subject.first_layers.keys() & subject.hidden))
-        return [plain + math.log(ratio) * of_first for ratio in _SHORTER if of_first.any()]
+        # Under ReLUs alone, a wider first layer is only a wider output.
+        bends = _saturating(subject) or any(each.is_phase for each in subject.units.values())
+        return [plain + math.log(by) * of_first for by in _SHORTER if bends and of_first.any()]
 
     def factors_of(self, sites: Iterable[str]) -> np.ndarray:
         return self.coordinates.mask(Knob(n) for n in sites if Knob(n) in self.coordinates.places)
@@ -194,12 +203,9 @@ class Search:
         """Hidden units of size 1, and an output and a noise that scatter as the data do."""
         surface, point = self.surface, written.copy()
         subject, moments, level = surface.subject, surface.process.moments, surface.level
-        for name in surface.process.network.watched:
-            self._resize(
-                point,
-                self.factors_of(_sites_of(subject, [name])),
-                moments(point).watched[name][0],
-            )
+        for i, name in enumerate(surface.process.network.hidden):
+            factors = self.factors_of(_sites_of(subject, [name]))
+            self._resize(point, factors, moments(point).squares[i])
         variance = np.mean(np.diag(moments(point).covariance))
         self._resize(
             point, self.factors_of(surface.roles.linear), variance / np.mean(level.unit**2)
@@ -217,22 +223,18 @@ class Search:
             point[factors] = np.clip(point[factors] - math.log(square) / 2, -_WIDEST, _WIDEST)
 
     def _pruned(self, peak: Peak, free: np.ndarray) -> Peak:
-        """With each prior put back whose change gains too little."""
-        knobs = self.coordinates.of_kind(FACTOR)
-        while True:
-            masks = [own for knob in knobs if ((own := self.coordinates.mask([knob])) & free).any()]
-            losses = [peak.score - self.score(peak.point * ~own) for own in masks]
-            before, trial = free.copy(), peak
-            for i in np.argsort(losses):
-                if losses[i] >= NATS_FOR_A_CHANGE:
-                    break
-                point = trial.point * ~masks[i]
-                score = self.score(point) if trial is not peak else peak.score - losses[i]
-                if trial.score - score < NATS_FOR_A_CHANGE:
-                    trial, free = Peak(point, score), free & ~masks[i]
-            if (before == free).all():
-                return peak
-            peak = self.climb(trial.point, free, _TRIALS_OF_A_START)
+        """With each prior put back whose change gains too little, the least useful first."""
+        masks = [self.coordinates.mask([knob]) for knob in self.coordinates.of_kind(FACTOR)]
+        scores = [self.score(peak.point * ~own) for own in masks]
+        kept = peak
+        for i in np.argsort(scores)[::-1]:
+            if peak.score - scores[i] >= NATS_FOR_A_CHANGE:
+                break
+            point = kept.point * ~masks[i]
+            score = scores[i] if kept is peak else self.score(point)
+            if kept.score - score < NATS_FOR_A_CHANGE:
+                kept, free = Peak(point, score), free & ~masks[i]
+        return peak if kept is peak else self.climb(kept.point, free, _FEW_TRIALS)
 
 
 def _saturating(subject: Subject) -> list[str]:

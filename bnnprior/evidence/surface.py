@@ -1,6 +1,5 @@
 """The log evidence of some rows, as a function of the priors' scales and the global sites."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,22 +10,21 @@ from bnnprior.evidence.gaussians import ByColumn, Joint, Prior
 from bnnprior.evidence.integrals import Centre, Integral, by_bound, by_laplace
 from bnnprior.evidence.level import kind_of, level_of
 from bnnprior.evidence.likelihood import Likelihood
-from bnnprior.evidence.process import Moments, Network, Process
+from bnnprior.evidence.network import Network
+from bnnprior.evidence.process import Moments, Process
 from bnnprior.evidence.roles import Roles, roles_in
+from bnnprior.evidence.sizes import affordable, most_rows
 from bnnprior.evidence.terms import NoEvidence
 from bnnprior.graph.axes import origins
 from bnnprior.graph.axes import roles_in as axes_in
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.layers import FoundLayer
+from bnnprior.graph.model import Graph
 from bnnprior.graph.rewrites.cut import Rows
-from bnnprior.graph.rewrites.knobs import SHIFT, Knob
+from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
 from bnnprior.predictive.subject import Subject
 from bnnprior.sampling.sampler import Sampler
 
-MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 500, 128, 24
-_MOST_JOINT, _MOST_CUBED, _MOST_COLUMNS = 600, 2.7e8, 200  # values, and columns times rows cubed
-_WORK, _MOST_WORK = 2e6, 1.2e7  # of one pass through the network, in normal draws
-_FEATURES, _FEWEST_DRAWS, _MOST_DRAWS = 2048, 4, 2048
 _DRAWS_FOR_GLOBALS, _DRAWS_FOR_TAIL = 101, 32
 
 
@@ -42,7 +40,7 @@ class Height(NamedTuple):
 
 
 class Surface:
-    """Raises `NoEvidence` where the approximation does not apply.
+    """It is made and used in float64, and raises `NoEvidence` where it does not apply.
 
     Attributes:
         rest: The point of the prior as it was written.
@@ -56,74 +54,50 @@ class Surface:
         )
         self._rng = np.random.default_rng(seed_words(seed))
         self._order = self._rng.permutation(subject.rows)
-        columns = sum(node.size for node in self.roles.predictors) // subject.rows
-        if columns > _MOST_COLUMNS:
-            raise NoEvidence(f"the likelihood reads over {_MOST_COLUMNS} values for each row")
-        self._prepare(min(subject.rows, MOST_ROWS, int((_MOST_CUBED / columns) ** (1 / 3))))
-        if not self._is_by_column and math.prod(self.likelihood.shape) > _MOST_JOINT:
-            if _MOST_JOINT // columns < min(_FEWEST_ROWS, subject.rows):
-                raise NoEvidence(f"the likelihood reads {columns} dependent values for each row")
-            self._prepare(_MOST_JOINT // columns)
+        drawn = self._draw(subject.graph, self.roles.globals, _DRAWS_FOR_GLOBALS)
+        self.rest = self.coordinates.at_rest(drawn)
+        if not self._prepare(by_column=True):
+            self._prepare(by_column=False)
+        self._prior: tuple[Moments, Prior] | None = None
 
-    def _prepare(self, most: int) -> None:
-        network, rows, draws = self._affordable(most)
-        self.process = Process(
-            network, self._draw(network.graph, network.drawn, draws), draws, self._seed
-        )
-        graph, globals_ = self.subject.graph, self.roles.globals
-        self.rest = self.coordinates.at_rest(self._draw(graph, globals_, _DRAWS_FOR_GLOBALS))
-        factors = self.coordinates.mask(self.coordinates.of_kind("factor"))
-        nearby = self.rest + factors * self._rng.normal(0, 0.1, len(factors))
-        self.process.look_for_alike_columns(nearby, self._rng)
+    def _prepare(self, by_column: bool) -> bool:
+        """False if the columns were to be kept apart, cannot be, and are too many to join."""
+        network, draws = affordable(self.subject, self.roles, by_column, self._network)
+        factors = self.coordinates.mask(self.coordinates.of_kind(FACTOR))
+        generic = self.rest + factors * self._rng.normal(0, 0.1, len(factors))
+        drawn = self._draw(network.graph, network.drawn, draws)
+        self.process = Process(network, drawn, draws, self._seed, generic)
+        rows, columns = self.process.shape
+        if by_column and columns > 1 and not self.process.columns_are_alike:
+            return False
 
-        with np.errstate(all="ignore"):
-            moments = self.process.moments(self.rest)
+        moments = self.process.moments(self.rest)
         mean, shares = moments.mean, moments.shares
         if not (np.isfinite(mean).all() and np.isfinite(shares).all()):
             raise NoEvidence("the prior's predictions overflow")
         if draws >= _DRAWS_FOR_TAIL and 2 * shares.max() > shares.sum():
             raise NoEvidence("the prior is so heavy that one draw holds most of its variance")
-        self.likelihood = Likelihood(graph, self.roles, self.coordinates, rows)
+        self.likelihood = Likelihood(self.subject.graph, self.roles, self.coordinates, network.rows)
         self.likelihood.leave_out_other_rows(mean, self.rest)
         of_likelihood = self.coordinates.mask(Knob(n, VALUE) for n in self.roles.of_likelihood)
         self.level = level_of(self.likelihood, mean, self.rest, of_likelihood)
         self.kind = kind_of(self.likelihood, mean, self.level, self._rng)
         if self.kind.rows < 2:
             raise NoEvidence("the likelihood does not factor over the rows")
-        tight = np.broadcast_to(np.diag(4 / self.level.unit**2), (*mean.shape, mean.shape[1]))
+        tight = np.broadcast_to(np.diag(4 / self.level.unit**2), (rows, columns, columns))
         self._first = self._centre = Centre(mean + self.level.offset, tight)
-        self._prior: tuple[Moments, Prior] | None = None
+        return self._is_by_column or rows <= most_rows(self.subject, self.roles, by_column=False)
 
     @property
     def _is_by_column(self) -> bool:
         is_simple = self.kind.is_concave and (self.kind.is_diagonal or self.kind.is_softmax)
         return is_simple and self.process.columns_are_alike
 
-    def _affordable(self, most: int) -> tuple[Network, Rows, int]:
-        """The network at as many rows, and with as many draws, as the work allows."""
-        network, rows = self._network(most)
-        if not (network.drawn or network.has_key):
-            return network, rows, 1
-        columns = sum(node.size for node in self.roles.predictors) / self.subject.rows
-        features = max(network.linear_size / columns, 1)
-        wanted = int(np.clip(_FEATURES / features, _FEWEST_DRAWS, _MOST_DRAWS))
-        # With fewer features than rows, the covariance would rule out most functions.
-        needed = int(np.clip(2 * min(most, _ENOUGH_ROWS) / features, _FEWEST_DRAWS, wanted))
-        enough = int(np.clip(2 * most / features, needed, wanted))
-        if (fewer := int(most * _WORK / (enough * network.cost.work))) < most > _ENOUGH_ROWS:
-            network, rows = self._network(max(fewer, _ENOUGH_ROWS))
-        if needed * network.cost.work > _MOST_WORK:
-            raise NoEvidence("the network is too large to run on enough rows")
-        return network, rows, int(np.clip(_WORK / network.cost.work, needed, wanted))
-
-    def _network(self, count: int) -> tuple[Network, Rows]:
+    def _network(self, count: int) -> Network:
         rows = Rows(np.sort(self._order[:count]), self.subject.rows)
-        units = self.subject.units
-        watched = {name: units[name].measured[0] for name in self.subject.layers}
-        watched = {name: node for name, node in watched.items() if name in self.subject.hidden}
-        return Network(self.subject.graph, self.roles, self.coordinates, rows, watched), rows
+        return Network(self.subject, self.roles, self.coordinates, rows)
 
-    def _draw(self, graph: Any, sites: list[str], draws: int) -> Mapping[str, np.ndarray]:
+    def _draw(self, graph: Graph, sites: list[str], draws: int) -> Mapping[str, np.ndarray]:
         if not sites:
             return {}
         sampler = Sampler(self.subject.call, graph, sites)

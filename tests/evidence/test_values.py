@@ -14,7 +14,8 @@ from scipy import special, stats
 
 import bnnprior as bp
 from bnnprior.evidence.gaussians import ByColumn, Joint
-from bnnprior.evidence.surface import MOST_ROWS, Surface
+from bnnprior.evidence.sizes import MOST_ROWS
+from bnnprior.evidence.surface import Surface
 
 RNG = np.random.default_rng(0)
 N = 60

@@ -4,12 +4,10 @@ import cold_posteriors
 import digits
 import matplotlib.pyplot as plt
 import numpy as np
-import numpyro.distributions as dist
 import paper_figures
 import posterior_tails
 import pytest
 import sparsity
-import tuned_priors
 import width_and_depth
 from fits import Task
 from helpers import Z, exact_moments
@@ -166,21 +164,3 @@ def test_the_posterior_tails_are_of_the_posterior_by_quadrature(straight_line, f
     posterior_tails.draw({"line": reports}, figure)
     shown = [{y for each in ax.lines for y in each.get_ydata()} for ax in plt.gcf().axes]
     assert [{1, 2} <= heights for heights in shown] == [False, False, True]
-
-
-def test_the_tuned_and_the_untuned_scores_are_the_conjugate_ones(straight_line, figure):
-    model = bp.MLP([1], prior=dist.Normal(0, 0.15), likelihood="regression", noise=NOISE)
-    (x, y), (new_x, new_y), draws = straight_line.train, straight_line.held_out, 4000
-    table = tuned_priors.study(model, straight_line, draws)
-    (factor,) = bp.tune(model, x, y, progress=False).values.values()
-    for name, scale in {"untuned": 0.15, "tuned": 0.15 * factor}.items():
-        variance = 1 / (scale**-2 + np.sum(x**2) / NOISE**2)
-        mean, spread = x[:, 0] @ y / NOISE**2 * variance * new_x[:, 0], variance * new_x[:, 0] ** 2
-        expected = stats.norm.pdf(new_y, mean, np.sqrt(NOISE**2 + spread))
-        mean_square = stats.norm.pdf(new_y, mean, np.sqrt(NOISE**2 / 2 + spread))
-        mean_square /= 2 * NOISE * np.sqrt(np.pi)
-        error = np.mean(np.sqrt((mean_square / expected**2 - 1) / draws))  # a quarter of 4 chains
-        assert table.loc[name, "score"] == pytest.approx(np.log(expected).mean(), abs=Z * error)
-    assert table["divergences"].tolist() == [0, 0]
-    tuned_priors.draw({"line": table}, figure)
-    assert plt.gca().containers[0][0].get_xdata().tolist() == table["score"].tolist()

@@ -1,0 +1,28 @@
+"""BLAS on one thread, for as long as any search runs.
+
+Its idle threads spin while XLA works, which makes a search on two cores twice as slow.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from threading import Lock
+
+from threadpoolctl import threadpool_limits
+
+_LOCK, _LIMITS, _USERS = Lock(), ExitStack(), list[None]()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The last to leave restores the setting, so that overlapping calls cannot lose it."""
+    with _LOCK:
+        if not _USERS:
+            _LIMITS.enter_context(threadpool_limits(1, "blas"))
+        _USERS.append(None)
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _USERS.pop()
+            if not _USERS:
+                _LIMITS.close()
