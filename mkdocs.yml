@@ -48,6 +48,7 @@ nav:
       - posterior-findings.md
       - papers.md
   - Methods:
+      - evidence.md
       - theory.md
       - draws.md
       - estimators.md

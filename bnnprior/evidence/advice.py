@@ -26,7 +26,11 @@ _UNPROVED = (
     "bp.tune(model, x, y, targets={}) gives each layer scale 1. There is no evidence to tune by, "
     "so see on held-out rows whether that predicts better."
 )
-_BEYOND_TUNING = "Centre the prior of the output's bias on the data, or add such a bias."
+_GAINS = (
+    "bp.tune(model, x, y) rescales the priors to mend it, which raises the evidence by {gain:.3g} "
+    "a row."
+)
+_CENTRE = "Give the output a bias whose prior is centred on the data."
 
 
 class Mended(NamedTuple):
@@ -61,39 +65,43 @@ def by_evidence(
     """The advice on a prior with y."""
     found, ruled_out = _findings(subject, survey), {each.kind for each in conflicts(survey)}
     gaining = [*_mended(subject, survey, found, mended)] if mended else []
+    kinds = {each.kind for each in gaining}
     standing = [
         each
         for each in found
-        if not any(each.kind == other.kind for other in gaining)
+        if each.kind not in kinds
         if not each.is_of_scale
         or (each.kind in ruled_out and (evidence.why_not or each.code == "off_centre"))
     ]
-    kinds, advice = {each.kind for each in gaining}, []
+    moves_a_bias = mended is not None and bool(by_site(mended.mending.settings, SHIFT))
+    advice = []
     for each in with_raw_inputs(subject, survey, gaining + standing):
+        is_level = each.code == "off_centre" and each.site in survey.predictions
+        if is_level and not moves_a_bias:
+            each = each._replace(by_hand=" ".join(filter(None, [_CENTRE, each.by_hand])))
         if mended and each.kind in kinds:
             gain = mended.mending.gain
-            clause = (
-                "bp.tune(model, x, y) rescales the priors to mend it, which raises the evidence "
-                f"by {gain:.3g} a row."
-            )
-            advice.append(each.advice(clause, gain))
-        elif each.is_of_scale and each.code == "off_centre":
-            by_hand = " ".join(filter(None, [_BEYOND_TUNING, each.by_hand]))
-            advice.append(each._replace(by_hand=by_hand).advice())
+            advice.append(each.advice(_GAINS.format(gain=gain), gain))
         else:
-            advice.append(each.advice(_UNPROVED if each.is_of_scale else None))
+            advice.append(each.advice(_UNPROVED if each.is_of_scale and not is_level else None))
     return advice
 
 
 def _findings(subject: Subject, survey: Survey) -> list[Finding]:
     found = [*on_layers(subject, survey), *on_outcomes(subject, survey)]
     judged = {each.kind for each in found}
-    judged_whole = {each.site for each in found if not each.is_of_scale and each.code != "heavy"}
+    judged_whole = _beyond_tuning(found)
     return found + [
         each
         for each in conflicts(survey)
         if each.kind not in judged and each.site not in judged_whole
     ]
+
+
+def _beyond_tuning(found: list[Finding]) -> set[str]:
+    """The outcomes with a fault that must be mended first, such as a fixed noise."""
+    faults = ("bad_data", "too_wide", "too_narrow")
+    return {each.site for each in found if each.code in faults and not each.is_of_scale}
 
 
 def _mended(
@@ -111,6 +119,11 @@ def _mended(
     ]
     yield from gone
     main = _main_change(survey, mended)
+    if main.code == "too_narrow" and not by_site(mended.mending.settings, SHIFT):
+        # Without a bias to move, weights are widened only to reach the level.
+        main = next((each for each in found if each.kind == ("off_centre", main.site)), main)
+    if main.site in _beyond_tuning(found):
+        return
     said = {"too_wide" if each.code == "overconfident" else each.code for each in gone}
     is_prompted = gone or any(each.code == main.code for each in found)
     if main.code not in said and (is_prompted or mended.mending.gain >= _UNPROMPTED_GAIN):

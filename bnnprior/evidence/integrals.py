@@ -11,7 +11,7 @@ from bnnprior.evidence.gaussians import Posterior, Prior
 from bnnprior.evidence.likelihood import Derivatives, Likelihood
 
 _MOST_STEPS, _STEP_SIZES = 300, 0.25 ** np.arange(10)
-_SETTLED, _ROUGHLY_SETTLED = 1e-7, 1e-4  # nats that a step may still gain
+_SETTLED, _ROUGHLY_SETTLED = 1e-7, 5e-3  # nats that a step may still gain
 _NODES, _POINTS = 32, 128  # of a quadrature over one column, and over more
 
 

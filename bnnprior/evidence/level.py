@@ -9,7 +9,7 @@ from bnnprior.evidence.gaussians import softmax_weights
 from bnnprior.evidence.likelihood import Derivatives, Likelihood
 from bnnprior.evidence.terms import NoEvidence
 
-_ROUNDS = 4
+_ROUNDS, _SMALL_STEP = 4, 1e-6
 
 
 class Level(NamedTuple):
@@ -31,7 +31,6 @@ def level_of(
 ) -> Level:
     """`free` marks the global sites in the point. A Cauchy prior keeps an absent class possible."""
     columns = mean.shape[1]
-    only_value = Derivatives(1.0, 0 * mean, np.zeros((*mean.shape, columns)))
 
     def moved(changes: np.ndarray) -> np.ndarray:
         trial = point.copy()
@@ -41,8 +40,7 @@ def level_of(
     def cost(scaled: np.ndarray, units: np.ndarray) -> tuple[float, np.ndarray]:
         changes = scaled * units
         at, trial = mean + changes[:columns], moved(changes)
-        value = likelihood.derivatives(at, trial).value
-        slope, in_point = likelihood.pull_back(at, trial, only_value)
+        value, slope, in_point = likelihood.slopes(at, trial)
         gradient = np.r_[slope.sum(0), in_point[free]] - changes / (1 + changes**2)
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             return np.inf, 0 * changes
@@ -98,9 +96,9 @@ def kind_of(
     if not (np.isfinite(found.value) and np.isfinite(curvature).all()):
         raise NoEvidence("the likelihood is not defined for all values of the network's output")
 
-    direction = unit * rng.normal(size=mean.shape)
-    coupled = -likelihood.pull_back(at, level.point, Derivatives(0.0, direction, 0 * curvature))[0]
-    if not _is_near(coupled, np.einsum("rcd,rd->rc", curvature, direction)):
+    step = _SMALL_STEP * unit * rng.normal(size=mean.shape)
+    change = np.subtract(*(likelihood.slopes(at + by, level.point)[1] for by in (-step, step))) / 2
+    if not _is_near(change, np.einsum("rcd,rd->rc", curvature, step), 1e-3):
         raise NoEvidence("the likelihood does not factor over the rows")
 
     has_data = found.slope.any(1) | curvature.any((1, 2))
@@ -116,5 +114,5 @@ def kind_of(
     )
 
 
-def _is_near(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool(np.linalg.norm(first - second) <= 1e-5 * np.linalg.norm(second))
+def _is_near(first: np.ndarray, second: np.ndarray, share: float = 1e-5) -> bool:
+    return bool(np.linalg.norm(first - second) <= share * np.linalg.norm(second))

@@ -63,6 +63,7 @@ class Likelihood:
         self._graph = cut(apart, windows, shrink=False, rows=rows)
         self.shape = len(rows.chosen), sum(node.size for node in roles.predictors) // rows.total
         self._kept = [np.ones(node.shape, bool) for node in self._graph.outputs.values()]
+        self._slopes = compiled(jax.value_and_grad(self._total, (0, 1)))
         self._derivatives = compiled(self._with_curvature)
         self._pull_back = compiled(jax.grad(self._contracted, (0, 1)))
         self._at_many = compiled(jax.vmap(jax.value_and_grad(self._total, (0, 1)), (0, None, None)))
@@ -82,6 +83,10 @@ class Likelihood:
         ]
         return alone
 
+    def slopes(self, predictors: np.ndarray, point: np.ndarray) -> list[np.ndarray]:
+        """The value, and its gradients in the predictors and in the point."""
+        return [*map(np.asarray, jax.tree.leaves(self._slopes(predictors, point, self._kept)))]
+
     def derivatives(self, predictors: np.ndarray, point: np.ndarray) -> Derivatives:
         _, value, slope, curvature = self._derivatives(predictors, point, self._kept, np.zeros(()))
         return Derivatives(float(value), np.asarray(slope), np.asarray(curvature))
@@ -96,7 +101,7 @@ class Likelihood:
         return np.asarray(by_predictors), np.asarray(by_point)
 
     def at_many(self, predictors: np.ndarray, point: np.ndarray) -> list[np.ndarray]:
-        """For a stack of predictors: the values, and their gradients in those and in the point."""
+        """`slopes` for a stack of predictors."""
         return [*map(np.asarray, jax.tree.leaves(self._at_many(predictors, point, self._kept)))]
 
     def _terms(self, predictors: jax.Array, point: jax.Array, others: Any) -> list[jax.Array]:

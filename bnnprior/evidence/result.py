@@ -61,13 +61,13 @@ def evidence_of(
     if any(fault_in(subject, each) and not each.has_gaps for each in subject.outcomes):
         return Evidence(why_not="the data are faulty")
     try:
-        with jax.enable_x64(True), one_blas_thread():
+        with jax.enable_x64(True), one_blas_thread(), np.errstate(all="ignore"):
             return _found(Search(Surface(subject, seed, per_input), tick))
     except NoEvidence as error:
         return Evidence(why_not=str(error))
-    except (NotImplementedError, TypeError, ValueError) as error:  # as for a callback
+    except Exception as error:  # a user's density need have no second derivative
         cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-        return Evidence(why_not=f"the model's density could not be differentiated: {cause}")
+        return Evidence(why_not=f"it could not be computed for this model: {cause}")
 
 
 def _found(search: Search) -> Evidence:

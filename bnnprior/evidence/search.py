@@ -21,7 +21,7 @@ _SHORTER = (4.0, 16.0)
 # Past this scale a tanh is a step. Infinitely many steps can pass for noise and a few dozen cannot,
 # and NUTS crosses them slowly. So each further factor of e must gain this many nats a row.
 _STEPLIKE, _OF_STEPS, _KNEE = 10.0, 0.05, 0.3
-_WIDEST, _STEP = 25.0, 1e-3
+_WIDEST, _STEP = 25.0, 0.02
 _TRIALS, _FEW_TRIALS = 30, 5
 _FLAT, _FLAT_IN_GLOBALS = 0.1, 0.002  # nats that two more steps gain
 

@@ -39,6 +39,8 @@ class FoundLayer(NamedTuple):
         if self.product.op == "dot_general":
             left = self.product.inputs[0]
             return math.prod(left.shape[axis] for axis in roles_in(self.product)[0].summed)
+        if self.product.op != "conv_general_dilated":  # a look-up, or a layer on one feature
+            return 1
         kernel = self.product.inputs[1]
         return kernel.size // kernel.shape[self.product.params["dimension_numbers"][1][0]]
 

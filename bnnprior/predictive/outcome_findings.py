@@ -144,7 +144,7 @@ def conflicts(survey: Survey) -> Iterator[Finding]:
     for name in survey.statistics.index.unique("site"):
         rows = survey.statistics.loc[name]
         rare = rows[np.minimum(rows["below"], 1 - rows["below"]) < _RARE]
-        for label in sorted(rare.index, key=lambda label: label != "sd"):
+        for label in sorted(rare.index, key=lambda label: label not in ("mean", "sd")):
             if code := _code_of(label, rows):
                 row = rows.loc[label]
                 value = "value " if label in ("smallest", "largest") else ""

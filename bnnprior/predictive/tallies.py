@@ -13,7 +13,7 @@ from bnnprior.predictive.subject import Units
 
 QUARTILE = float(special.ndtri(0.75))  # a standard Gaussian's median size, 0.6745
 _MOST_RANKED, _GROUPS, _ROWS_IN_GROUP = 1000, 64, 8
-_DARK, _MOSTLY_LIT = 0.1, 0.75
+_DARK, _MOSTLY_LIT, _VALUES_FOR_LEVEL = 0.1, 0.6, 32
 ALL = slice(None)
 Chunk = Mapping[Node, np.ndarray]
 
@@ -66,7 +66,8 @@ class LayerTally:
         lit = np.ones(values.shape[1:], bool)
         if layer and (axis := layer.channel_axis(node)) is not None:
             with np.errstate(invalid="ignore"):
-                level = np.median(np.abs(values), (0, axis + 1), keepdims=True)[0]
+                some = np.abs(values[: -(-_VALUES_FOR_LEVEL // node.shape[axis])])
+                level = np.median(some, (0, axis + 1), keepdims=True)[0]
                 lit &= ~(level < _DARK * np.quantile(level, 0.99))
         return self.stream.by_row(node, (lit | (lit.mean() > _MOSTLY_LIT))[None])[0]
 

@@ -79,7 +79,9 @@ def test_y_is_standardised_and_gets_the_models_shape():
 )
 def test_tune_prints_a_file_that_check_runs(options, tmp_path):
     data = "--data prices.csv --target price --standardize"
-    (tmp_path / "tuned.py").write_text(run(f"tune {options} {data} --draws 2000").stdout, "ascii")
+    (tmp_path / "tuned.py").write_text(
+        run(f"tune {options} {data} --scale-one --draws 2000").stdout, "ascii"
+    )
     assert callable(runpy.run_path("tuned.py")["model"])
     (row,) = as_json(f"check --model tuned.py {data} --draws 2000 --no-probe")["predictive"]
     # Two samples of 2,000 draws, each with a relative error of at most 1.17 / √2000.

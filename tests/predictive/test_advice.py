@@ -12,6 +12,7 @@ import bnnprior as bp
 RNG = np.random.default_rng(1)
 X, Y = RNG.normal(size=(60, 8)), RNG.normal(size=60)
 LABELS = RNG.integers(3, size=60)
+SIGNAL = 0.8 * X[:, 0] + 0.5 * Y
 REGRESSION = {"likelihood": "regression", "noise": 0.5}
 slow = pytest.mark.slow
 
@@ -23,6 +24,7 @@ def codes(*args, **options):
 def test_numpyros_example_is_too_wide_and_saturated(diabetes_report):
     first, second = diabetes_report.advice
     assert [first[:2], second[:2]] == [("too_wide", "y"), ("saturated", "w2_units")]
+    assert first.gain == second.gain > 0
     assert f"{diabetes_report.predictive.loc['y', 'spread_ratio']:.3g} times" in first.message
     assert "bp.tune" in first.message
     assert str(diabetes_report).splitlines()[2] == "Advice"
@@ -32,8 +34,8 @@ def test_numpyros_example_is_too_wide_and_saturated(diabetes_report):
 @pytest.mark.parametrize(
     ("widths", "y", "likelihood"),
     [
-        ([32, 32, 1], Y, REGRESSION),
-        pytest.param([64] * 8 + [1], Y, {"likelihood": "regression"}, marks=slow),
+        ([32, 32, 1], SIGNAL, REGRESSION),
+        pytest.param([64] * 8 + [1], None, {"likelihood": "regression"}, marks=slow),
         ([32, 32, 3], LABELS, {"likelihood": "classification"}),
         pytest.param([16, 16, 1], LABELS % 2, {"likelihood": "classification"}, marks=slow),
     ],
@@ -77,7 +79,7 @@ def test_noise_that_no_weight_can_mend_is_named():
 def test_raw_columns_are_named_only_where_they_are_a_cause():
     model = bp.MLP([16, 1], scaling="he", **REGRESSION)
     frame = pd.DataFrame(X, columns=list("abcdefgh")).assign(c=X[:, 2] * 900 + 3000)
-    first = quick_check(model, frame, Y).advice[0]
+    first = quick_check(model, frame, SIGNAL).advice[0]
     assert first.code == "too_wide"
     assert "column 'c' (mean" in first.message
     assert "--standardize" in first.message
@@ -85,7 +87,7 @@ def test_raw_columns_are_named_only_where_they_are_a_cause():
     def scaling(x, y):
         model((x - x.mean(0)) / x.std(0), y)
 
-    assert codes(scaling, frame, Y) == []
+    assert codes(scaling, frame, SIGNAL) == []
     assert "unscaled" not in str(quick_check(bp.MLP([16, 16, 1], **REGRESSION), X, Y))
 
 
@@ -159,7 +161,7 @@ def test_counts_are_judged_by_their_level_and_their_range(mean, level, width, ex
     assert codes(counts, X, np.random.default_rng(0).poisson(mean, 60), level, width) == expected
 
 
-@pytest.mark.parametrize(("ones", "expected"), [(2, []), (58, ["overconfident"])])
+@pytest.mark.parametrize(("ones", "expected"), [(2, []), (58, ["off_centre"])])
 def test_a_prior_may_be_sure_of_the_class_that_the_labels_favour(ones, expected):
     def model(x, y):
         numpyro.sample("y", dist.Bernoulli(logits=x @ weight("w", 8) / 4 - 4), obs=y)

@@ -194,14 +194,15 @@ def test_a_large_sorted_set_gets_a_random_subsample_with_its_own_rows(spelling):
 
 @pytest.mark.slow
 def test_a_costly_network_counts_its_dead_units_on_all_rows(digits):
-    model, x, y = digits
-    report, sites = quick_check(model, x, y), plain_draws(model, x, draws=200)
+    model, x, _ = digits
+    report, sites = quick_check(model, x), plain_draws(model, x, draws=200)
     assert report.survey.rows < report.survey.rows_for_dead == len(x)
     for name, row in report.layers.iterrows():
         extra = 2 * PICKED * row["scale"] + row["scale"] * 0.1 / np.sqrt(report.survey.rows)
         assert_agrees(row["scale"], report.survey.draws, scale, sites[name], extra=extra)
         if name != "nn/Dense_1":
-            assert_agrees(row["dead"], 16, lambda u: (u <= 0).all(1).mean(), sites[name])
+            by_channel = sites[name].reshape(200, -1, sites[name].shape[-1])
+            assert_agrees(row["dead"], 16, lambda u: (u <= 0).all(1).mean(), by_channel)
 
 
 @pytest.mark.arviz

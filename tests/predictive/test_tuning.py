@@ -353,9 +353,9 @@ def test_a_centre_stays_where_it_is():
 
 
 def test_the_bias_of_a_rare_class_stays_wide_enough_to_reach_it():
-    model = with_bias(dist.Normal(0, 3), dist.BernoulliLogits)
-    assert list(tune(model, X, (np.arange(len(X)) < 2) * 1).values) == ["w"]
-    assert list(tune(model, X, np.arange(len(X)) % 2).values) == ["w", "b"]
+    model = bp.MLP([1], bias=dist.Normal(0, 3), likelihood="classification")
+    assert "layer1_bias" not in tune(model, X, (np.arange(len(X)) < 2) * 1).values
+    assert "layer1_bias" in tune(model, X, np.arange(len(X)) % 2).values
 
 
 def test_a_layer_gets_scale_one_where_its_activation_receives_it():
