@@ -18,6 +18,12 @@ def x64():
         yield
 
 
+@pytest.fixture
+def rng():
+    """Its own for each test, so that the order of the tests changes no data."""
+    return np.random.default_rng(2026)
+
+
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield

@@ -30,6 +30,7 @@ _GAINS = (
     "bp.tune(model, x, y) rescales the priors to mend it, which raises the evidence by {gain:.3g} "
     "a row."
 )
+_FIXED_NOISE = "A fixed noise that is too small looks the same, so first give the noise a prior."
 _CENTRE = "Give the output a bias whose prior is centred on the data."
 
 
@@ -124,6 +125,10 @@ def _mended(
         main = next((each for each in found if each.kind == ("off_centre", main.site)), main)
     if main.site in _beyond_tuning(found):
         return
+    outcome = next((each for each in subject.outcomes if each.name == main.site), None)
+    has_fixed_noise = outcome and outcome.is_real and not outcome.has_learned_noise
+    if has_fixed_noise and main.code in ("too_narrow", "too_smooth"):
+        main = main._replace(by_hand=_FIXED_NOISE)
     said = {"too_wide" if each.code == "overconfident" else each.code for each in gone}
     is_prompted = gone or any(each.code == main.code for each in found)
     if main.code not in said and (is_prompted or mended.mending.gain >= _UNPROMPTED_GAIN):

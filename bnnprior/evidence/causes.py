@@ -9,6 +9,8 @@ from bnnprior.evidence.coordinates import VALUE
 from bnnprior.evidence.search import Peak, Search
 from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT
 
+_NOTICEABLE = 1e-6
+
 
 class Cause(NamedTuple):
     """Attributes:
@@ -29,19 +31,19 @@ def cause_of(search: Search, written: Peak, best: Peak) -> Cause:
         search.factors_of(s) for s in (surface.roles.linear, surface.roles.of_likelihood)
     )
 
-    def size_and_rank(point: np.ndarray) -> np.ndarray:
-        covariance = surface.process.moments(point).covariance
-        variance = np.trace(covariance)
-        with np.errstate(all="ignore"):
-            return np.array([np.sqrt(variance), 1 / np.sum((covariance / variance) ** 2)])
+    def size_and_detail(point: np.ndarray) -> np.ndarray:
+        """The latter counts the directions that have a noticeable part of the variance."""
+        variances = np.linalg.eigvalsh(surface.process.moments(point).covariance).clip(0)
+        detail = np.log1p(variances / variances.sum() / _NOTICEABLE).sum()
+        return np.array([np.sqrt(variances.sum()), detail])
 
-    size, rank = size_and_rank(best.point) / size_and_rank(written.point)
+    size, detail = size_and_detail(best.point) / size_and_detail(written.point)
     stretch = of_output * (math.log(size) if 0 < size < math.inf else 0)
     of_network = coordinates.mask(coordinates.of_kind(FACTOR)) & ~of_noise
     without = {
         Cause("level"): best.point * ~coordinates.mask(coordinates.of_kind(SHIFT)),
         Cause("size", size): best.point - stretch,
-        Cause("shape", rank): best.point * ~of_network + stretch,
+        Cause("shape", detail): best.point * ~of_network + stretch,
         Cause("noise", sites=tuple(surface.roles.of_likelihood)): best.point * ~of_noise,
     }
     globals_ = coordinates.mask(coordinates.of_kind(VALUE))

@@ -9,7 +9,7 @@ from bnnprior.evidence.gaussians import softmax_weights
 from bnnprior.evidence.likelihood import Derivatives, Likelihood
 from bnnprior.evidence.terms import NoEvidence
 
-_ROUNDS, _SMALL_STEP = 4, 1e-6
+_ROUNDS = 4
 
 
 class Level(NamedTuple):
@@ -96,9 +96,9 @@ def kind_of(
     if not (np.isfinite(found.value) and np.isfinite(curvature).all()):
         raise NoEvidence("the likelihood is not defined for all values of the network's output")
 
-    step = _SMALL_STEP * unit * rng.normal(size=mean.shape)
-    change = np.subtract(*(likelihood.slopes(at + by, level.point)[1] for by in (-step, step))) / 2
-    if not _is_near(change, np.einsum("rcd,rd->rc", curvature, step), 1e-3):
+    direction = unit * rng.normal(size=mean.shape)
+    whole = likelihood.curvature_along(at, level.point, direction)
+    if not _is_near(whole, np.einsum("rcd,rd->rc", curvature, direction)):
         raise NoEvidence("the likelihood does not factor over the rows")
 
     has_data = found.slope.any(1) | curvature.any((1, 2))
@@ -114,5 +114,5 @@ def kind_of(
     )
 
 
-def _is_near(first: np.ndarray, second: np.ndarray, share: float = 1e-5) -> bool:
-    return bool(np.linalg.norm(first - second) <= share * np.linalg.norm(second))
+def _is_near(first: np.ndarray, second: np.ndarray) -> bool:
+    return bool(np.linalg.norm(first - second) <= 1e-5 * np.linalg.norm(second))

@@ -91,6 +91,17 @@ class Likelihood:
         _, value, slope, curvature = self._derivatives(predictors, point, self._kept, np.zeros(()))
         return Derivatives(float(value), np.asarray(slope), np.asarray(curvature))
 
+    def curvature_along(
+        self, predictors: np.ndarray, point: np.ndarray, direction: np.ndarray
+    ) -> np.ndarray:
+        """Minus the whole Hessian times the direction, whether or not rows are independent."""
+
+        def along(at: jax.Array, point: jax.Array, kept: Any, direction: jax.Array) -> jax.Array:
+            slope = jax.grad(lambda at: self._total(at, point, kept))
+            return -jax.jvp(slope, [at], [direction])[1]
+
+        return np.asarray(compiled(along)(predictors, point, self._kept, direction))
+
     def pull_back(
         self, predictors: np.ndarray, point: np.ndarray, weights: Derivatives
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -162,8 +162,11 @@ def _code_of(label: str, rows: pd.DataFrame) -> str | None:
     """None where the difference is beyond chance but small."""
     data, usual = rows.loc[label, ["data", "median"]]
     if label.startswith(SHARE):
-        odds = special.logit(np.clip([data, usual], 0.01, 0.99))
-        return "off_centre" if np.ptp(odds) > _OTHER_ODDS else None
+        if np.ptp(special.logit(np.clip([data, usual], 0.01, 0.99))) < _OTHER_ODDS:
+            return None
+        if "mean" not in rows.index:
+            return "off_centre"
+        return "too_wide" if usual > data else "too_narrow"  # counts of the right mean
     deviation, centre = rows.loc["sd", "data"], rows.loc["mean"]
     if label == "mean":
         return "off_centre" if abs(data - usual) > deviation else None

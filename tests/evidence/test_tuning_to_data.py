@@ -62,8 +62,8 @@ def test_a_prior_that_the_data_came_from_is_left_alone():
     assert "No change of scale raises the evidence by more than its error." in tuned.notes
 
 
-def test_a_prior_is_stretched_about_its_centre_and_the_code_does_the_same():
-    centre = W + RNG.normal(0, 0.5, 8)
+def test_a_prior_is_stretched_about_its_centre_and_the_code_does_the_same(rng):
+    centre = W + rng.normal(0, 0.5, 8)
     model = linear(dist.Normal(centre, 0.01))
     tuned = tune(model, X, Y)
     assert tuned.gain == pytest.approx(
@@ -112,7 +112,7 @@ def test_the_prior_of_the_noise_is_tuned_in_its_own_family():
 
 @slow
 @pytest.mark.parametrize("site", ["table", "gain"])
-def test_an_embedding_and_a_gain_are_tuned(site):
+def test_an_embedding_and_a_gain_are_tuned(rng, site):
     scales = {"table": 1.0, "gain": 1.0} | {site: 1e-3}
 
     def model(tokens, y=None):
@@ -120,14 +120,14 @@ def test_an_embedding_and_a_gain_are_tuned(site):
         h = h * weight("gain", 4, prior=dist.Normal(0, scales["gain"])) if site == "gain" else h
         sample("y", dist.Normal(numpyro.deterministic("f", h.sum(1)), 0.1), obs=y)
 
-    tokens = RNG.integers(8, size=N)
-    tuned = tune(model, tokens, W[tokens] + 0.1 * RNG.normal(size=N))
+    tokens = rng.integers(8, size=N)
+    tuned = tune(model, tokens, W[tokens] + 0.1 * rng.normal(size=N))
     assert 100 < tuned.values[site] < 10_000
 
 
 @slow
-def test_per_input_finds_the_column_that_matters():
-    model, y = linear(dist.Normal()), 2 * X[:, 3] + 0.5 * RNG.normal(size=N)
+def test_per_input_finds_the_column_that_matters(rng):
+    model, y = linear(dist.Normal()), 2 * X[:, 3] + 0.5 * rng.normal(size=N)
     tuned = tune(model, X, y, per_input=True)
     factors = tuned.values["w"]
     assert factors[3] > 5 * np.delete(factors, 3).max()
@@ -152,9 +152,9 @@ def wiggly(first):
 
 
 @slow
-def test_a_short_length_scale_is_kept_where_it_was_written_and_found_where_it_was_not():
-    x = RNG.uniform(-1.7, 1.7, (N, 1))
-    y = np.sin(8 * x[:, 0]) + 0.1 * RNG.normal(size=N)
+def test_a_short_length_scale_is_kept_where_it_was_written_and_found_where_it_was_not(rng):
+    x = rng.uniform(-1.7, 1.7, (N, 1))
+    y = np.sin(8 * x[:, 0]) + 0.1 * rng.normal(size=N)
     assert quick_check(wiggly(8), x).advice[0].code == "saturated"
     assert "saturated" not in [advice.code for advice in quick_check(wiggly(8), x, y).advice]
     report = quick_check(wiggly(0.5), x, y)

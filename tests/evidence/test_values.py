@@ -189,8 +189,8 @@ def test_hidden_values_do_not_count(evidence, hidden):
 
 
 @pytest.mark.parametrize("picks", [slice(None), slice(None, None, -1), slice(1500)])
-def test_many_rows_get_a_subsample_in_which_each_row_keeps_its_own_y(evidence, picks):
-    x = np.ones((3000, 1)) * RNG.uniform(1, 2, (3000, 1))
+def test_many_rows_get_a_subsample_in_which_each_row_keeps_its_own_y(rng, evidence, picks):
+    x = np.ones((3000, 1)) * rng.uniform(1, 2, (3000, 1))
     y, rows = x[:, 0], np.arange(3000)[picks]
 
     def model(x, y):
@@ -264,11 +264,12 @@ def pretrained(x, y):
         (bp.MLP([8, 1], activation="tanh", likelihood="regression", noise=dist.HalfNormal()), Y),
     ],
 )
-def test_the_gradient_is_that_of_the_value(subject, model, y):
+def test_the_gradient_is_that_of_the_value(rng, subject, model, y):
     with jax.enable_x64(True):
         surface = Surface(subject(model, X, y), 0, per_input=True)
-        point, step = surface.rest + RNG.normal(0, 0.2, (2, len(surface.rest)))
-        step = 1e-3 * (step - surface.rest)
+        point, step = surface.rest + rng.normal(0, 0.2, (2, len(surface.rest)))
+        step = 0.1 * (step - surface.rest)
         slope = surface.height(point, np.ones(len(point), bool)).gradient @ step
         rise = (surface.value(point + step) - surface.value(point - step)) / 2
-    assert slope == pytest.approx(rise, rel=0.01)
+    # The step leaves an error of its own square, and a bound is settled to 0.005.
+    assert slope == pytest.approx(rise, rel=0.01, abs=0.005)

@@ -79,8 +79,9 @@ def test_noise_that_no_weight_can_mend_is_named():
 def test_raw_columns_are_named_only_where_they_are_a_cause():
     model = bp.MLP([16, 1], scaling="he", **REGRESSION)
     frame = pd.DataFrame(X, columns=list("abcdefgh")).assign(c=X[:, 2] * 900 + 3000)
-    first = quick_check(model, frame, SIGNAL).advice[0]
-    assert first.code == "too_wide"
+    assert codes(model, frame, SIGNAL) == ["unscaled"]  # narrower weights would hide the others
+    first = quick_check(model, frame).advice[0]
+    assert first.code == "exploding"
     assert "column 'c' (mean" in first.message
     assert "--standardize" in first.message
 
@@ -174,7 +175,7 @@ def test_an_output_of_another_scale_is_not_lost_among_the_rest():
     model, y = bp.MLP([16, 4], scaling="he", **REGRESSION), X[:, :4] * [1, 1, 1, 1000]
     (advice,) = quick_check(model, X, y).advice
     assert (advice.code, "times in column 3" in advice.message) == ("too_narrow", True)
-    assert codes(model, X, X[:, :4]) == []
+    assert "column" not in " ".join(a.message for a in quick_check(model, X, X[:, :4]).advice)
 
 
 @pytest.mark.slow

@@ -75,10 +75,10 @@ def test_a_small_branch_vanishes_only_if_what_it_joins_does(stream, expected):
 
 @slow
 @pytest.mark.parametrize("bias", [None, dist.Normal(0, 0.003)])
-def test_a_black_background_is_no_fault_of_the_prior(bias):
+def test_a_black_background_is_no_fault_of_the_prior(rng, bias):
     images = np.zeros((40, 16, 16, 1))
-    for image, (top, left) in zip(images, RNG.integers(2, 9, (40, 2)), strict=True):
-        image[top : top + 5, left : left + 5, 0] = 2 * RNG.random((5, 5))
+    for image, (top, left) in zip(images, rng.integers(2, 9, (40, 2)), strict=True):
+        image[top : top + 5, left : left + 5, 0] = 2 * rng.random((5, 5))
 
     def model(x):
         for name in "ab":
@@ -92,8 +92,8 @@ def test_a_black_background_is_no_fault_of_the_prior(bias):
 
 
 @slow
-def test_one_hot_columns_are_not_unscaled():
-    x = np.c_[np.eye(1200)[:, :100], RNG.normal(size=1200)]
+def test_one_hot_columns_are_not_unscaled(rng):
+    x = np.c_[np.eye(1200)[:, :100], rng.normal(size=1200)]
     assert codes(quick_check(with_hidden(lambda x: relu(x @ weight("w", 101, 16))), x)) == []
 
 
@@ -105,8 +105,8 @@ def line(law):
     return model
 
 
-def test_the_statistics_of_whole_data_sets_agree_with_predictive():
-    model, y = line(lambda f: dist.Poisson(jnp.exp(f))), RNG.poisson(0.5, 60)
+def test_the_statistics_of_whole_data_sets_agree_with_predictive(rng):
+    model, y = line(lambda f: dist.Poisson(jnp.exp(f))), rng.poisson(0.5, 60)
     table, sets = (
         quick_check(model, X, y).statistics.loc["y"],
         plain_draws(model, X, draws=4000)["y"],
@@ -132,8 +132,8 @@ def test_the_base_rate_and_r2_of_labels_agree_with_predictive():
     assert_agrees(row["r2"], 1000, np.median, p.var(1) / (p.mean(1) * (1 - p.mean(1))))
 
 
-def test_a_multinomial_with_a_total_for_each_row_is_simulated():
-    totals = RNG.integers(1, 50, 60)
+def test_a_multinomial_with_a_total_for_each_row_is_simulated(rng):
+    totals = rng.integers(1, 50, 60)
 
     def model(x):
         sample("y", dist.Multinomial(totals, logits=x @ weight("w", 4, 3) / 99 + np.log([1, 2, 5])))
@@ -145,8 +145,8 @@ def test_a_multinomial_with_a_total_for_each_row_is_simulated():
 
 
 @pytest.mark.skipif(not hasattr(dist, "RightCensoredDistribution"), reason="an older NumPyro")
-def test_simulated_times_are_censored_where_the_data_were():
-    times = np.exp(X[:, 0] / 2 - 1 + RNG.normal(size=60))
+def test_simulated_times_are_censored_where_the_data_were(rng):
+    times = np.exp(X[:, 0] / 2 - 1 + rng.normal(size=60))
     end = np.quantile(times, 0.3)
     model = line(lambda f: dist.RightCensoredDistribution(dist.LogNormal(f, 1.0), times > end))
     report = quick_check(model, X, np.minimum(times, end))
@@ -155,8 +155,8 @@ def test_simulated_times_are_censored_where_the_data_were():
     assert_agrees(report.statistics.loc[("y", "mean"), "median"], 1000, np.median, theirs.mean(1))
 
 
-def test_the_ends_of_observation_have_the_law_that_censored_the_data():
-    events, ends = RNG.exponential(size=(2, 4000)) * [[1], [0.5]]
+def test_the_ends_of_observation_have_the_law_that_censored_the_data(rng):
+    events, ends = rng.exponential(size=(2, 4000)) * [[1], [0.5]]
     found = censoring_times(np.minimum(events, ends), ends < events)
     assert np.all(found >= np.minimum(events, ends))
     # The estimate rests on the censored rows, and those still at risk at 0.5 are over a fifth.
@@ -178,9 +178,9 @@ def test_data_that_a_factor_completes_are_not_set_beside_whole_simulations():
     assert report.advice == []
 
 
-def test_angles_on_both_sides_of_a_half_turn_are_neighbours():
+def test_angles_on_both_sides_of_a_half_turn_are_neighbours(rng):
     model = line(lambda f: dist.VonMises(np.pi + f / 99, 25.0))
-    y = (RNG.vonmises(0, 25, 60) + 2 * np.pi) % (2 * np.pi) - np.pi
+    y = (rng.vonmises(0, 25, 60) + 2 * np.pi) % (2 * np.pi) - np.pi
     report = quick_check(model, X, y)
     expected = 2 * stats.vonmises(25).ppf(0.75) / stats.iqr(y % (2 * np.pi))
     ratio = report.predictive.loc["y", "spread_ratio"]

@@ -299,7 +299,7 @@ def test_a_layer_on_one_feature_needs_no_matrix_product():
         numpyro.sample("y", dist.Normal(jnp.tanh(units) @ weight("w2", 8), 0.3), obs=y)
 
     x = 30 * X[:, 0]
-    assert "unscaled inputs" in " ".join(a.message for a in quick_check(model, x, Y).advice)
+    assert "unscaled inputs" in " ".join(a.message for a in quick_check(model, x).advice)
     tuned = tune(model, x, Y)
     assert_agrees(1, 1000, scale, plain_draws(tuned.model, x)["z"], extra=AIM)
     assert quick_check(tuned.model, x).advice == []
@@ -320,10 +320,10 @@ def test_a_base_rate_is_met_by_moving_the_bias():
     assert list(tuned.shifts) == ["b"]
 
 
-def test_an_r2_is_met():
+def test_an_r2_is_met(rng):
     model = with_bias(dist.Normal(0, 0.1), lambda units: dist.Normal(units, 2.0))
     part = plain_draws(tune(model, X, targets={"y": {"r2": 0.3}}).model, X, draws=2000)["part"]
-    noise = 4 * RNG.chisquare(len(X), len(part)) / len(X)
+    noise = 4 * rng.chisquare(len(X), len(part)) / len(X)
     assert_agrees(0.3, 1000, np.median, part.var(1) / (part.var(1) + noise), extra=0.3 * AIM)
 
 
@@ -358,12 +358,12 @@ def test_the_bias_of_a_rare_class_stays_wide_enough_to_reach_it():
     assert "layer1_bias" in tune(model, X, np.arange(len(X)) % 2).values
 
 
-def test_a_layer_gets_scale_one_where_its_activation_receives_it():
+def test_a_layer_gets_scale_one_where_its_activation_receives_it(rng):
     def model(x):
         units = numpyro.deterministic("received", (x @ weight("w", 400, 8) + weight("b", 8)) / 20)
         numpyro.deterministic("out", jnp.tanh(3 * (jax.nn.relu(units) @ weight("v", 8, 4))))
 
-    x = RNG.normal(size=(20, 400))
+    x = rng.normal(size=(20, 400))
     sites = plain_draws(tune(model, x).model, x)
     assert_agrees(1, 1000, scale, sites["received"], extra=AIM)
     assert_agrees(1, 1000, scale, 3 * np.maximum(sites["received"], 0) @ sites["v"], extra=AIM)
