@@ -65,6 +65,8 @@ def by_evidence(
 ) -> list[Advice]:
     """The advice on a prior with y."""
     found, ruled_out = _findings(subject, survey), {each.kind for each in conflicts(survey)}
+    if evidence.lacks_a_bias:
+        ruled_out |= {("off_centre", site) for site in evidence.by_site}
     gaining = [*_mended(subject, survey, found, mended)] if mended else []
     kinds = {each.kind for each in gaining}
     standing = [

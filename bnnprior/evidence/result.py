@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -43,12 +43,14 @@ class Evidence:
     """Attributes:
     by_site: The log marginal likelihood of each observed site's data, per row.
     rows: How many it rests on.
+    lacks_a_bias: The level of the data is off, and no intercept can move to it.
     why_not: Where there is none, the reason.
     """
 
     by_site: dict[str, float] = field(default_factory=dict)
     rows: int = 0
     mending: Mending | None = None
+    lacks_a_bias: bool = False
     why_not: str | None = None
 
 
@@ -75,11 +77,12 @@ def _found(search: Search) -> Evidence:
     written = search.settled(surface.rest)
     if not math.isfinite(before := search.log_evidence(written)):
         raise NoEvidence("the prior's predictions overflow")
-    by_site = _by_site(search, written, before)
+    lacks_a_bias = search.is_off_level and not surface.roles.intercepts
+    as_written = Evidence(_by_site(search, written, before), rows, lacks_a_bias=lacks_a_bias)
     point = _rounded(search, search.highest(written).point)
     knobs = _changed(search, point)
     if not knobs:
-        return Evidence(by_site, rows)
+        return as_written
     best = search.settled(point)
     after = search.log_evidence(best)
     everything = np.ones(len(point), bool)
@@ -87,7 +90,7 @@ def _found(search: Search) -> Evidence:
     by_draw = by_draw - surface.height(written.point, everything).by_draw
     error = math.sqrt(len(by_draw)) * float(by_draw.std())
     if not after - before > NATS_FOR_A_CHANGE * len(knobs) + _ERRORS * error:
-        return Evidence(by_site, rows)
+        return as_written
     settings = {knob: surface.coordinates.setting(point, knob) for knob in knobs}
     mending = Mending(
         settings,
@@ -96,7 +99,7 @@ def _found(search: Search) -> Evidence:
         _by_site(search, best, after),
         cause_of(search, written, best),
     )
-    return Evidence(by_site, rows, mending)
+    return replace(as_written, mending=mending)
 
 
 def _changed(search: Search, point: np.ndarray) -> list[Knob]:

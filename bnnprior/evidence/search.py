@@ -167,13 +167,17 @@ class Search:
             best = self.climb(best.point, free | self._per_input, 2 * _TRIALS)
         return self._pruned(best, free | self._per_input)
 
+    @property
+    def is_off_level(self) -> bool:
+        """Whether a constant fits the data clearly better than the prior's mean does."""
+        level, rows = self.surface.level, self.surface.kind.rows
+        return level.gain >= max(_OFF_LEVEL * rows, NATS_FOR_A_CHANGE + len(level.unit))
+
     def _at_the_level(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The point with the intercepts moved to the data, if they are off; and which those are."""
         level, moments = self.surface.level, self.surface.process.moments
         shifted, moved = point.copy(), np.zeros(len(point), bool)
-        if level.gain < max(
-            _OFF_LEVEL * self.surface.kind.rows, NATS_FOR_A_CHANGE + len(level.unit)
-        ):
+        if not self.is_off_level:
             return shifted, moved
         mean, is_open = moments(point).mean, np.ones(len(level.unit), bool)
         for knob in reversed(self.coordinates.of_kind(SHIFT)):

@@ -167,7 +167,7 @@ def _code_of(label: str, rows: pd.DataFrame) -> str | None:
         if "mean" not in rows.index:
             return "off_centre"
         return "too_wide" if usual > data else "too_narrow"  # counts of the right mean
-    deviation, centre = rows.loc["sd", "data"], rows.loc["mean"]
+    deviation, centre = rows.loc["sd", ["data", "median"]].max(), rows.loc["mean"]
     if label == "mean":
         return "off_centre" if abs(data - usual) > deviation else None
     if label != "sd":
