@@ -2,6 +2,7 @@ from .estimators.dependence import unit_dependence as unit_dependence
 from .estimators.estimate import TailEstimate as TailEstimate
 from .estimators.estimate import estimate_tail as estimate_tail
 from .estimators.table import estimate_tails as estimate_tails
+from .fitting.factor_roles import with_factor_roles as with_factor_roles
 from .fitting.penalty import unit_penalty as unit_penalty
 from .fitting.reparam import GaussianReparam as GaussianReparam
 from .fitting.reparam import init_to_bulk as init_to_bulk

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from bnnprior.arguments import check_choice
 from bnnprior.files import StrPath, write_files
 
 FORMAT_VERSION = 1
 _ATTRIBUTE = "bnnprior"
+_LARGEST_K = 0.7
 _ROOT = "."
 _UNREADABLE = (OSError, KeyError, RuntimeError)
 
@@ -71,13 +73,22 @@ def psis_loo(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]
     total = log_likelihood.sum(-1)
     # ArviZ would take this from all the weights, which is slow, and which swaps of units distort.
     efficiency = min(effective_draws(total, "mean") / total.size, 1)
-    group = labelled({"y": log_likelihood})
+    # ArviZ 1 refuses an observation whose largest weights are all equal. It needs no smoothing.
+    flat = log_likelihood.reshape(total.size, -1)
+    tail = int(min(total.size / 5, 3 * (total.size / efficiency) ** 0.5))
+    is_smoothed = np.count_nonzero(flat == flat.min(0), 0) < tail
+    densities = np.log(total.size) - special.logsumexp(-flat, 0)
+    pareto_k = np.where(np.ptp(flat, 0) > 0, np.inf, 0)
+    if not is_smoothed.any():
+        return densities, pareto_k, _LARGEST_K
+    group = labelled({"y": log_likelihood[..., is_smoothed]})
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", UserWarning)  # on a high k, which the caller reports
         idata = container({"posterior": group, "log_likelihood": group})
         loo = _arviz().loo(idata, pointwise=True, reff=efficiency)
-    densities = loo.elpd_i if hasattr(loo, "elpd_i") else loo.loo_i
-    return np.asarray(densities), np.asarray(loo.pareto_k), float(loo.good_k)
+    densities[is_smoothed] = loo.elpd_i if hasattr(loo, "elpd_i") else loo.loo_i
+    pareto_k[is_smoothed] = loo.pareto_k
+    return densities, pareto_k, float(loo.good_k)
 
 
 def _parts(idata: Any) -> dict[str, xr.Dataset]:

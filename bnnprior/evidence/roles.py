@@ -5,15 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import numpyro.distributions as dist
 
 from bnnprior.evidence.terms import NoEvidence, terms_of
 from bnnprior.graph.likelihoods import random_nodes
 from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import KEY, WITHOUT_GRADIENT, Node, ancestors, sources_behind
+from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
 from bnnprior.graph.predictors import is_intercept, jointly_affine, predictors_of
 from bnnprior.graph.rewrites.knobs import can_rescale
-from bnnprior.graph.scans import without_steps
 from bnnprior.predictive.subject import Subject
 from bnnprior.priors.anatomy import class_of, unwrap
 from bnnprior.priors.family import Family
@@ -69,7 +67,7 @@ def roles_in(subject: Subject) -> Roles:
     predictors = predictors_of(nodes, weights, rows)
     of_terms = ancestors(nodes, stop=set(predictors))
     for node in of_terms:
-        if node.is_random and node.op in WITHOUT_GRADIENT:
+        if node.is_random and node.dtype == float and not node.has_gradient:
             raise NoEvidence(f"the likelihood has a {node.op}, whose derivative is not known")
     read = _samples(of_terms)
     used = [site for name, site in graph.latent.items() if name in sources_behind(nodes)]
@@ -111,42 +109,23 @@ def roles_in(subject: Subject) -> Roles:
 def has_data(subject: Subject) -> bool:
     """Whether the model was given a y, at an observed site or in a factor."""
     graph = subject.graph
-
-    def holds_data(name: str) -> bool:
-        parameters = random_nodes(graph.observed[name])
-        if not _is_factor(graph, name):
-            return bool(sources_behind(parameters) - {KEY})
-        predictors = predictors_of(parameters, _weights_in(subject), subject.rows)
-        return bool(predictors) and _reads_data(parameters, predictors)
-
-    return any(map(holds_data, graph.observed))
+    laws = (law for name, law in graph.observed.items() if name not in graph.prior_factors)
+    is_observed = any(sources_behind(random_nodes(law)) - {KEY} for law in laws)
+    return is_observed or len(graph.factors) > len(graph.prior_factors)
 
 
 def _likelihood_terms(graph: Graph, weights: Collection[str], rows: int) -> dict[str, list[Node]]:
-    """A factor counts if it sets the predictors against data. Any other is a part of the prior."""
+    """The terms that read the network. One that measures only a noise is no part of its data."""
+    for name in graph.prior_factors:
+        raise NoEvidence(f"the factor {name!r} is a part of the prior, which its draws lack")
     for name, law in graph.observed.items():
         if rows > 1 and unwrap(law).event_shape[-1:] == (rows,) and not unwrap(law).batch_shape:
             raise NoEvidence(f"the likelihood of {name!r} does not factor over the rows")
-    kept, factors = {}, {without_steps(n) for n in graph.observed if _is_factor(graph, n)}
-    for name, parts in terms_of(graph).items():
-        predictors = predictors_of(parts, weights, rows)
-        if name in factors and not (predictors and _reads_data(parts, predictors)):
-            raise NoEvidence(f"the factor {name!r} is a part of the prior, which its draws lack")
-        if predictors:
-            kept[name] = parts
+    terms = terms_of(graph).items()
+    kept = {name: parts for name, parts in terms if predictors_of(parts, weights, rows)}
     if not kept:
         raise NoEvidence("no likelihood reads values of the network row by row")
     return kept
-
-
-def _is_factor(graph: Graph, name: str) -> bool:
-    return isinstance(unwrap(graph.observed[name]), dist.Unit)
-
-
-def _reads_data(terms: Sequence[Node], predictors: Sequence[Node]) -> bool:
-    steps = [node for node in ancestors(terms, stop=set(predictors)) if node.is_random]
-    constants = (operand for node in steps for operand in node.inputs if not operand.is_random)
-    return any(np.unique(each.compact).size > 1 for each in constants)
 
 
 def _globals(

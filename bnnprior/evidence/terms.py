@@ -1,7 +1,6 @@
 """A model's log likelihood, as arrays of terms that add up to it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -9,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from bnnprior.graph.factors import summands
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.law_nodes import of_law
-from bnnprior.graph.model import Graph, fixed
+from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, as_node
 from bnnprior.graph.scans import without_steps
-from bnnprior.priors.anatomy import masked_like, masks_of, unwrap
+from bnnprior.priors.anatomy import masks_with_events, unwrap
 
 
 class NoEvidence(Exception):
@@ -28,7 +28,7 @@ def terms_of(graph: Graph) -> dict[str, list[Node]]:
         law, weights = unwrap(outer), _weights(graph, name)
         if isinstance(law, dist.Unit):
             factor = as_node(law.log_factor)
-            parts = [_weighted(part, weights) for part in _summands(factor, weights.size == 1)]
+            parts = [_weighted(part, weights) for part in summands(factor, weights.size == 1)]
         else:
             parts = [_log_densities(name, law, as_node(graph.values[name]), weights)]
         terms[without_steps(name)] += [part for part in parts if part.is_random and part.size]
@@ -36,33 +36,20 @@ def terms_of(graph: Graph) -> dict[str, list[Node]]:
 
 
 def _weights(graph: Graph, name: str) -> np.ndarray:
-    """The power that each density is raised to, which is 0 under a mask."""
-    outer, scale = graph.observed[name], graph.scales.get(name)
-    parts = [*map(as_node, [1.0 if scale is None else scale, *masks_of(outer)])]
-    if any(part.is_random for part in parts):
-        raise NoEvidence(f"the mask or the power of {name!r} is random")
-    law = fixed(outer)
-    with jax.enable_x64(True):
-        masks = masks_of(masked_like(unwrap(law), law))
-    within_events = (1,) * (law.event_dim - unwrap(law).event_dim)
-    weights = parts[0].constant.reshape(parts[0].shape + within_events).astype(float)
-    for mask in masks:
-        weights = weights * np.asarray(mask)
+    """The power that each density is raised to, which is 0 under a mask.
+
+    A temperature that the priors have too is left out, as it is of all the prior's figures.
+    """
+    outer, own = graph.observed[name], graph.scales.get(name)
+    common = next((graph.scales.get(site) for site in graph.latent), None)
+    parts = [(1.0 if own is None else own, outer.event_dim), *masks_with_events(outer)]
+    weights = np.ones(()) / (common if isinstance(common, float) else 1)
+    for part, events in parts:
+        if (part := as_node(part)).is_random:
+            raise NoEvidence(f"the mask or the power of {name!r} is random")
+        within = (1,) * (events - unwrap(outer).event_dim)
+        weights = weights * part.constant.reshape(part.shape + within)
     return weights
-
-
-def _summands(total: Node, may_split: bool) -> Iterator[Node]:
-    """A factor that its author has summed over the rows is taken apart again."""
-    if may_split and total.op == "reduce_sum":
-        yield from _summands(total.inputs[0], may_split)
-    elif may_split and total.op == "add" and not total.shape:
-        for operand in total.inputs:
-            yield from _summands(operand, may_split)
-    elif may_split and total.op == "neg":
-        for part in _summands(total.inputs[0], may_split):
-            yield expression(jnp.negative, part)
-    else:
-        yield total
 
 
 def _weighted(term: Node, weights: np.ndarray) -> Node:

@@ -16,6 +16,7 @@ from numpyro.infer import init_to_median
 from numpyro.infer.reparam import Reparam
 from numpyro.primitives import _PYRO_STACK, Messenger
 
+from bnnprior.fitting.rescaling import Rescaler
 from bnnprior.priors.anatomy import is_masked, replace_parameters, unwrap
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
 
@@ -42,6 +43,17 @@ def is_fixed_later(msg: dict[str, Any], handler: Messenger) -> bool:
         elif isinstance(later, handlers.do) and trial["name"] in (later.data or {}):
             return True
     return bool(trial["is_observed"])
+
+
+def rescaled_later(msg: dict[str, Any], handler: Messenger, prior: Any) -> Any:
+    """The prior as `rescaled` around this handler would leave it, were the site to get that far."""
+    trial = dict(msg)
+    for later in outside(handler):
+        if isinstance(later, handlers.scope):
+            later.process_message(trial)
+        elif isinstance(later, Rescaler):
+            prior = later.applied(trial["name"], prior)
+    return prior
 
 
 def _callers_variables() -> Iterator[Any]:
@@ -108,7 +120,7 @@ class GaussianReparam(Reparam):
         if site := site_being_reparameterised():
             if is_fixed_later(*site):  # as a deterministic site it would ignore its data
                 return fn, obs
-            whole = fn.expand_by(site[0]["kwargs"]["sample_shape"])
+            whole = rescaled_later(*site, fn).expand_by(site[0]["kwargs"]["sample_shape"])
         coordinates = coordinates_of(whole)
         if coordinates is None or coordinates.shape != whole.shape():
             return fn, obs

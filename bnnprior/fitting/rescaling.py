@@ -82,12 +82,13 @@ class Rescaler(Messenger):
         return self
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample" or msg.get("_control_flow_done"):
-            return
-        name, prior = msg["name"], msg["fn"]
+        if msg["type"] == "sample" and not msg.get("_control_flow_done"):
+            msg["fn"] = self.applied(msg["name"], msg["fn"])
+
+    def applied(self, name: str, prior: Any) -> Any:
         self.reached.append(name)
         if name not in self.factors and name not in self.shifts:
-            return
+            return prior
         factor, shift = self.factors.get(name, 1.0), self.shifts.get(name, 0.0)
         for shape in (np.shape(factor), np.shape(shift)):
             if not _fits(shape, prior.shape()):
@@ -95,7 +96,7 @@ class Rescaler(Messenger):
                     f"The prior of {name!r} has shape {prior.shape()}, and cannot be rescaled by "
                     f"an array of shape {shape}. Give one number, or an array that broadcasts."
                 )
-        msg["fn"] = stretched(prior, factor, self.about == "centre", shift)
+        return stretched(prior, factor, self.about == "centre", shift)
 
 
 def _fits(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:

@@ -117,10 +117,10 @@ def _of_gather(node: Node) -> dict[int, list[int | None]]:
 def row_axis(node: Node, rows: int) -> int | None:
     """The first axis of that length which is no axis of a weight."""
     long = (axis for axis, size in enumerate(node.shape) if size == rows > 1)
-    return next((axis for axis in long if not _is_of_a_weight(node, axis)), None)
+    return next((axis for axis in long if not is_of_a_weight(node, axis)), None)
 
 
-def _is_of_a_weight(node: Node, axis: int) -> bool:
+def is_of_a_weight(node: Node, axis: int) -> bool:
     """Whether it leads back to latent sites alone, and to no data."""
     pending, seen, is_latent = [(node, axis)], set(), False
     while pending:

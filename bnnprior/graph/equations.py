@@ -1,6 +1,7 @@
 """Replacing equations of a jaxpr, however deep they lie."""
 
 from collections.abc import Callable
+from operator import is_
 from typing import Any
 
 import jax
@@ -13,11 +14,14 @@ def with_equations_replaced(value: Any, swap: Swap) -> Any:
     """A jaxpr with a call in the place of each that `swap` answers. Anything else is kept."""
     if isinstance(value, Jaxpr):
         equations = [_replaced(equation, swap) for equation in value.eqns]
-        changed = any(new is not old for new, old in zip(equations, value.eqns, strict=True))
+        changed = not all(map(is_, equations, value.eqns))
         return value.replace(eqns=equations) if changed else value
     if isinstance(value, ClosedJaxpr):
         inner = with_equations_replaced(value.jaxpr, swap)
         return value if inner is value.jaxpr else value.replace(jaxpr=inner)
+    if type(value) is tuple:  # the branches of a cond
+        parts = tuple(with_equations_replaced(part, swap) for part in value)
+        return value if all(map(is_, parts, value)) else parts
     return value
 
 

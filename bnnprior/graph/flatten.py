@@ -11,8 +11,8 @@ import numpy as np
 from jax.extend.core import Literal, jaxpr_as_fun
 
 from bnnprior.graph.nodes import KEY, Node, as_node, is_key, sources_behind
+from bnnprior.graph.primitives import CALLS, PASSED_THROUGH, body_of, name_of
 
-_CALLS = set("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat2".split())
 MOST_UNROLLED, LONG = 50_000, 200  # operations; a long scan is compiled as a loop
 _MOST_OPENED, _MOST_COUNTED = 250_000, 10_000  # operations, and turns of a while loop
 
@@ -73,11 +73,16 @@ class Flattened:
     def _results(self, equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
         primitive, params = equation.primitive, equation.params
         sources = sources_behind(inputs)
-        if primitive.name in _CALLS:
-            results = self._inline(params.get("call_jaxpr") or params["jaxpr"], inputs)
+        if primitive.name in CALLS:
+            results = self._inline(body_of(equation), inputs)
             if "name" in params and len(results) == 1 and results[0] not in inputs:
                 results[0].calls[params["name"]] = inputs
             return results
+        if primitive.name in PASSED_THROUGH:
+            return list(inputs)
+        avals = [variable.aval for variable in equation.outvars]
+        if KEY not in sources and all(0 in _type_of(aval)[0] for aval in avals):  # nothing random
+            return [self._literal(np.zeros(aval.shape, aval.dtype), aval) for aval in avals]
         if primitive.name == "convert_element_type" and params["new_dtype"] == inputs[0].dtype:
             return [inputs[0]]  # only the weak type changes
         if primitive.name == "cond" and not inputs[0].is_random:
@@ -172,7 +177,7 @@ def operands_of_scan(scan: Mapping[str, Any], inputs: Sequence[Any]) -> list[lis
 def _nodes_of(equation: Any, inputs: tuple[Node, ...]) -> list[Node]:
     primitive, sources = equation.primitive, sources_behind(inputs)
     return [
-        Node(primitive.name, shape, inputs, sources, equation.params, primitive, i, dtype)
+        Node(name_of(equation), shape, inputs, sources, equation.params, primitive, i, dtype)
         for i, (shape, dtype) in enumerate(_type_of(var.aval) for var in equation.outvars)
     ]
 

@@ -3,7 +3,7 @@
 The cell's layers can then be found, and drawn without compiling every step before them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from jax.extend.core import jaxpr_as_fun
 from bnnprior.graph.equations import with_equations_replaced
 from bnnprior.graph.flatten import LONG, operands_of_scan
 from bnnprior.graph.layers import PRODUCTS
+from bnnprior.graph.primitives import operations_in
 
 
 def with_last_steps(jaxpr: Any) -> Any:
@@ -24,16 +25,9 @@ def _swap(equation: Any) -> Callable[..., Any] | None:
     scan = equation.params
     if equation.primitive.name != "scan" or scan["length"] < 2 or equation.effects:
         return None
-    step = list(_operations(scan["jaxpr"]))
+    step = list(operations_in(scan["jaxpr"]))
     is_long_cell = scan["length"] * len(step) > LONG and not set(step).isdisjoint(PRODUCTS)
     return partial(_in_two_parts, equation) if is_long_cell else None
-
-
-def _operations(jaxpr: Any) -> Iterator[str]:
-    for equation in jaxpr.eqns:
-        yield equation.primitive.name
-        for name in equation.params.keys() & {"jaxpr", "call_jaxpr"}:
-            yield from _operations(equation.params[name])
 
 
 def _in_two_parts(equation: Any, *operands: jax.Array) -> list[jax.Array]:

@@ -3,7 +3,7 @@
 That is so if the likelihood is bounded. With a learned noise it need not be, but it is still a
 density of the data. Averaged over data sets the posterior is the prior, so by Markov's inequality
 and Borel and Cantelli's lemma P(unit > t | y) ≤ C(y) t² P(unit > t) for almost every y. The
-exceptions that occur in practice, such as repeated rows, are looked for.
+exceptions that occur in practice, such as tied values, are looked for.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.model import Graph, fixed
-from bnnprior.graph.nodes import RESHAPING, Node, ancestors, as_node
+from bnnprior.graph.nodes import RESHAPING, Node, as_node
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
 from bnnprior.priors.family import Family
 
@@ -68,12 +68,10 @@ def _why_untypical(graph: Graph, name: str, law: Any) -> str:
         return "all its values are equal"
     if any(unrepeated(node).size > 1 for node in learned_noise(law)) and not y.all():
         return "some of its values are exactly 0, which a unit that is off fits exactly"
-    steps = (node for node in ancestors(random_nodes(law)) if node.is_random)
-    data = {
-        x for node in steps for x in node.inputs if not x.is_random and x.shape[:1] == y.shape[:1]
-    }
-    rows = np.hstack([part.reshape(len(y), -1) for part in (y, *(x.constant for x in data))])
-    return "some rows of the data are repeated" * (len(np.unique(rows, axis=0)) < len(rows))
+    ordered = np.sort(y.reshape(len(y), -1), 0)
+    if np.any(ordered[1:] == ordered[:-1]):
+        return "some of its values are tied, and a flat stretch of the network fits ties exactly"
+    return ""
 
 
 def _parts(law: Any, moves: bool) -> list[dist.Distribution]:

@@ -18,6 +18,7 @@ from bnnprior.arguments import (
     element_of,
     means_all,
 )
+from bnnprior.graph.factors import reads_data
 from bnnprior.graph.keys import site_key
 from bnnprior.graph.layers import (
     PRODUCTS,
@@ -97,6 +98,7 @@ class Graph:
         values: The observed values; `scales` has the powers that densities are raised to.
         improper_inside: Such sites within `cond` or a long scan, which count as the key.
         is_subsampled: A plate picks some of its rows at random.
+        roles: Those that the user gave to factors.
         outputs: What a graph was cut down to. A rewrite keeps their joint law, and nothing else.
         rewrites: For each that has changed latent sites, their names.
     """
@@ -108,6 +110,7 @@ class Graph:
     scales: dict[str, Any] = field(default_factory=dict)
     improper_inside: list[str] = field(default_factory=list)
     is_subsampled: bool = False
+    roles: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, Node] = field(default_factory=dict)
     rewrites: dict[str, list[str]] = field(default_factory=dict)
 
@@ -128,8 +131,7 @@ class Graph:
         return _of_latent_sites(self.scales)
 
     @cached_property
-    def factors(self) -> dict[str, frozenset[str]]:
-        """The terms of the density that neither draw a site nor observe data, and their sources."""
+    def _factor_terms(self) -> dict[str, list[Node]]:
         laws = {name: site.distribution for name, site in self.sites.items()} | self.observed
         terms = {}
         for name, law in laws.items():
@@ -139,8 +141,33 @@ class Graph:
                 terms[name] += [inner.log_factor, *masks_of(law)]
             if isinstance(inner, dist.Unit) or name not in self.observed:
                 terms[name].append(self.random_scales.get(name))
-        sources = {name: sources_behind(parameters_of(t, Node)) for name, t in terms.items()}
+        return {name: parameters_of(parts, Node) for name, parts in terms.items()}
+
+    @cached_property
+    def factors(self) -> dict[str, frozenset[str]]:
+        """The terms of the density that neither draw a site nor observe data, and their sources."""
+        sources = {name: sources_behind(nodes) for name, nodes in self._factor_terms.items()}
         return {name: latent - {KEY} for name, latent in sources.items() if latent - {KEY}}
+
+    @cached_property
+    def prior_factors(self) -> dict[str, frozenset[str]]:
+        """Those that are a part of the prior, with every site that their terms read."""
+
+        def is_of_the_prior(name: str) -> bool:
+            role = self.roles.get(name)
+            return role == "prior" if role else not reads_data(self._factor_terms[name])
+
+        return {
+            name: sources | sources_behind(parameters_of(self.observed.get(name), Node)) - {KEY}
+            for name, sources in self.factors.items()
+            if is_of_the_prior(name)
+        }
+
+    @property
+    def read_by_its_density(self) -> list[Node]:
+        """The parameters of all its priors and likelihoods, with or without their data."""
+        laws = [*(site.distribution for site in self.latent.values()), *self.observed.values()]
+        return parameters_of(laws, Node)
 
     def improper_behind(self, node: Node) -> list[str]:
         """The sites that it depends on whose priors have no draws."""

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.graph.primitives import bound, has_gradient
+
 # The source of any randomness that is not a latent site, such as `numpyro.prng_key()`.
 KEY = "<key>"
 ELEMENTWISE = frozenset(
@@ -21,7 +23,6 @@ ELEMENTWISE = frozenset(
 )
 # These give their one operand another shape, and keep every element.
 RESHAPING = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose"])
-WITHOUT_GRADIENT = ("while", "pure_callback", "io_callback")
 _serial_numbers = itertools.count()
 
 
@@ -63,6 +64,10 @@ class Node:
             from_whole = not jnp.issubdtype(self.inputs[0].dtype, jnp.floating)
             return jnp.issubdtype(self.dtype, jnp.floating) or (from_whole and self.dtype != bool)
         return self.op in ("copy", "name", "stop_gradient")
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.primitive is None or has_gradient(self.op, self.primitive)
 
     @property
     def constant(self) -> np.ndarray:
@@ -108,10 +113,9 @@ class Node:
             return [self.params["value"]]
         if self.primitive is None:
             return [self.params["function"](*operands)]
-        if self.op in WITHOUT_GRADIENT:  # the model may have had a rule of its own around it
+        if not self.has_gradient:  # the model may have had a rule of its own around it
             operands = jax.lax.stop_gradient(operands)
-        result = self.primitive.bind(*operands, **self.params)
-        return result if self.primitive.multiple_results else [result]
+        return bound(self.primitive, operands, self.params)
 
     def on(
         self, inputs: Iterable["Node"], shape: tuple[int, ...] | None = None, /, **params: Any

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,17 +12,22 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
+from bnnprior.devices import jit
+from bnnprior.graph.axes import row_axis
 from bnnprior.graph.flatten import expression
-from bnnprior.graph.keys import site_key
+from bnnprior.graph.indices import index_fault
+from bnnprior.graph.keys import draw_words, seed_words, site_key
 from bnnprior.graph.law_nodes import of_law
 from bnnprior.graph.layers import PRODUCTS
-from bnnprior.graph.likelihoods import learned_noise
+from bnnprior.graph.likelihoods import learned_noise, random_nodes
 from bnnprior.graph.model import Graph, Site, fixed
-from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, sources_behind
+from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, evaluate, sources_behind
 from bnnprior.graph.scans import without_steps
-from bnnprior.priors.anatomy import masks_of, parameters_of, unwrap
+from bnnprior.priors.anatomy import masks_with_events, parameters_of, unwrap
+from bnnprior.priors.limits import declared_limits
 from bnnprior.priors.simulation import class_count, expected, simulated
 
+_DRAWS_AT_EDGES = 8
 FIRST_STREAM = 2**20  # beyond every site's own
 
 
@@ -119,24 +125,28 @@ def _outcome(graph: Graph, name: str, outer: Any, stream: int) -> Outcome:
         value = None if value.is_random else value.constant
     if value is not None:
         value = np.asarray(value)
-        shape, fault = _shape_with(name, shape, value.shape)
+        shape, fault = _shape_with(name, law, shape, value.shape)
+        fault = fault or index_fault(random_nodes(law)) or ""
     batch = shape[: len(shape) - law.event_dim]
     drawn = of_law(law, batch, lambda law, words: simulated(law, site_key(words, stream)))
     centre = None
     if _has_expected(law):
         centre = of_law(law, batch, lambda law, _: expected(law))
     outcome = Outcome(name, law, drawn, centre, fault=fault, latent=site.node if site else None)
-    return outcome if value is None or fault else _with_data(outcome, value, masks_of(outer), outer)
+    return outcome if value is None or fault else _with_data(outcome, value, outer)
 
 
 def _shape_with(
-    name: str, shape: tuple[int, ...], given: tuple[int, ...]
+    name: str, law: Any, shape: tuple[int, ...], given: tuple[int, ...]
 ) -> tuple[tuple[int, ...], str]:
     """The site's shape beside this data, and why they do not go together."""
     pairs = list(zip(shape[::-1], given[::-1], strict=False))
     if all(own in (1, theirs) for own, theirs in pairs):
         both = np.broadcast_shapes(shape, given)
-        if np.prod(both) == max(np.prod(shape), np.prod(given)):
+        is_whole = np.prod(both) == max(np.prod(shape), np.prod(given))
+        # Data that are repeated along the inputs set every y against every prediction.
+        repeated = both[: len(both) - len(given)] if np.prod(given) > 1 else ()
+        if is_whole and not any(_are_rows(law, size) for size in repeated):
             return both, ""
     return shape, (
         f"The data of {name!r} has shape {given}, but the model predicts shape {shape}. Give one "
@@ -144,21 +154,30 @@ def _shape_with(
     )
 
 
-def _with_data(outcome: Outcome, value: np.ndarray, masks: Sequence[Any], outer: Any) -> Outcome:
+def _are_rows(law: Any, size: int) -> bool:
+    return any(row_axis(node, size) is not None for node in random_nodes(law))
+
+
+def _with_data(outcome: Outcome, value: np.ndarray, outer: Any) -> Outcome:
     name, shape = outcome.name, outcome.drawn.shape
     if value.dtype.kind not in "biuf":
         fault = f"The data of {name!r} must be numbers, but it holds {str(value.flat[0])!r}."
         return replace(outcome, fault=f"{fault} Number any classes from 0.")
     data, kept = np.broadcast_to(value, shape).astype(float), np.ones(shape, bool)
-    for mask in map(as_node, masks):
-        if not mask.is_random:
-            events = [1] * outcome.law.event_dim if mask.shape == shape[: -outer.event_dim] else []
-            kept &= mask.constant.reshape(*mask.shape, *events).astype(bool)
+    for mask, events in masks_with_events(outer):
+        if not (mask := as_node(mask)).is_random:
+            kept &= mask.constant.reshape(mask.shape + (1,) * events).astype(bool)
     gaps = kept & ~np.isfinite(data)
     if (outside := kept & ~gaps & ~_is_possible(outcome, data)).any():
         rows = outside.any((*range(-_support(outcome.law).event_dim, 0),))
         top = 0 if outcome.law.event_dim else outcome.classes - 1
         rule = f"classes from 0 to {top}" if top > 0 else f"values that {_kind(outcome)} can take"
+        return replace(outcome, fault=_holding(name, rule, data, rows))
+    if (edges := kept & _at_a_singular_edge(outcome, data)).any():
+        rule = (
+            f"values inside the range of {_kind(outcome)}, at whose ends it has no finite density"
+        )
+        rows = edges.any((*range(-outcome.law.event_dim, 0),))
         return replace(outcome, fault=_holding(name, rule, data, rows))
     fault = _holding(name, "finite numbers", data, gaps) if gaps.any() else ""
     data = np.where(kept & ~gaps, data, np.nan)
@@ -174,6 +193,23 @@ def _is_possible(outcome: Outcome, data: np.ndarray) -> np.ndarray:
         events = (*range(-support.event_dim, 0),)
         possible = np.expand_dims(np.asarray(fixed(support)(data)), events)
     return possible | np.isnan(data).any(events, keepdims=True)
+
+
+def _at_a_singular_edge(outcome: Outcome, data: np.ndarray) -> np.ndarray:
+    """The values at an end of the support, if none of a few prior draws gives them a density."""
+    law = outcome.law
+    at_edge = np.zeros(data.shape, bool)
+    for end in () if outcome.is_discrete else declared_limits(fixed(law).support):
+        at_edge |= np.isfinite(end) & (data == end)
+    if not at_edge.any():
+        return at_edge
+    batch = data.shape[: data.ndim - law.event_dim]
+    density = of_law(law, batch, lambda law, _, value: law.log_prob(value), data)
+    words = draw_words(seed_words(0), np.arange(_DRAWS_AT_EDGES))
+    with jax.enable_x64(True):
+        values = jit(partial(jax.lax.map, lambda key: evaluate([density], key=key)[0]))(words)
+    is_singular = ~np.isfinite(np.asarray(values)).any(0)
+    return at_edge & is_singular.reshape(batch + (1,) * law.event_dim)
 
 
 def _holding(name: str, rule: str, data: np.ndarray, bad: np.ndarray) -> str:

@@ -13,8 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-_INLINED = ("checkpoint", "custom_jvp_call", "custom_vjp_call", "remat2")
-_OF_FIXED_TYPES = ("bitcast_convert_type", "io_callback", "pure_callback")
+from bnnprior.graph.primitives import CALLS, body_of, bound, is_mapped
+
+_OF_FIXED_TYPES = frozenset(
+    "bitcast_convert_type custom_linear_solve custom_vmap_call io_callback shard_map".split()
+)
 
 
 def in_float64(traced: Any) -> Any:
@@ -42,14 +45,13 @@ def _run(traced: Any, arguments: Sequence[Any]) -> list[Any]:
             equation.params,
             [*map(read, equation.invars)],
         )
-        if primitive.name in _INLINED:
-            results = _run(params.get("call_jaxpr") or params["jaxpr"], operands)
-        elif primitive.name in _OF_FIXED_TYPES:
+        if primitive.name in CALLS - {"jit"}:  # whose name the rules read
+            results = _run(body_of(equation), operands)
+        elif primitive.name in _OF_FIXED_TYPES or (operands and not is_mapped(primitive)):
             narrow = map(jnp.asarray, operands, (atom.aval.dtype for atom in equation.invars))
-            results = widened(primitive.bind(*narrow, **params))
+            results = widened(bound(primitive, [*narrow], params))
         else:
-            results = primitive.bind(*operands, **{k: _parameter(v) for k, v in params.items()})
-        results = results if primitive.multiple_results else [results]
+            results = bound(primitive, operands, {k: _parameter(v) for k, v in params.items()})
         values.update(zip(equation.outvars, results, strict=True))
     return [*map(read, jaxpr.outvars)]
 

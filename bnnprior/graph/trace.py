@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 from jax.extend.core.primitives import copy_p
 from numpyro.primitives import Messenger
 
+from bnnprior.fitting.factor_roles import ROLE
 from bnnprior.graph.flatten import Flattened
 from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
@@ -17,6 +18,7 @@ from bnnprior.graph.keys import KEY_WORDS, site_key
 from bnnprior.graph.last_steps import with_last_steps
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, key_node
+from bnnprior.graph.primitives import in_plain_primitives
 from bnnprior.graph.promotion import in_float64
 from bnnprior.nn.layers import RESCALED
 from bnnprior.priors.anatomy import laws_in, masks_of, parameters_of, replace_parameters
@@ -70,6 +72,10 @@ class _Recorder(Messenger):
         latent = (msg for msg in drawn if msg["type"] == "sample" and not msg["is_observed"])
         return [msg["name"] for msg in latent if is_improper(msg["name"], msg["fn"], self.messages)]
 
+    def roles(self) -> dict[str, str]:
+        given = {name: msg.get("infer", {}).get(ROLE) for name, msg in self.messages.items()}
+        return {name: role for name, role in given.items() if role}
+
     def sites(self) -> list[dict[str, Any]]:
         arrays = (m for m in self.messages.values() if jax.tree_util.all_leaves([m["value"]]))
         return [m for m in arrays if m["type"] == "deterministic" or m["name"] in self.latent]
@@ -109,7 +115,8 @@ def _traced(call: ModelCall, x64: bool) -> Graph:
         jaxpr = jax.make_jaxpr(run)(KEY_WORDS)
     messages = recorder.sites()
     latent = {i: msg["name"] for i, msg in enumerate(messages) if msg["type"] == "sample"}
-    flat = Flattened(with_last_steps(jaxpr if x64 else in_float64(jaxpr)), [key_node()], latent)
+    jaxpr = in_plain_primitives(jaxpr if x64 else in_float64(jaxpr))
+    flat = Flattened(with_last_steps(jaxpr), [key_node()], latent)
     node_of = dict(zip(map(id, tracers), flat.outputs[len(messages) :], strict=True))
 
     def with_nodes(part: Any) -> Any:
@@ -140,6 +147,7 @@ def _traced(call: ModelCall, x64: bool) -> Graph:
         scales={name: with_nodes(msg.get("scale")) for name, msg in recorder.messages.items()},
         improper_inside=recorder.improper_inside(),
         is_subsampled=recorder.is_subsampled,
+        roles=recorder.roles(),
     )
 
 

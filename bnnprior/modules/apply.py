@@ -113,7 +113,8 @@ def _layers(run: Callable[..., Any], weights: dict[str, Any]) -> dict[str, Found
         )
         for name in names
     ]
-    graph = Flattened(with_last_steps(jax.make_jaxpr(run)(weights)), arguments, {})
+    jaxpr = in_plain_primitives(jax.make_jaxpr(run)(weights))
+    graph = Flattened(with_last_steps(jaxpr), arguments, {})
     return find_layers(graph.nodes, dict(zip(arguments, names, strict=True)), _layer_name)
 
 

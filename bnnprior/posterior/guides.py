@@ -85,7 +85,9 @@ class Guided(NamedTuple):
     call: ModelCall  # with its latent sites drawn by the guide
     graph: Graph
     extra: list[str]  # the guide's sites that the model has no use for
-    untrained: list[str]  # the parameters behind the units that keep their initial values
+    untrained: list[
+        str
+    ]  # the parameters that the units or the likelihood read, and that have no value
 
 
 def is_guide(posterior: Any) -> bool:
@@ -142,7 +144,7 @@ def guided(
         if node.op == "sample" and node.params["site"] not in reached:
             raise missing_site(node.params["site"], drawn)
     require_reached(units, through_samples=True)
-    untrained = trained.untrained(units, through_samples=True)
+    untrained = trained.untrained([*units, *graph.read_by_its_density], through_samples=True)
     return Guided(result, graph, extra_sites(drawn, declared, given), untrained)
 
 

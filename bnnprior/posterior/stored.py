@@ -51,8 +51,11 @@ class StoredDraws:
     @classmethod
     def of(cls, posterior: Any) -> "StoredDraws":
         if isinstance(posterior, MCMC):
-            if posterior.last_state is None:
-                raise ValueError("This MCMC object has no draws yet. Call its run method first.")
+            if posterior.last_state is None or _has_only_warmed_up(posterior):
+                raise ValueError(
+                    "This MCMC object has no draws of the posterior yet. Call its run method "
+                    "first: warmup alone gives none."
+                )
             arrays = posterior.get_samples(group_by_chain=True)
             return cls(arrays, True, _stats_of(posterior), mcmc=posterior)
         if isinstance(posterior, str | os.PathLike):
@@ -140,6 +143,14 @@ class StoredDraws:
             if not (in_scan := re.fullmatch(r"(.*)\[(\d+)\]", site)):
                 return None
             site, steps = in_scan[1], [int(in_scan[2]), *steps]
+
+
+def _has_only_warmed_up(mcmc: MCMC) -> bool:
+    """Each kernel counts its steps in a field `i`, of its own state or of one that it holds."""
+    leaves = jax.tree.leaves_with_path(mcmc.last_state)
+    counts = [leaf for path, leaf in leaves if getattr(path[-1], "name", None) == "i"]
+    has_sampled = not counts or any(np.max(count) > mcmc.num_warmup for count in counts)
+    return mcmc.last_state is mcmc.post_warmup_state and not has_sampled
 
 
 def _stats_of(mcmc: MCMC) -> dict[str, np.ndarray]:

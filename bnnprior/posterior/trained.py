@@ -94,10 +94,11 @@ def drawn_at_random(graph: Graph) -> set[str]:
     }
 
 
-def note_on_untrained(names: Collection[str]) -> str:
-    listed = ", ".join(map(repr, names))
-    return listed and (
-        "The posterior has no trained value for these parameters, so they keep their initial "
-        f"ones: {listed}. Add each under its name, as in posterior=draws | svi_result.params, or "
-        "set it in the model with numpyro.handlers.substitute."
-    )
+def require_trained(untrained: Collection[str]) -> None:
+    if untrained:
+        raise ValueError(
+            f"The posterior has no trained value for {', '.join(map(repr, untrained))}. Add each "
+            "under its name, as in posterior=draws | svi_result.params. If the fit left it at its "
+            "initial value, as MCMC does, pass the MCMC object, or set the value with "
+            "numpyro.handlers.substitute."
+        )

@@ -2,17 +2,40 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.model import Graph, fixed
 from bnnprior.graph.nodes import as_node
-from bnnprior.graph.scans import without_steps
 from bnnprior.predictive.fitted import Fitted
+from bnnprior.predictive.outcome_findings import fault_in
 from bnnprior.predictive.stream import Stream
 from bnnprior.sampling.densities import log_likelihoods
 
 _MOST_WORK = 2e9  # in normal draws
+
+
+class Observed(NamedTuple):
+    """What a score is of. Two can be compared only if these are equal.
+
+    Attributes:
+        discrete: How many of the values get a probability, and not a density.
+    """
+
+    data: np.ndarray
+    discrete: int
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Observed":
+        sites = sorted(graph.observed.keys() - graph.factors.keys())
+        values = [as_node(graph.values[name]) for name in sites]
+        data = [np.ravel(value.constant) for value in values if not value.is_random]
+        kinds = zip(values, (fixed(graph.observed[name]) for name in sites), strict=True)
+        discrete = sum(value.size for value, law in kinds if value.size and law.is_discrete)
+        return cls(np.concatenate([[], *data]).astype(float), discrete)
 
 
 class HeldOut(NamedTuple):
@@ -21,22 +44,24 @@ class HeldOut(NamedTuple):
     """
 
     densities: np.ndarray
-    data: np.ndarray
+    observed: Observed
     doubt: str
 
 
 def held_out(subject: Fitted, training: ModelCall, draws: int, seed: Any) -> HeldOut | None:
-    """None if the subject observes nothing, or only at inputs that it was trained on."""
-    graph, x, trained = subject.graph, subject.call.input, training.input
-    usable = {each.name for each in subject.outcomes if each.data is not None and not each.fault}
-    sites = [name for name in graph.observed if without_steps(name) in usable]
-    if not sites or x is None or trained is None or not x.ndim or not trained.ndim:
+    """None if the subject observes nothing. Raises ValueError where there is no score for it."""
+    terms = log_likelihoods(subject.graph)
+    if not terms:
         return None
-    known = {row.tobytes() for row in trained.astype(np.float32)}
-    seen = sum(row.tobytes() in known for row in x.astype(np.float32))
-    if seen == len(x):
-        return None
-    nodes = [node for name, node in sorted(log_likelihoods(graph).items()) if name in usable]
+    for outcome in subject.prior.outcomes:
+        if fault := fault_in(subject.prior, outcome):
+            raise ValueError(fault)
+    new, old = _fingerprints(subject.call, subject.rows), _fingerprints(training)
+    # Where training rows repeat each other, as in a designed experiment, new ones do so by chance.
+    seen = int(np.isin(new, old).sum()) if 2 * len(np.unique(old)) > len(old) else 0
+    if len(new) and (seen == len(new) or np.array_equal(np.sort(new), np.sort(old))):
+        raise ValueError("these rows are training data")
+    nodes = [node for _, node in sorted(terms.items())]
     stream = Stream(subject, nodes, np.arange(subject.rows))
     if draws * stream.price.work > _MOST_WORK:
         raise ValueError("it would take long, so pass fewer rows")
@@ -46,6 +71,30 @@ def held_out(subject: Fitted, training: ModelCall, draws: int, seed: Any) -> Hel
         values = np.concatenate([chunk[node].reshape(at.stop - at.start, -1) for node in nodes], 1)
         total = np.logaddexp(total, special.logsumexp(values, axis=0))
         counts = counts | values.any(0)  # what a mask hides has 0 in every draw
-    data = np.concatenate([np.ravel(as_node(graph.values[name]).constant) for name in sites])
-    doubt = f"{seen:,} of the {len(x):,} held-out inputs are also training inputs." * bool(seen)
-    return HeldOut(total[counts] - np.log(draws), data.astype(float), doubt)
+    observed = Observed.of(subject.graph)
+    counts &= ~np.isnan(total) if subject.call.has_masks else True
+    doubt = f"{seen:,} of the {len(new):,} held-out rows are also training rows." if seen else ""
+    return HeldOut(total[counts] - np.log(draws), observed, doubt)
+
+
+def is_same_call(first: ModelCall, second: ModelCall) -> bool:
+    """Whether the arrays that they share hold the same values, as when one only lacks y."""
+    pairs = [*zip(_arrays(first), _arrays(second), strict=False)]
+    return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
+
+
+def _arrays(call: ModelCall) -> list[np.ndarray]:
+    leaves = jax.tree.leaves((call.args, call.kwargs))
+    return [np.asarray(leaf) for leaf in leaves if getattr(leaf, "ndim", 0)]
+
+
+def _fingerprints(call: ModelCall, rows: int | None = None) -> np.ndarray:
+    """A number for each row of all the arguments that have rows, in the precision of a fit."""
+    arrays = _arrays(call)
+    rows = rows or (len(arrays[0]) if arrays else 0)
+    parts = [array.reshape(rows, -1) for array in arrays if len(array) == rows]
+    frames = [pd.DataFrame(p.astype(np.float32) if p.dtype.kind in "biuf" else p) for p in parts]
+    if not frames:
+        return np.empty(0, np.uint64)
+    table = pd.concat(frames, axis=1, ignore_index=True)
+    return pd.util.hash_pandas_object(table, index=False).to_numpy()

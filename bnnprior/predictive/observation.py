@@ -37,7 +37,10 @@ class Observation:
         if data is None or not (np.isnan(data).any() or self.subject.rows not in data.shape):
             return False
         sources = self.outcome.drawn.sources
-        return any(sources & graph.factors[name] for name in graph.factors.keys() & graph.observed)
+        return any(
+            sources & graph.factors[name]
+            for name in graph.factors.keys() - graph.prior_factors.keys()
+        )
 
     @cached_property
     def has_noise(self) -> bool:

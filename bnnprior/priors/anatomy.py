@@ -79,6 +79,11 @@ def masks_of(distribution: Any) -> list[Any]:
     return [masked._mask for masked in _masks(distribution)]
 
 
+def masks_with_events(distribution: Any) -> list[tuple[Any, int]]:
+    """Each mask, and the number of a value's last axes that it does not reach into."""
+    return [(masked._mask, masked.event_dim) for masked in _masks(distribution)]
+
+
 def is_masked(distribution: Any) -> bool:
     return bool(_masks(distribution))
 

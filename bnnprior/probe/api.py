@@ -10,7 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import Group, Index, Side, check_group
-from bnnprior.graph.cautions import about, cautions_of, warn
+from bnnprior.graph.cautions import about, cautions_of, warn, without_draws
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.model import Target
@@ -51,8 +51,8 @@ def probe_tail(
         seed: An int or a JAX key.
         index: The element of the site, the first by default.
         side: `"both"` (magnitudes), `"left"` or `"right"`.
-        group: Under `"prior"`, observed sites and factors have no effect, and a warning names
-            each factor on the weights. `"posterior"` keeps them.
+        group: Under `"prior"`, data have no effect, and a factor on the weights leaves the
+            probe unresolved. `"posterior"` keeps both.
         fit_args: With `fit_kwargs`, the training data, if the unit is wanted at other inputs.
         method: `"growth"` compares the unit's growth along a ray with its ceiling, in about a
             second. `"chains"` samples ever further out, and needs continuous latent sites.
@@ -90,6 +90,8 @@ def probe_tail(
     if group == "posterior":
         fitted = target.graph if fit is None else trace_model(fit)
         return probe_posterior(target, fitted, rng, effort, under_prior)
+    if reason := without_draws(target.graph, target.site.node):
+        return TailProbe.unresolved(f"There is no figure, since {reason}.")
     probe = under_prior()
     warn(about([target.site], cautions_of(target.graph)))
     return probe
@@ -115,6 +117,8 @@ def probe_survival(
         raise ValueError(f"down_to must be a probability from 1e-323 to below 1, got {down_to!r}.")
     rng, effort = generator(seed), _check_effort(effort)
     target = Target.of(trace_model(ModelCall.of(model, args, model_kwargs)), site, index, side)
+    if reason := without_draws(target.graph, target.site.node):
+        return without_curve(f"There is no figure, since {reason}.")
     unit = Unit.of(target)
     warn(about([target.site], cautions_of(target.graph)))
     with progress_bar(f"probing {site!r}", None, progress) as bar:

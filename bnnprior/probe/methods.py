@@ -16,15 +16,17 @@ def check_method(method: str) -> None:
 
 
 def combined(growth: Growth, chains: TailProbe) -> TailProbe:
-    """Growth's answer if it has one; else that of the chains, if growth allows it."""
-    if growth.probe.resolved:
-        is_bound = growth.probe.theta == 0 and chains.resolved and chains.theta == 0
-        return chains if is_bound else growth.probe
+    """The answer of either, unless the other rules it out."""
+    own = growth.probe
     if not chains.resolved:
-        reason = f"{growth.probe.reason} Chains do not settle it either. {chains.reason}"
-        return replace(chains, reason=reason)
-    slack = 1 + _SLACK + (_ERRORS * chains.se * chains.theta if chains.se else 0)
-    if growth.least / slack <= chains.theta <= growth.most * slack:
-        return chains
-    reason = f"{growth.probe.reason} Chains give β = {chains.beta:.3g}, which lies outside that."
+        reason = f"{own.reason} Chains do not settle it either. {chains.reason}"
+        return own if own.resolved else replace(chains, reason=reason)
+    least, most = (own.theta, own.theta) if own.resolved else (growth.least, growth.most)
+    errors = (each.se * each.theta for each in (own, chains) if each.resolved and each.se)
+    slack = 1 + _SLACK + _ERRORS * sum(errors)
+    if least / slack <= chains.theta <= most * slack:
+        # Only chains find the bound of a bounded unit.
+        return own if own.resolved and own.theta else chains
+    found = f"Growth gives β = {own.beta:.3g}." if own.resolved else own.reason
+    reason = f"{found} Chains give β = {chains.beta:.3g}, which lies outside that."
     return TailProbe.unresolved(reason, path=chains.path)

@@ -8,7 +8,7 @@ from bnnprior.arguments import Index, Side, site_names, whole_number
 from bnnprior.estimators.estimate import Estimator, require_draws
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
-from bnnprior.graph.cautions import about, warn
+from bnnprior.graph.cautions import about, notes_on_factors, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.trace import trace_model
@@ -18,6 +18,13 @@ from bnnprior.predictive.advice import in_order
 from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.outcome_findings import fault_in
 from bnnprior.priors.tail import Tail
+from bnnprior.report.blanks import (
+    blank_groups,
+    blank_posterior,
+    blank_result,
+    blank_survey,
+    reasons_in,
+)
 from bnnprior.report.fit_survey import FitSurveyor
 from bnnprior.report.plan import Plan, make_plan
 from bnnprior.report.posterior import PosteriorCheck
@@ -109,23 +116,30 @@ def check(
             doubts = *about([targets[name].site], sampler.cautions), *estimate.warnings
             values = site_values(groups["prior"], name, plan.index, None)
             results[name] = finish[name](values, replace(estimate, warnings=doubts))
-    compared, notes = None, (*plan.notes, *savings, *cautions, *subject.notes)
+    factors, unknown = notes_on_factors(sampler.graph), reasons_in(subject)
+    warn(factors if unknown else ())
+    compared, notes = None, (*plan.notes, *savings, *factors, *cautions, *subject.notes)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))
         surveyor = FitSurveyor(after.of_subject, subject, survey, seed, after.other_model)
         fitted = surveyor.run(after.fit, line, after.sampler.diverging, progress)
-        compared, advice = replace(compared, fit=fitted), in_order(fitted.advice + advice)
+        compared = blank_posterior(replace(compared, fit=fitted), unknown)
+        advice = in_order(compared.fit.advice + advice)
+    results |= {
+        name: blank_result(results[name], unknown[name]) for name in unknown.keys() & results
+    }
     return Report(
         title=f"{call.name}: {plan.draws:,} prior draws",
-        idata=container(predicted | groups),
-        tails=tails,
+        idata=container(blank_groups(predicted | groups, unknown)),
+        tails={name: result.tail for name, result in results.items()},
         estimates={name: result.estimate for name, result in results.items()},
         findings=results,
         notes=notes,
         posterior=compared,
         recipe=recipe,
-        survey=survey,
+        survey=blank_survey(survey, unknown),
+        cautions=(*factors, *cautions, *subject.notes),
         advice=advice,
     )
 

@@ -14,6 +14,7 @@ from bnnprior.report.checking import check
 from bnnprior.report.layout import Section, number, printable
 from bnnprior.report.report import Report, as_csv, encoded, prepare
 from bnnprior.report.scores import scores
+from bnnprior.report.surveying import on_evidence
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -131,12 +132,17 @@ class Comparison:
                 *survey_text.key_to(tables),
                 "β and kurtosis describe the tail of one element; a Gaussian has 2 and 3.",
             ],
-            "Notes": [f"{name}: {survey.basis}." for name, (survey, _) in surveys.items()],
+            "Notes": [printable(f"{name}: {_notes_on(r)}") for name, r in self.reports.items()],
         }
         title = f"{len(surveys)} priors side by side"
         fits = [_scores_section(self.scores)] if len(self.scores) else []
         of_priors = "The priors, over all units" if fits else "Over all units"
         return [Section(title, [], advice), *fits, Section(of_priors, tables, paragraphs)]
+
+
+def _notes_on(report: Report) -> str:
+    basis = [f"{report.survey.basis}.", *on_evidence(report.survey)] if report.survey else []
+    return " ".join([*basis, *report.cautions])
 
 
 def _scores_section(table: pd.DataFrame) -> Section:

@@ -16,6 +16,7 @@ from bnnprior.predictive.length_scale import LengthScale
 from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.subject import Subject
 from bnnprior.predictive.survey import Survey, Surveyor, Tally
+from bnnprior.report.blanks import reasons_in
 
 _DRAWS_OF_MENDED = 500
 
@@ -64,6 +65,11 @@ class Examination:
         return replace(survey, evidence_rows=self.evidence.rows, no_evidence=self.evidence.why_not)
 
     def advice(self, is_tuned: bool = False) -> list[Advice]:
+        unknown = reasons_in(self.subject)
+        found = self._advice(is_tuned)
+        return [each for each in found if each.site not in unknown or each.code == "bad_data"]
+
+    def _advice(self, is_tuned: bool) -> list[Advice]:
         if self.evidence is None:
             return by_convention(self.subject, self.survey, is_tuned)
         mended = None

@@ -15,7 +15,7 @@ from bnnprior.predictive import fit_advice
 from bnnprior.predictive.advice import Advice
 from bnnprior.predictive.fit_advice import ENOUGH_DRAWS
 from bnnprior.predictive.fitted import Fit, Fitted
-from bnnprior.predictive.held_out import held_out
+from bnnprior.predictive.held_out import held_out, is_same_call
 from bnnprior.predictive.line import draw_line
 from bnnprior.predictive.movement import Run, away_from, movement
 from bnnprior.predictive.new_inputs import NewInputs
@@ -57,10 +57,12 @@ class FitSurveyor:
         if self.notes:
             return FitSurvey(notes=(*self.notes,))
         survey = self._survey(subject, surveyor, line, progress)
-        unseen, inputs = None, "training" if training else "given"
-        if training and not _has_same_input(training, self.prior.call):
+        unseen, why_not, inputs = None, None, "training" if training else "given"
+        if training and not is_same_call(training, self.prior.call):
+            before = len(self.notes)
             with self._noting("There is no held-out density"):
                 unseen = held_out(subject, training, survey.draws, self.seed)
+            why_not = next(iter(self.notes[before:]), None)
             inputs = "given"
             with self._noting("The training inputs were not run"):
                 names = [site.name for site in self.prior.sites]
@@ -80,7 +82,7 @@ class FitSurveyor:
         mixing, advice = self._judge(subject, *runs, near["moved"], diverging)
         table = pd.concat(tables, names=["inputs"])
         return FitSurvey(
-            survey, table, len(rows), mixing, advice, (*self.notes,), unseen, self.doubt
+            survey, table, len(rows), mixing, advice, (*self.notes,), unseen, self.doubt, why_not
         )
 
     def _surveyor(self, subject: Fitted) -> Surveyor:
@@ -156,11 +158,6 @@ class FitSurveyor:
         except Exception as error:  # the user's model may refuse any inputs but its own
             cause = str(error).partition("\n")[0].rstrip(".")
             self.notes.append(f"{what}: {cause}.")
-
-
-def _has_same_input(first: ModelCall, second: ModelCall) -> bool:
-    x, other = first.input, second.input
-    return x is other if x is None or other is None else np.array_equal(x, other)
 
 
 def _away(prior: Subject) -> Subject:

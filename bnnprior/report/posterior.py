@@ -1,7 +1,6 @@
 """The posterior's part of `check`."""
 
 import math
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -14,9 +13,9 @@ from scipy import stats
 from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import site_values
 from bnnprior.graph.cautions import warn
+from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Site, Target
-from bnnprior.graph.nodes import Node
 from bnnprior.graph.scans import without_steps
 from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.energy import other_density
@@ -24,11 +23,11 @@ from bnnprior.posterior.guides import is_guide
 from bnnprior.posterior.mismatch import extra_sites
 from bnnprior.posterior.reading import Reading, require_stored_units
 from bnnprior.posterior.stored import StoredDraws
-from bnnprior.posterior.trained import note_on_untrained
+from bnnprior.posterior.trained import require_trained
 from bnnprior.posterior.training import Training
 from bnnprior.predictive.fitted import Fitted, of_guide, of_stored
+from bnnprior.predictive.held_out import Observed
 from bnnprior.predictive.subject import Subject
-from bnnprior.priors.anatomy import parameters_of
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.api import generator
 from bnnprior.probe.placement import CannotProbe
@@ -37,9 +36,9 @@ from bnnprior.probe.tail import TailProbe
 from bnnprior.report.mixing import VISIBLE_PROBABILITY, Mixing
 from bnnprior.report.plan import Plan
 from bnnprior.report.prior import Probes
-from bnnprior.report.results import Answers, PosteriorReport, SiteResult
+from bnnprior.report.results import Answers, Pointwise, PosteriorReport, SiteResult
 from bnnprior.sampling.container import draw_with_fit
-from bnnprior.sampling.fit import Allowance
+from bnnprior.sampling.fit import Allowance, thinned_likelihood
 from bnnprior.sampling.labelling import draw_labelled
 from bnnprior.sampling.posterior import GuideSampler, PosteriorSampler, StoredSampler
 from bnnprior.theory.posterior import AfterData, unknown_after_data
@@ -102,30 +101,25 @@ class PosteriorCheck:
         # Why the model's prior, or the rest of its density, may not be the fit's.
         self.other_prior = self.other_model = ""
         self.retrained = False
-        untrained = sampler.untrained
         if isinstance(sampler, StoredSampler):
-            untrained = self._compare_with_fit(sampler)
-        if untrained:
-            warnings.warn(note_on_untrained(untrained), RuntimeWarning, stacklevel=3)
+            self._compare_with_fit(sampler)
         warn(filter(None, [self.training.doubt]), stacklevel=3)
         notes = [
             self.training.doubt,
             _HELD_OUT * self.training.is_held_out,
             *sampler.doubts,
-            note_on_untrained(untrained),
             _RETRAINED * self.retrained,
         ]
         sampler.note = " ".join(filter(None, notes))
 
-    def _compare_with_fit(self, sampler: StoredSampler) -> list[str]:
-        """The trained parameters that theory or probe would lack."""
+    def _compare_with_fit(self, sampler: StoredSampler) -> None:
         reading, fitted = sampler.reading, self.fitted
         self.retrained = bool(reading.trained.used)
-        units = [site.node for site in sampler.sites]
-        in_prior = reading.untrained(sampler.graph, units, through_samples=True)
-        noise = parameters_of(list(fitted.observed.values()), Node) if self.fit else []
-        untrained = [*in_prior, *reading.untrained(fitted, noise, through_samples=True)]
-        if self.fit and not untrained:
+        for graph in (sampler.graph, fitted):
+            require_trained(
+                reading.untrained(graph, graph.read_by_its_density, through_samples=True)
+            )
+        if self.fit:
             require_stored_units(sampler.stored, fitted, self.plan.windows)
         if extra := extra_sites(sampler.stored.arrays, fitted, reading.trained.used):
             self.other_prior = self.other_model = (
@@ -136,14 +130,10 @@ class PosteriorCheck:
             self.other_prior = self.other_model = (
                 f"the fit sampled {seeded[0]!r}, which the model fixes with a key of its own"
             )
-        elif untrained:
-            self.other_model = f"the trained value of {untrained[0]!r} is not given"
-            self.other_prior = self.other_model if in_prior else ""
         elif self.fit and self.fit is not self.call:  # the call's own have been compared
             self.training = Training(self.fit, other_density(self.fit, reading))
         if self.training.doubt:
             self.other_prior = self.other_model = "this model does not give what the fit stored"
-        return list(dict.fromkeys(untrained))
 
     def run(
         self,
@@ -184,9 +174,38 @@ class PosteriorCheck:
             results[site] = SiteResult(tails[site], probe, *own, mixing=mixing, before=beside)
         divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
         report = PosteriorReport(f"Posterior: {source}", results, divergences, not sampler.draws)
-        powers = [power for power in self.fitted.scales.values() if power is not None]
-        report = replace(report, is_tempered=any(np.any(power != 1) for power in powers))
-        return report, self._with_fit(groups, **options)
+        groups = self._with_fit(groups, **options)
+        if self.fit is None:
+            return report, groups
+        # A subsampled plate scales its terms too, but only to stand for all rows.
+        whole = (
+            trace_model(self.fit.under(WholePlates)) if self.fitted.is_subsampled else self.fitted
+        )
+        is_tempered = any(
+            power is not None and np.any(power != 1) for power in whole.scales.values()
+        )
+        report = replace(report, is_tempered=is_tempered)
+        if self.reading and not is_tempered:
+            report = replace(
+                report, pointwise=self._pointwise(groups, whole, self.fit, self.reading, **options)
+            )
+        return report, groups
+
+    def _pointwise(
+        self,
+        groups: Mapping[str, xr.Dataset],
+        whole: Graph,
+        fit: ModelCall,
+        reading: Reading,
+        **options: Any,
+    ) -> Pointwise | str:
+        """Where the container has no room for the log likelihood, fewer draws stand for it."""
+        if is_thinned := "log_likelihood" not in groups:
+            allowance = Allowance(work=_MOST_WORK)
+            groups = thinned_likelihood(fit, reading, allowance, **options)
+            if not groups:
+                return " ".join(allowance.notes).rstrip(".") or "the model has no likelihood"
+        return Pointwise(groups["log_likelihood"], Observed.of(whole), is_thinned)
 
     @property
     def hyperparameters(self) -> list[Site]:

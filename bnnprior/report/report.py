@@ -43,6 +43,7 @@ class Report:
         tails: Each site's tail by theory; empty for draws that came without a model.
         estimates: Each site's fit to the draws.
         notes: What was chosen on the user's behalf.
+        cautions: Those of the notes that say how the model was read.
         posterior: The posterior's results, if one was given. The plot functions take it too.
         recipe: The command or call that made it.
         advice: What is wrong with any fit and with the prior, the most important first.
@@ -57,6 +58,7 @@ class Report:
     estimates: dict[str, TailEstimate]
     findings: dict[str, SiteResult] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
     posterior: PosteriorReport | None = None
     recipe: str = ""
     sources: tuple[Path, ...] = ()

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.predictive.advice import Advice
-from bnnprior.predictive.held_out import HeldOut
+from bnnprior.predictive.held_out import HeldOut, Observed
 from bnnprior.predictive.survey import Survey
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.tail import TailProbe
@@ -114,6 +116,7 @@ class FitSurvey:
     notes: tuple[str, ...] = ()
     held_out: HeldOut | None = None
     doubt: str = ""
+    no_held_out: str | None = None
 
     def layers_beside(self, prior: Survey | None) -> pd.DataFrame:
         if self.survey is None or prior is None:
@@ -130,12 +133,27 @@ def _beside(own: pd.DataFrame, prior: pd.DataFrame) -> pd.DataFrame:
     return own.join(prior[own.columns].add_prefix("prior_"))
 
 
+class Pointwise(NamedTuple):
+    """The log likelihood of each training observation in each draw, by site."""
+
+    group: xr.Dataset
+    observed: Observed
+    is_thinned: bool
+
+    def values(self) -> np.ndarray:
+        """As `(chain, draw, observation)`, without what a mask hides."""
+        arrays = [self.group[site].to_numpy() for site in sorted(map(str, self.group))]
+        values = np.concatenate([each.reshape(*each.shape[:2], -1) for each in arrays], -1)
+        return values[..., values.any((0, 1))]
+
+
 @dataclass(frozen=True)
 class PosteriorReport:
     """The posterior's half of a report. The plot functions take it as they take a `Report`.
 
     Attributes:
         divergences: NaN where the draws came without the sampler's record.
+        pointwise: What `loo` needs, or why the training data give none.
     """
 
     title: str
@@ -145,6 +163,7 @@ class PosteriorReport:
     curves: dict[str, TailCurve] = field(default_factory=dict)
     fit: FitSurvey = field(default_factory=FitSurvey)
     is_tempered: bool = False
+    pointwise: Pointwise | str | None = None
 
     @property
     def survey(self) -> Survey | None:
@@ -192,6 +211,8 @@ def judge(tail: Tail, probe: TailProbe) -> tuple[Verdict, str]:
         if tail.status == "bound" and tail.beta < math.inf:
             return "agrees", PINNED
         return "agrees", "The probe measures the theory's β."
+    if tail.status == "bound" and tail.beta == 0:
+        return "unresolved", "The theory's bound allows any tail, so the probe's β stands alone."
     if tail.status == "bound" and probe.beta > tail.beta:
         return "agrees", "The probe measures a lighter tail than the theory's bound, as it may."
     compared = "lighter" if probe.beta > tail.beta else "heavier"

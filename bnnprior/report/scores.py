@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bnnprior.inference_data import get_group, group_names, psis_loo
+from bnnprior.inference_data import psis_loo
+from bnnprior.predictive.held_out import Observed
 from bnnprior.report.report import Report
 
 _FEWEST_DRAWS = 100  # fewer leave too few weights in the tail to fit Pareto k
@@ -25,7 +26,7 @@ class Score(NamedTuple):
     """Each observation's log density, and the data that they are of."""
 
     densities: np.ndarray
-    data: np.ndarray
+    observed: Observed
 
 
 def scores(reports: Mapping[str, Report]) -> pd.DataFrame:
@@ -45,20 +46,23 @@ def scores(reports: Mapping[str, Report]) -> pd.DataFrame:
             found["loo"][name], table.loc[name, ["pareto_k", "high_k"]] = score, pareto
         if fit.held_out is not None:
             doubts[name] = [doubt.replace(f" {_HOLD_OUT}", "") for doubt in doubts[name]]
-            found["held_out"][name] = Score(fit.held_out.densities, fit.held_out.data)
+            found["held_out"][name] = Score(fit.held_out.densities, fit.held_out.observed)
             doubts[name] += filter(None, [fit.held_out.doubt])
+        doubts[name] += filter(None, [fit.no_held_out])
         if any(advice.code == "not_mixed" for advice in fit.advice):
             doubts[name].append("Its chains did not mix, so its scores may be wrong.")
     for kind, of_kind in found.items():
-        best = max(of_kind.values(), key=lambda score: score.densities.mean(), default=None)
-        is_same = best is not None and all(_has_same_data(each, best) for each in of_kind.values())
+        if not of_kind:
+            continue
+        best = max(of_kind.values(), key=lambda score: score.densities.mean())
+        unlike = next(filter(None, (_difference(each, best) for each in of_kind.values())), None)
         for name, score in of_kind.items():
             table.loc[name, [kind, f"{kind}_se"]] = _mean_and_error(score.densities)
-            if best is not None and is_same:
+            if unlike:
+                doubts[name].append(f"{unlike}, so their {kind} cannot be compared.")
+            else:
                 gaps = score.densities - best.densities
                 table.loc[name, [f"{kind}_gap", f"{kind}_gap_se"]] = _mean_and_error(gaps)
-            else:
-                doubts[name].append(f"The fits' data differ, so their {kind} cannot be compared.")
     return table.assign(warnings=[" ".join(doubts[name]) for name in fitted])
 
 
@@ -70,18 +74,18 @@ def _loo(report: Report) -> tuple[Score | None, tuple[float, float], list[str]]:
         law = "a guide" if report.posterior.is_guide else "tempered"
         why = f"No loo: it needs draws of the plain posterior, and this one is {law}. {_HOLD_OUT}"
         return None, unknown, [why]
-    if not {"log_likelihood", "observed_data"} <= set(group_names(report.idata)):
-        why = "No loo: the report has no log likelihood. It needs the training data; see its notes."
-        return None, unknown, [why]
-    terms, data = (get_group(report.idata, name) for name in ("log_likelihood", "observed_data"))
-    sites = sorted(map(str, set(terms) & set(data)))  # a factor is no observation
-    arrays = [terms[site].to_numpy() for site in sites]
-    values = np.concatenate([each.reshape(*each.shape[:2], -1) for each in arrays], -1)
-    values = values[..., values.any((0, 1))]  # nor is what a mask hides
-    varies = np.isfinite(values).all() and np.ptp(values, axis=(0, 1)).any()
-    if values[..., :1].size < _FEWEST_DRAWS or not varies:
-        why = f"No loo: it needs {_FEWEST_DRAWS} draws whose likelihoods are finite and vary."
-        return None, unknown, [why]
+    pointwise = report.posterior.pointwise
+    if pointwise is None:
+        return None, unknown, ["No loo: it needs the training data. Pass y too, or fit_args."]
+    if isinstance(pointwise, str):
+        return None, unknown, [f"No loo: {pointwise}. {_HOLD_OUT}"]
+    values = pointwise.values()
+    if values.shape[-1] == 1 < len(pointwise.observed.data):
+        return None, unknown, [f"No loo: its likelihood does not factor over the rows. {_HOLD_OUT}"]
+    if values[..., :1].size < _FEWEST_DRAWS or not np.isfinite(values).all():
+        return None, unknown, [f"No loo: it needs {_FEWEST_DRAWS} draws with finite likelihoods."]
+    if not np.ptp(values, axis=1).any(-1).all():
+        return None, unknown, ["No loo: a chain never moved."]
     densities, pareto_k, limit = psis_loo(values)
     high, doubts = int(np.sum(~(pareto_k <= limit))), []
     if high:
@@ -89,16 +93,20 @@ def _loo(report: Report) -> tuple[Score | None, tuple[float, float], list[str]]:
             f"{high:,} of {len(pareto_k):,} observations have a Pareto k above {limit:.2f}, so its "
             f"loo is unreliable. {_HOLD_OUT}"
         )
-    observed = np.concatenate([data[site].to_numpy().ravel() for site in sites]).astype(float)
-    return Score(densities, observed), (float(pareto_k.max()), high), doubts
+    if pointwise.is_thinned:
+        doubts.append(f"To save memory, its loo rests on {values[..., 0].size:,} of the draws.")
+    return Score(densities, pointwise.observed), (float(pareto_k.max()), high), doubts
 
 
-def _has_same_data(first: Score, second: Score) -> bool:
-    return (
-        first.densities.shape == second.densities.shape
-        and first.data.shape == second.data.shape
-        and np.allclose(first.data, second.data, rtol=1e-6, atol=0, equal_nan=True)
-    )
+def _difference(first: Score, second: Score) -> str | None:
+    """Why two scores cannot be set against each other."""
+    ours, theirs = first.observed.data, second.observed.data
+    is_same = first.densities.shape == second.densities.shape and ours.shape == theirs.shape
+    if not (is_same and np.allclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True)):
+        return "The fits' data differ"
+    if first.observed.discrete != second.observed.discrete:
+        return "One fit gives the data a probability and another a density"
+    return None
 
 
 def _mean_and_error(values: np.ndarray) -> tuple[float, float]:

@@ -93,7 +93,10 @@ def advice_lines(survey: Survey, advice: Sequence[Advice]) -> list[str]:
     lines = [f"{i}. [{each.code}] {printable(each.message)}" for i, each in enumerate(advice, 1)]
     predictions, unseen = survey.predictions.values(), []
     nothing = "None: no figure below is out of the ordinary."
-    if survey.no_evidence:
+    if len(survey.layers) and survey.layers["scale"].isna().any() and not survey.no_evidence:
+        nothing = "None."
+        unseen.append("Sites without figures were not judged; the notes say why they have none.")
+    elif survey.no_evidence:
         nothing = "None."
         unseen.append(
             f"The scales were not judged, since {printable(survey.no_evidence)}. Without y, check "

@@ -11,6 +11,7 @@ from bnnprior.graph.trace import trace_model
 from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.subject import Subject
 from bnnprior.predictive.survey import Survey, Tally, sampling_error
+from bnnprior.report.blanks import blank_survey, reasons_in
 from bnnprior.report.examination import Examination
 from bnnprior.report.surveying import on_evidence
 from bnnprior.report.trials import Trial
@@ -31,7 +32,8 @@ def by_evidence(first: Trial, per_input: bool, tick: Callable[[], Any]) -> Tuned
     evidence = evidence_of(subject, seed, per_input, tick) or Evidence()
     new = NewInputs.of(subject.call, subject.rows)
     examined = Examination(subject, evidence, new, first.draws or _DRAWS, seed)
-    before = after = examined.survey
+    unknown = reasons_in(subject)
+    before = after = blank_survey(examined.survey, unknown)
     tallies, mending = examined.tallies, evidence.mending
     if mending:
         tallies = examined.surveyor.tallies(settings=mending.settings)
@@ -48,7 +50,7 @@ def by_evidence(first: Trial, per_input: bool, tick: Callable[[], Any]) -> Tuned
         rescaling.factors,
         table_of(rows),
         rescaling.code(graph),
-        advice.by_evidence(subject, after, evidence, None),
+        advice.by_evidence(subject, after, evidence, None) if mending else examined.advice(),
         tuple(notes),
         rescaling.shifts,
         mending.gain if mending else 0.0,
@@ -61,7 +63,8 @@ def _rows(
     """Each layer's scale, and the main figures of each outcome."""
     for name in subject.layers:
         old, new = (each.layers.loc[name, "scale"] for each in (before, after))
-        yield (name, "scale"), (math.nan, old, new, sampling_error(tallies[name], "scale"))
+        if not math.isnan(new):
+            yield (name, "scale"), (math.nan, old, new, sampling_error(tallies[name], "scale"))
     for name in before.predictive.index:
         for column in _SHOWN:
             old, new = (each.predictive.loc[name, column] for each in (before, after))

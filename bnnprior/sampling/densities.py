@@ -8,26 +8,57 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 
+from bnnprior.graph.axes import row_axis
+from bnnprior.graph.factors import summands
 from bnnprior.graph.flatten import expression
+from bnnprior.graph.likelihoods import random_nodes
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, as_node, opaque
 from bnnprior.graph.scans import without_steps
-from bnnprior.priors.anatomy import parameters_of, replace_parameters
+from bnnprior.priors.anatomy import is_masked, parameters_of, replace_parameters, unwrap
 
 
 def log_likelihoods(graph: Graph) -> dict[str, Node]:
-    """Of each observation. As in `numpyro.infer.log_likelihood`, no scale or tempering counts."""
-    terms = {name: _log_density(law, graph.values[name]) for name, law in graph.observed.items()}
+    """Of each observation. As in `numpyro.infer.log_likelihood`, no scale or tempering counts.
+
+    Unlike there, rows that the model joins into one event or one factor are taken apart.
+    """
+    sites = [name for name in graph.observed if name not in graph.prior_factors]
+    terms = {name: _pointwise(graph.observed[name], graph.values[name]) for name in sites}
     terms = {name: term for name, term in terms.items() if term.is_random}  # not a fixed noise's
     return as_series(terms, lambda parts: expression(lambda *each: jnp.stack(each), *parts))
 
 
+def _pointwise(outer: Any, value: Any) -> Node:
+    whole, law = _log_density(outer, value), unwrap(outer)
+    if whole.shape or not whole.is_random:
+        return whole
+    if isinstance(law, dist.Unit) and not is_masked(outer):
+        parts = list(summands(as_node(law.log_factor)))
+        return expression(_by_row, *parts) if all(part.shape for part in parts) else whole
+    size = outer.event_shape[0] if outer.event_dim > law.event_dim else 1
+    if not any(row_axis(node, size) is not None for node in random_nodes(law)):
+        return whole
+    while (
+        not outer.batch_shape and outer is not law
+    ):  # down to the law that `to_event` was called on, with its masks
+        outer = outer.base_dist
+    return expression(_by_row, _log_density(outer, value))
+
+
+def _by_row(*parts: jax.Array) -> jax.Array:
+    return jnp.concatenate([part.reshape(len(part), -1).sum(1) for part in parts])
+
+
 def log_priors(graph: Graph) -> dict[str, Node]:
-    """Of each latent site, summed over its elements."""
+    """Of each latent site and each factor of the prior, summed over its elements."""
     terms = defaultdict(list)
     for name, site in graph.latent.items():
         terms[without_steps(name)].append(_log_density(site.distribution, site.node))
+    for name in graph.prior_factors.keys() & graph.observed.keys():
+        terms[without_steps(name)].append(_log_density(graph.observed[name], graph.values[name]))
     return {
         name: expression(lambda *each: sum(map(jnp.sum, each)), *parts)
         for name, parts in terms.items()

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bnnprior.graph.cautions import require_no_factor
 from bnnprior.graph.cost import BYTES_PER_VALUE, Cost
 from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.model import Graph
+from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.outcomes import Outcome, outcomes_of
 from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import labelled, storable_name
 from bnnprior.posterior.reading import Reading
+from bnnprior.posterior.trained import require_trained
 from bnnprior.posterior.training import observations
 from bnnprior.sampling.densities import as_series, log_likelihoods, log_priors
 from bnnprior.sampling.posterior import StoredSampler
@@ -61,8 +63,10 @@ class FitGroups:
         self.fit, self.reading, self.most = fit.under(WholePlates), reading, most
         self.allowance, self.graph = allowance, trace_model(reading.of(self.fit))
 
-    def inferred(self, predictive: bool, **options: Any) -> dict[str, xr.Dataset]:
-        """`log_likelihood`, `log_prior` and `posterior_predictive`, in one run."""
+    def inferred(
+        self, predictive: bool, only: str | None = None, **options: Any
+    ) -> dict[str, xr.Dataset]:
+        """`log_likelihood`, `log_prior` and `posterior_predictive` in one run, or `only` one."""
         graph, wanted = self.graph, dict[str, dict[str, Node]]()
         outcomes = {each.name: each for each in outcomes_of(graph)[0]} if predictive else {}
         builders = {
@@ -70,9 +74,11 @@ class FitGroups:
             "log_prior": self._log_priors,
             "posterior_predictive": lambda: {name: each.drawn for name, each in outcomes.items()},
         }
-        for group, build in builders.items():
+        for group, build in ({only: builders[only]} if only else builders).items():
             with self.allowance.optional(group):
                 if nodes := build():
+                    untrained = self.reading.untrained(graph, graph.read_by_its_density)
+                    require_trained(untrained)
                     self._admit(nodes, self._sampler(nodes).draws or 0)
                     wanted[group] = nodes
         if not wanted:
@@ -98,6 +104,7 @@ class FitGroups:
             graph = trace_model(self.fit)
             outcomes: list[Outcome] = outcomes_of(graph)[0]
             if nodes := {each.name: each.drawn for each in outcomes}:
+                require_no_factor(graph, [Site(name, node) for name, node in nodes.items()])
                 self._admit(nodes, self.most)
                 sampler = Sampler(self.fit, replace(graph, outputs=nodes), [*nodes])
                 values = sampler.draw(sampler.windows(), draws=self.most, **options)
@@ -122,6 +129,17 @@ class FitGroups:
     def _admit(self, nodes: Mapping[str, Node], draws: int) -> None:
         size = sum(node.size for node in nodes.values())
         self.allowance.take(draws * size, draws * Cost.of(nodes.values()).work)
+
+
+def thinned_likelihood(
+    fit: ModelCall, reading: Reading, allowance: Allowance, **options: Any
+) -> dict[str, xr.Dataset]:
+    """The group `log_likelihood`, from as many draws as the allowance has room and time for."""
+    at_fit = FitGroups(fit, reading, 1, allowance)
+    nodes = log_likelihoods(at_fit.graph).values()
+    size, work = sum(node.size for node in nodes), Cost.of(nodes).work
+    at_fit.most = max(int(min(allowance.values / max(size, 1), allowance.work / work)), 1)
+    return at_fit.inferred(False, "log_likelihood", **options)
 
 
 def latent_draws(sampler: StoredSampler, fitted: Graph) -> dict[str, np.ndarray]:

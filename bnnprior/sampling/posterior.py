@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bnnprior.graph.indices import index_fault
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS
 from bnnprior.graph.model import Graph
@@ -13,23 +14,25 @@ from bnnprior.posterior.guides import guided, parameters_in
 from bnnprior.posterior.mismatch import extra_sites, note_on_extra_sites
 from bnnprior.posterior.reach import require_reached
 from bnnprior.posterior.reading import Reading
-from bnnprior.posterior.trained import note_on_untrained
+from bnnprior.posterior.trained import require_trained
 from bnnprior.sampling.sampler import Sampler
 
 
 class PosteriorSampler(Sampler):
     """Attributes:
-    untrained: The parameters behind the units that keep their initial values.
-    doubts: The other things that the user must hear of.
+    doubts: What the user must hear of.
     """
 
     group = "posterior"
-    untrained: list[str]
     doubts: list[str]
 
     def _take_note(self, untrained: list[str], *doubts: str) -> None:
-        self.untrained, self.doubts = untrained, [*filter(None, doubts)]
-        self.note = " ".join([*self.doubts, note_on_untrained(untrained)]).strip()
+        """`untrained` are the parameters behind the units that the posterior has no value for."""
+        require_trained(untrained)
+        if fault := index_fault([*(s.node for s in self.sites), *self.graph.read_by_its_density]):
+            raise ValueError(fault)
+        self.doubts = [*filter(None, doubts)]
+        self.note = " ".join(self.doubts)
 
 
 class GuideSampler(PosteriorSampler):
@@ -75,6 +78,11 @@ class StoredSampler(PosteriorSampler):
         if not self._latent:
             raise ValueError("These sites depend on no latent site, so they have no posterior.")
         arrays = stored.of_sites({name: node.shape for name, node in self._latent.items()})
+        if not any(array.any() for array in arrays.values()) and arrays[min(arrays)].shape[1] > 1:
+            raise ValueError(
+                "Every draw of this posterior is exactly 0, as they are after MCMC.warmup alone. "
+                "Call the sampler's run method, and take its draws then."
+            )
         self._take_note(
             reading.untrained(self.graph, units),
             note_on_extra_sites(extra_sites(stored.arrays, self.graph, reading.trained.used)),

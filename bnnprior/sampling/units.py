@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 
 from bnnprior.arguments import site_names, whole_number
-from bnnprior.graph.cautions import about, warn
+from bnnprior.graph.cautions import about, require_no_factor, warn, without_draws
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Window
 from bnnprior.graph.outcomes import outcomes_of
@@ -46,7 +46,7 @@ def sample_units(
     """Draw a model's units from its prior or a posterior, in float64, into ArviZ's container.
 
     They are in the group `prior` or `posterior`, with dims `(chain, draw, {site}_dim_0, ...)`.
-    Observed sites and factors have no effect on them; a warning names each factor on the weights.
+    Data have no effect on the prior's. A unit whose prior has a `numpyro.factor` in it is refused.
 
     Args:
         model: Any NumPyro model; `*args` and `model_kwargs` go to it.
@@ -74,6 +74,7 @@ def sample_units(
     training = Training()
     if posterior is None:
         sampler = Sampler(call, trace_model(call), names, shortcut)
+        require_no_factor(sampler.graph, sampler.sites)
     elif is_guide(posterior):
         sampler = GuideSampler(call, names, posterior, shortcut=shortcut)
         training = Training.in_call(call, trace_model(call), None)
@@ -95,6 +96,7 @@ def sample_units(
         warn(allowance.notes)
     else:
         outcomes = outcomes_of(sampler.graph)[0] if posterior is None else []
+        outcomes = [each for each in outcomes if not without_draws(sampler.graph, each.drawn)]
         if predictive is None:
             kept = sum(math.prod(map(len, window)) for window in windows.values())
             simulated = sum(each.drawn.size for each in outcomes)
@@ -134,6 +136,7 @@ def _prior_beside(
         sampler = Sampler(call, graph := trace_model(call), [*windows], shortcut)
         latent = [s for s in graph.latent.values() if stored_name(s.name) in posterior]
         graph.require_proper(latent)
+        require_no_factor(graph, [*sampler.sites, *latent])
         size = sum(math.prod(map(len, window)) for window in windows.values())
         allowance.take(options["draws"] * (size + sum(site.node.size for site in latent)))
         allowance.notes += about(sampler.sites, sampler.cautions)

@@ -6,7 +6,7 @@ or a later layer can shrink and hide the unit from the data.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -140,12 +140,24 @@ class AfterData:
                 return False
             inverse = self._tail(expression(jnp.reciprocal, scale)).theta
             theta += inverse if allowed < math.inf else 0
-        elif unrepeated(scale).size == 1 and not scale.sources & mean.sources:
+        elif unrepeated(scale).size == 1 and self._is_free(scale):
             wide = self._tail(unrepeated(scale))
             allowed += wide.theta if wide.status == "exact" else 0
         if theta < math.inf:
             return theta <= allowed + 1e-9
         return allowed == math.inf and unit.beta == 0 and self._has_a_moment(mean)
+
+    def _is_free(self, noise: Node) -> bool:
+        """Whether a large value of it costs only its prior, and a power in the likelihoods.
+
+        That is so if nothing reads its sites except as this same scale of additive noise.
+        """
+        for law in self.laws:
+            own = as_node(law.scale) if class_of(law) in _NOISES else None
+            readers = [node for node in random_nodes(law) if node.sources & noise.sources]
+            if any(node is not own or unrepeated(own) is not unrepeated(noise) for node in readers):
+                return False
+        return True
 
     def _can_hide(self, law: Any, sources: frozenset[str]) -> bool:
         """Whether the likelihood forgets these sites as the weights of later layers go to 0."""
@@ -164,14 +176,9 @@ class AfterData:
                 return all(map(is_hidden, node.calls["softplus"]))
             if node.op == "div":
                 return _is_positive(node.inputs[1], sources) and all(map(is_hidden, node.inputs))
-            is_continuous = node.op in _CONTINUOUS and node.params.get("y", 1) > 0
-            return is_continuous and all(map(is_hidden, node.inputs))
+            return _is_continuous(node) and all(map(is_hidden, node.inputs))
 
-        free = [getattr(law, "loc", None), vars(law).get("logits")]
-        return all(
-            is_hidden(node) and (node in free or _is_positive(node, sources))
-            for node in random_nodes(law)
-        )
+        return _holds_for(law, is_hidden, sources)
 
     def _can_shrink(self, weight: Node, sources: frozenset[str]) -> bool:
         """Whether it is a multiple of a site that the unit ignores, and that can be near 0."""
@@ -185,6 +192,8 @@ class AfterData:
             )
         if weight.op != "sample" or weight.params["site"] in sources:
             return False
+        if not self._is_regular_at_zero(weight):
+            return False
         law = unwrap(self.fitted.sites[weight.params["site"]].distribution)
         is_dense = class_of(law) in _DENSE_AT_ZERO or isinstance(law, GammaPower)
         return (
@@ -192,6 +201,24 @@ class AfterData:
             and (not (loc := as_node(law.loc)).is_random and not loc.compact.any())
             and all(map(self._has_a_moment, random_nodes(law)))
         )
+
+    def _is_regular_at_zero(self, weight: Node) -> bool:
+        """Whether every likelihood stays continuous and valid as this site goes to 0.
+
+        A division by its norm would undo the shrinking, and a noise made from it would vanish.
+        """
+        own = frozenset([weight.params["site"]])
+
+        @cache
+        def is_regular(node: Node) -> bool:
+            if node.op == "sample" or not node.sources & own:
+                return True
+            if "softplus" in node.calls:
+                return all(map(is_regular, node.calls["softplus"]))
+            is_safe = node.op == "div" and _is_positive(node.inputs[1], own)
+            return (is_safe or _is_continuous(node)) and all(map(is_regular, node.inputs))
+
+        return all(_holds_for(law, is_regular, own) for law in self.laws)
 
     def _of_residual(self, site: Site, graph: Graph) -> float:
         """The θ of the noise around the site, if it is the mean of an observation."""
@@ -208,6 +235,18 @@ class AfterData:
 
 def unknown_after_data(doubt: str) -> Tail:
     return Tail.unknown(f"the prior's tail need not bound the posterior's: {doubt}")
+
+
+def _is_continuous(node: Node) -> bool:
+    return node.op in _CONTINUOUS and node.params.get("y", 1) > 0
+
+
+def _holds_for(law: Any, test: Callable[[Node], bool], sources: frozenset[str]) -> bool:
+    """Whether each parameter passes, and a scale or a rate stays positive whatever these sites."""
+    free = [getattr(law, "loc", None), vars(law).get("logits")]
+    return all(
+        test(node) and (node in free or _is_positive(node, sources)) for node in random_nodes(law)
+    )
 
 
 def _log(node: Any) -> Node:

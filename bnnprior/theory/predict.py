@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from bnnprior.arguments import Group, Index, Side, check_group, check_side, site_names
-from bnnprior.graph.cautions import about, cautions_of, warn
+from bnnprior.graph.cautions import about, cautions_of, warn, without_draws
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.likelihoods import NOTHING_OBSERVED
 from bnnprior.graph.trace import trace_model
@@ -39,7 +39,9 @@ def predict_tails(
     if group == "prior":
         graph.require_proper(chosen)
         warn(about(chosen, cautions_of(graph)))
-        return tails_in(graph, chosen, index, side)
+        reasons = {site.name: without_draws(graph, site.node) for site in chosen}
+        tails = tails_in(graph, [s for s in chosen if not reasons[s.name]], index, side)
+        return {name: Tail.unknown(why) if why else tails[name] for name, why in reasons.items()}
     if not graph.observed:
         raise ValueError(NOTHING_OBSERVED)
     after, tails = AfterData(graph, graph.observed), tails_in(graph, chosen, index, side)

@@ -15,6 +15,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import Index
 from bnnprior.graph.axes import roles_in
+from bnnprior.graph.cautions import without_draws
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Target
 from bnnprior.graph.nodes import RESHAPING, Node, ancestors
@@ -110,7 +111,13 @@ def chains_of(targets: Sequence[Target]) -> dict[str, Chain | OutOfScope]:
         found = isinstance(value, Units) and value.before_activation()
         return found or out_of_scope(f"Exact results are for a pre-activation site, got {name!r}.")
 
-    return {name: chain(name, read.get(node)) for name, node in graph.outputs.items()}
+    reasons = {each.site.name: without_draws(each.graph, each.site.node) for each in targets}
+    return {
+        name: OutOfScope(f"Site {name!r} has no exact result: {reasons[name]}.")
+        if reasons[name]
+        else chain(name, read.get(node))
+        for name, node in graph.outputs.items()
+    }
 
 
 def _step(graph: Graph, node: Node, operands: list[Any]) -> Draw | Units | OutOfScope:

@@ -205,9 +205,10 @@ def _varies(mean: Sum, read: Reader) -> bool:
     axes, masks = long_axes(shape, mean.axes), fact.elements.masks(len(shape)).values()
     if not axes or (fact.has_zeros and any(mask.shape[a] > 1 for mask in masks for a in axes)):
         return False
-    can_move = all(x.at_least > 0 for x in fact.live) or all(
-        x.left.reached and x.right.reached for x in fact.live
+    # Any one can pass the others if all take both signs, or if all are unbounded on one side.
+    sides = [[x.left for x in fact.live], [x.right for x in fact.live]]
+    can_pass = all(half.reached for half in sides[0] + sides[1]) or any(
+        all(half.at_least > 0 for half in side) for side in sides
     )
-    same_side = any(all(getattr(x, side).reached for x in fact.live) for side in ("left", "right"))
-    free = fact.joint.free and axes <= fact.joint.axes and can_move and same_side
+    free = fact.joint.free and axes <= fact.joint.axes and can_pass
     return free or fact.spread_over(axes) is not None

@@ -1,0 +1,49 @@
+"""Look-ups past the end of a table, for which JAX gives the last row or NaN without a word."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bnnprior.graph.layers import consumers_in
+from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors
+
+
+def index_fault(outputs: Iterable[Node]) -> str | None:
+    """In words, the first constant index behind these nodes that a table of weights lacks."""
+    nodes = ancestors(outputs)
+    consumers = consumers_in(nodes)
+
+    def is_discarded(node: Node) -> bool:
+        """As when an index stands for "no group", and a choice then drops its value."""
+        return bool(consumers[node]) and all(
+            (after.op == "select_n" and not after.inputs[0].is_random)
+            or (after.op in RESHAPING and is_discarded(after))
+            for after in consumers[node]
+        )
+
+    for node in nodes:
+        if node.op != "gather" or not _is_unguarded(node) or is_discarded(node):
+            continue
+        table, indices = node.inputs
+        sites = sorted(table.sources - {KEY})
+        if indices.is_random or not sites or not indices.size:
+            continue
+        axes = node.params["dimension_numbers"].start_index_map
+        last = np.array([table.shape[a] - node.params["slice_sizes"][a] for a in axes])
+        outside = (indices.constant < 0) | (indices.constant > last)
+        if outside.any():
+            *place, axis = np.argwhere(outside)[0].tolist()
+            name = table.params["site"] if table.op == "sample" else sites[-1]
+            return (
+                f"An index into {name!r} must be from 0 to {last[axis]}, but at position "
+                f"{tuple(place)} it is {indices.constant[*place, axis]}, and JAX would take "
+                "another value without a word. Number the groups from 0, and give the site one "
+                "value for each, new ones included."
+            )
+    return None
+
+
+def _is_unguarded(gather: Node) -> bool:
+    """A clip, or a value to fill in, is what the model asked for."""
+    mode, filler = gather.params["mode"].name, gather.params["fill_value"]
+    return mode == "PROMISE_IN_BOUNDS" or (mode == "FILL_OR_DROP" and not np.isfinite(filler or 0))
