@@ -2,7 +2,8 @@
 
 pip install ".[benchmarks]" && python benchmarks/held_out.py [seen | unseen | TASK ...]
 
-Every task, split and prior is fitted, and again as `tune` leaves it: about five hours on two cores.
+Every task is fitted with each prior on each split. The prior as written is also tuned and fitted on
+each split, and the others on the first. It takes about two hours on two cores.
 The fits are kept in results/, so a second run repeats only those whose prior has changed.
 """
 
@@ -41,21 +42,23 @@ def cases(name: str) -> Iterator[dict[str, Any]]:
         scale_one = bp.tune(task.model(), x, y, targets={}, progress=False).model
         models = task.model(), task.model("he"), task.model("lecun"), scale_one
         for prior, model in zip(PRIORS, models, strict=True):
-            tuned = bp.tune(model, x, y, progress=False)
-            before, after = (scores(name, split, each) for each in (model, tuned.model))
-            advised = has_advice(model, x, y)
-            yield {
-                "task": name,
-                "split": split,
-                "prior": prior,
-                "score": before.mean(),
-                "tuned": after.mean(),
-                "gain": np.mean(after - before),
-                "error": stats.sem(after - before),
-                "evidence_gain": tuned.gain,
-                "advised": advised,
-                "advised_after": has_advice(tuned.model, x, y) if tuned.gain else advised,
-            }
+            score = scores(name, split, model).mean()
+            row = {"task": name, "split": split, "prior": prior, "score": score}
+            yield row | (of_tuning(name, split, model) if prior == PRIORS[0] or not split else {})
+
+
+def of_tuning(name: str, split: int, model: Callable[..., Any]) -> dict[str, Any]:
+    x, y = TASKS[name].split(split).train
+    tuned, advised = bp.tune(model, x, y, progress=False), has_advice(model, x, y)
+    before, after = (scores(name, split, each) for each in (model, tuned.model))
+    return {
+        "tuned": after.mean(),
+        "gain": np.mean(after - before),
+        "error": stats.sem(after - before),
+        "evidence_gain": tuned.gain,
+        "advised": advised,
+        "advised_after": has_advice(tuned.model, x, y) if tuned.gain else advised,
+    }
 
 
 def study(name: str) -> pd.DataFrame:
@@ -77,6 +80,7 @@ def print_scores(table: pd.DataFrame) -> None:
 
 
 def print_advice(table: pd.DataFrame) -> None:
+    table = table.dropna(subset="gain")
     loses = table["gain"] < 0
     print_header(["Cases", "Count", "With advice on a scale"])
     for label, chosen in {

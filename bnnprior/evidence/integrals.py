@@ -38,6 +38,11 @@ def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.einsum("rcd,rd->rc", matrices, vectors)
 
 
+def _half_square(weights: np.ndarray, move: np.ndarray) -> float:
+    """The prior's penalty. Rounding that made it negative must not pass for a reward."""
+    return abs(float(np.vdot(weights, move))) / 2
+
+
 def _convex(precision: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(precision)
     return (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2)
@@ -61,7 +66,7 @@ def by_laplace(
     def height(weights: np.ndarray, predictors: np.ndarray) -> tuple[float, Derivatives]:
         found = likelihood.derivatives(predictors, point)
         is_sound = np.isfinite(found.curvature).all() and np.isfinite(found.slope).all()
-        value = found.value - np.vdot(weights, predictors - mean) / 2
+        value = found.value - _half_square(weights, predictors - mean)
         return float(value) if is_sound and np.isfinite(value) else -np.inf, found
 
     # The first step goes from the start's Gaussian factors, which need not suit this prior.
@@ -153,7 +158,7 @@ def by_bound(
         values, slopes, in_point = likelihood.at_many(at, point)
         # By Stein's lemma the mean curvature needs first derivatives only.
         curvature = -np.einsum("p,prc,pd->rcd", masses, slopes, nodes, optimize=True) @ inverse
-        value = masses @ values - np.vdot(weights, centre.predictors - mean) / 2
+        value = masses @ values - _half_square(weights, centre.predictors - mean)
         value += (np.vdot(centre.precision, posterior.marginals) - posterior.log_determinant) / 2
         return _Bound(
             float(value) if np.isfinite(value) and np.isfinite(curvature).all() else -np.inf,

@@ -121,10 +121,15 @@ def _likelihood_terms(graph: Graph, weights: Collection[str], rows: int) -> dict
     for name, law in graph.observed.items():
         if rows > 1 and unwrap(law).event_shape[-1:] == (rows,) and not unwrap(law).batch_shape:
             raise NoEvidence(f"the likelihood of {name!r} does not factor over the rows")
-    terms = terms_of(graph).items()
-    kept = {name: parts for name, parts in terms if predictors_of(parts, weights, rows)}
+    terms = terms_of(graph)
+    predictors = {name: predictors_of(parts, weights, rows) for name, parts in terms.items()}
+    kept = {name: parts for name, parts in terms.items() if predictors[name]}
     if not kept:
         raise NoEvidence("no likelihood reads values of the network row by row")
+    of_network = sources_behind(node for nodes in predictors.values() for node in nodes) - {KEY}
+    for name, parts in terms.items():
+        if name not in kept and of_network & sources_behind(parts):
+            raise NoEvidence(f"{name!r} reads the network at other rows than {min(kept)!r} does")
     return kept
 
 

@@ -15,6 +15,7 @@ from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
 from bnnprior.predictive.subject import Subject
 
 NATS_FOR_A_CHANGE = 2.0  # a needless factor gains that much in 1 data set of 20
+_NATS_FOR_A_SHIFT = 0.5  # less, since the level is known to be off
 _OFF_LEVEL = 0.05  # nats a row that a constant gains by moving
 _USUAL_SHIFT = 3.0  # the scale of a Cauchy prior on it, which keeps an absent class possible
 _SHORTER = (4.0, 16.0)
@@ -217,9 +218,8 @@ class Search:
         for name in surface.roles.of_likelihood:
             value, factor = self.coordinates.places[Knob(name, VALUE)], self.factors_of([name])
             point[value] = level.point[value]
-            point[factor] = np.maximum(
-                np.mean(level.point[value] - surface.rest[value]), self._lowest[factor]
-            )
+            if not can_be_negative(subject.graph.sites[name]):  # so that its value is a logarithm
+                point[factor] = np.mean(level.point[value] - surface.rest[value]).clip(-_WIDEST)
         return point
 
     def _resize(self, point: np.ndarray, factors: np.ndarray, square: float) -> None:
@@ -238,6 +238,11 @@ class Search:
             score = scores[i] if kept is peak else self.score(point)
             if kept.score - score < NATS_FOR_A_CHANGE:
                 kept, free = Peak(point, score), free & ~masks[i]
+        for knob in self.coordinates.of_kind(SHIFT):
+            own = self.coordinates.mask([knob])
+            point = kept.point * ~own
+            if free[own].any() and kept.score - (score := self.score(point)) < _NATS_FOR_A_SHIFT:
+                kept, free = Peak(point, score), free & ~own
         return peak if kept is peak else self.climb(kept.point, free, _FEW_TRIALS)
 
 

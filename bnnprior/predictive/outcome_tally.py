@@ -59,7 +59,7 @@ class OutcomeTally:
 
     def _add_r2(self, at: slice, signal: np.ndarray, noise: np.ndarray) -> None:
         """From the variances over the rows, for each draw and output."""
-        if len(self.stream.rows) > 1:
+        if self._rows and len(self.stream.rows) > 1:
             self._by_draw["r2"][at] = np.mean(signal / (signal + noise), 1)
 
     @cached_property
