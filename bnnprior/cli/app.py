@@ -15,6 +15,7 @@ from bnnprior.cli.options import (
     Arg,
     Bias,
     Columns,
+    Command,
     Data,
     Decimal,
     Draws,
@@ -67,7 +68,7 @@ def _options(
     pass
 
 
-@app.command()
+@app.command(cls=Command)
 def check(
     context: typer.Context,
     widths: Widths = None,
@@ -143,7 +144,7 @@ def check(
         deliver(commands.check(candidate, files, sites, index, **options))
 
 
-@app.command()
+@app.command(cls=Command)
 def tune(
     widths: Widths = None,
     prior: Prior = None,
@@ -197,18 +198,18 @@ def tune(
         typer.echo(tuned_files.describe(candidate, tuned, json))
 
 
-@app.command()
+@app.command(cls=Command)
 def compare(
     context: typer.Context,
     model: Several = None,
     prior: Several = None,
     scaling: Several = None,
     activation: Several = None,
+    widths: Several = None,
+    bias: Several = None,
     tuned: Annotated[
         bool, typer.Option("--tuned", help="Add each candidate as tune mends it.")
     ] = False,
-    widths: Widths = None,
-    bias: Bias = None,
     likelihood: Likelihood = None,
     noise: Noise = None,
     arg: Arg = None,
@@ -236,15 +237,16 @@ def compare(
         named = (path for each in model or [] for path in models.named_files(each, arg or []))
         folder = output.Destination.of(out, [data, *named], FILES.copy)
     with output.reporting(context.obj, folder, as_json=json) as deliver:
-        network = models.NetworkOptions(widths, bias=bias, likelihood=likelihood, noise=noise)
-        varied = {"prior": prior or [], "scaling": scaling or [], "activation": activation or []}
+        network = models.NetworkOptions(likelihood=likelihood, noise=noise)
+        varied = {"widths": widths, "prior": prior, "bias": bias}
+        varied |= {"scaling": scaling, "activation": activation}
         selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
         files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
         options = {"draws": draws, "seed": seed, "probe": probe}
         deliver(commands.compare(model or [], arg or [], network, varied, files, tuned, **options))
 
 
-@app.command()
+@app.command(cls=Command)
 def estimate(
     context: typer.Context,
     file: Annotated[
@@ -288,7 +290,7 @@ def estimate(
         deliver(commands.estimate(file, selection, group, sites, index, **options))
 
 
-@app.command()
+@app.command(cls=Command)
 def design(
     widths: Annotated[str, option("LIST", "Every layer's width, the output included.")] = "4,4,4,4",
     beta: Annotated[float | None, option("NUMBER", "The last layer's β.")] = None,

@@ -86,13 +86,13 @@ def compare(
     model_files: list[str],
     assignments: list[str],
     network: NetworkOptions,
-    varied: dict[str, list[str]],
+    repeated: dict[str, list[str] | None],
     files: DataOptions,
     with_tuned: bool,
     **options: Any,
 ) -> Comparison:
-    """Each file's model, or the network under each combination of the `varied` options."""
-    varied = {name: values for name, values in varied.items() if values}
+    """Each file's model, or the network under each combination of the `repeated` options."""
+    varied = {name: values for name, values in repeated.items() if values}
     candidates = {}
     for file, *values in itertools.product([*model_files] or [""], *varied.values()):
         chosen: dict[str, Any] = dict(zip(varied, values, strict=True))
@@ -103,8 +103,8 @@ def compare(
         )
     if len(candidates) < 2 and not with_tuned:
         raise ValueError(
-            "compare needs two different candidates. Repeat --model, --prior, --scaling or "
-            "--activation, or add --tuned."
+            "compare needs two different candidates. Repeat --model, --widths, --prior, --bias, "
+            "--scaling or --activation, or add --tuned."
         )
     reports = {}
     for name, candidate in candidates.items():

@@ -4,6 +4,23 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given several. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: list[Any] = self.make_parser(ctx).parse_args([*args])[2]
+        for each in given:
+            if given.count(each) > 1 and not (each.multiple or each.is_flag):
+                raise typer.BadParameter(
+                    f"It takes one value, and was given {given.count(each)} times. Give it once; "
+                    "'bnnprior compare --help' lists the options that can name several candidates.",
+                    ctx,
+                    each,
+                )
+        return super().parse_args(ctx, args)
 
 
 def option(metavar: str, text: str) -> Any:

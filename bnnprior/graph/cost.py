@@ -17,6 +17,7 @@ _WORK |= dict.fromkeys("cos erf erfc exp expm1 log log1p logistic pow sin tanh".
 _WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD, _WORK_OF_CONVOLUTION = 0.02, 0.01, 0.05
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8
+_MOST_WORK_OF_A_DRAW = 1e9  # four times that of ResNet-50
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,17 @@ def _work(node: Node) -> float:
     if node.primitive is None:
         return node.params.get("work", 0)
     return node.size * _WORK.get(node.op, _WORK_OF_OTHERS)
+
+
+def require_feasible(work: float) -> None:
+    """Refuse, before any work, a network whose fewest useful draws would take hours."""
+    if work > _MOST_WORK_OF_A_DRAW:
+        raise ValueError(
+            f"The network is too large: one draw at one input may take as long as drawing "
+            f"{_MOST_WORK_OF_A_DRAW:,.0f} Gaussian weights, and this one takes "
+            f"{work / _MOST_WORK_OF_A_DRAW:,.1f} times as long. Narrow its layers, or give the "
+            "widest a Gaussian prior, whose weights need not be drawn."
+        )
 
 
 def require_memory(draws: int, values_per_draw: int, scratch_bytes: int) -> None:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bnnprior.fitting.reparam import as_written
 from bnnprior.fitting.tempering import Tempered
+from bnnprior.graph.frames import needs_the_frame
 from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.graph.unfit_arguments import blaming, never_an_array, require_unmasked
@@ -44,16 +45,31 @@ class ModelCall:
                 raise TypeError(f"An MLP takes arrays, but {role} is {what}.")
         if isinstance(model, MLP) and args and isinstance(args[0], tuple):  # no shape, here
             args = [list(args[0]), *args[1:]]
-        return cls(
+        call = cls(
             model,
-            tuple(_array(value, is_input=i == 0) for i, value in enumerate(args)),
-            {
-                name: _array(value, is_input=name == "x" and not args)
-                for name, value in (kwargs or {}).items()
-            },
+            (*map(_array, args),),
+            {name: _array(value) for name, value in (kwargs or {}).items()},
             (*map(str, getattr(roles.get(_INPUT), "columns", ())),),
             any(map(np.ma.is_masked, roles.values())),
         )
+        return call._taking(roles[_INPUT]) if _INPUT in roles else call
+
+    def _taking(self, x: Any) -> "ModelCall":
+        """With the input as an array of finite numbers, unless the model picks columns by name."""
+
+        def run(value: Any) -> Any:
+            call = self._replacing_input(value)
+            return self.model(*call.args, **call.kwargs)
+
+        is_frame = isinstance(x, pd.DataFrame) and not isinstance(self.model, MLP)
+        if is_frame and needs_the_frame(run, x):
+            return replace(self, columns=())
+        return self._replacing_input(_array(x, is_input=True))
+
+    def _replacing_input(self, x: Any) -> "ModelCall":
+        if self.args:
+            return replace(self, args=(x, *self.args[1:]))
+        return replace(self, kwargs=self.kwargs | {"x": x})
 
     def fitted_on(
         self, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
@@ -105,10 +121,7 @@ class ModelCall:
     def with_input(self, x: np.ndarray) -> "ModelCall":
         with jax.enable_x64(True):
             old = self.args[0] if self.args else self.kwargs["x"]
-            new = jnp.asarray(x) if isinstance(old, jax.Array) else x
-        if self.args:
-            return replace(self, args=(new, *self.args[1:]))
-        return replace(self, kwargs=self.kwargs | {"x": new})
+            return self._replacing_input(jnp.asarray(x) if isinstance(old, jax.Array) else x)
 
     def with_numpy_floats(self) -> "ModelCall":
         """JAX takes these in the precision of the moment, where its own arrays stay float64."""
@@ -149,7 +162,7 @@ def _is_numbers(value: Any) -> bool:
     )
 
 
-def _array(value: Any, *, is_input: bool) -> Any:
+def _array(value: Any, *, is_input: bool = False) -> Any:
     """Floats in float64, and the input as an array. Anything else goes to the model as it is.
 
     NumPy arrays stay NumPy arrays, so that a model can still compute shapes and masks from them.

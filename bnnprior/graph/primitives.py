@@ -68,7 +68,7 @@ def name_of(equation: Any) -> str:
     return name
 
 
-def bound(primitive: Any, operands: Sequence[Any], params: Any) -> Sequence[Any]:
+def bound(primitive: Any, operands: Sequence[Any], params: Any) -> list[Any]:
     """All that a primitive returns."""
     result = primitive.bind(*operands, **primitive.get_bind_params(params))
     return [*result] if primitive.multiple_results else [result]

@@ -73,7 +73,7 @@ class _Observations(Messenger):
             return
         if what := never_an_array(msg["value"]):
             raise TypeError(f"The observed value of site {msg['name']!r} is {what}.")
-        if isinstance(msg["value"], pd.DataFrame):
+        if isinstance(msg["value"], pd.DataFrame | pd.Series):
             msg["value"] = msg["value"].to_numpy()
 
 

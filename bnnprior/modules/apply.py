@@ -18,6 +18,7 @@ from bnnprior.graph.flatten import Flattened, sample_node
 from bnnprior.graph.last_steps import with_last_steps
 from bnnprior.graph.layers import FoundLayer, find_layers
 from bnnprior.graph.nodes import Node, evaluate
+from bnnprior.graph.primitives import in_plain_primitives
 from bnnprior.modules.frameworks import functional
 from bnnprior.nn.layers import GAINS, RESCALED, check_prior, check_scaling, scaled_prior
 

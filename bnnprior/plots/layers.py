@@ -7,7 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bnnprior.plots.series import (
+    BESIDE,
     GREY,
+    add_key,
     as_label,
     axes_for,
     key_entry,
@@ -63,9 +65,7 @@ def _by_depth(ax: Axes, surveys: list[Any], key: list[Any]) -> Axes:
         longest = tuple(range(1, len(longest) + 1))
         ax.set_xlabel("site, in each model's order")
     label_ticks(ax, [*map(as_label, longest)])
-    ax.legend(
-        handles=key, frameon=False, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5)
-    )
+    add_key(ax, key, frameon=False, **BESIDE)
     return ax
 
 
@@ -85,5 +85,5 @@ def plot_sizes(result: Any, *, ax: Axes | None = None) -> Axes:
         ax.set(xscale="log", yscale="log")
     name = labels.pop() if len(labels) == 1 else "the last site"
     ax.set(xlabel=f"size of one element of {name}", ylabel="chance of passing it")
-    ax.legend(handles=ax.lines, edgecolor="none", fontsize="small")
+    add_key(ax, ax.lines)
     return ax

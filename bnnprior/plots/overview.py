@@ -12,11 +12,12 @@ from bnnprior.plots.depth import plot_depth, plot_posterior
 from bnnprior.plots.layers import plot_scales, plot_shares, plot_sizes
 from bnnprior.plots.movement import plot_movement
 from bnnprior.plots.predictive import plot_classes, plot_functions, plot_predictive
-from bnnprior.plots.series import FIGURE_SIZE, Result
+from bnnprior.plots.series import FIGURE_SIZE, Result, add_key, as_label
 from bnnprior.plots.slopes import plot_slopes, plot_threshold, plot_weibull
 from bnnprior.plots.tail_shares import plot_tail_shares
 
 _FORMATS = ("png", "pdf")
+_MOST_NAMED_IN_EACH, _LETTERS_ACROSS = 5, 170
 _OF_SURVEY: dict[str, Callable[..., Any]] = {
     "predictive": plot_predictive,
     "classes": plot_classes,
@@ -103,4 +104,26 @@ def draw_comparison(reports: Mapping[str, Any], figure: Figure) -> Figure:
     figure.set(size_inches=(12, 3.8 * rows), layout_engine="constrained")
     for position, plot in enumerate(chosen, 1):
         plot(reports, ax=figure.add_subplot(rows, 2, position))
+    if len(reports) > _MOST_NAMED_IN_EACH:
+        _share_one_key(figure, [*map(as_label, reports)])
     return figure
+
+
+def _share_one_key(figure: Figure, names: list[str]) -> None:
+    """The candidates are named once, below all the plots. The last has them with their β."""
+    named = figure.axes[-1].lines
+    for ax in figure.axes:
+        key: Any = ax.get_legend()
+        key.remove()
+        labels = {entry: str(entry.get_label()) for entry in key.legend_handles}
+        rest = [
+            entry
+            for entry, label in labels.items()
+            if not any(label == name or label.startswith(f"{name}, ") for name in names)
+        ]
+        if rest:
+            add_key(ax, rest, framealpha=0.85)
+    columns = max(_LETTERS_ACROSS // (max(len(str(line.get_label())) for line in named) + 8), 1)
+    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(named) // columns))
+    options: dict[str, Any] = {"ncols": columns, "frameon": False, "fontsize": "small"}
+    figure.legend(handles=named, loc="outside lower center", **options)

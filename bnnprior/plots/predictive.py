@@ -9,7 +9,15 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import AsinhLocator, FixedLocator, Formatter
 
 from bnnprior.arguments import check_choice
-from bnnprior.plots.series import GREY, as_label, axes_for, key_entry, start_at_zero, surveys_of
+from bnnprior.plots.series import (
+    GREY,
+    add_key,
+    as_label,
+    axes_for,
+    key_entry,
+    start_at_zero,
+    surveys_of,
+)
 from bnnprior.predictive.survey import Prediction
 
 _BINS, _SHOWN = 60, [0.01, 0.99]
@@ -45,7 +53,7 @@ def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = N
         ax.set(xlabel=f"{as_label(site)} (logarithmic away from 0)", ylabel="density", yscale="log")
         ax.set_xscale("asinh", linear_width=linear)
         _tick_decades(ax.xaxis, linear)
-    ax.legend(handles=ax.patches, frameon=False, fontsize="small")
+    add_key(ax, ax.patches, frameon=False)
     return ax
 
 
@@ -90,7 +98,7 @@ def plot_classes(result: Any, *, site: str | None = None, ax: Axes | None = None
     ax.set(xlabel=f"probability of the likeliest class of {as_label(site)}", xlim=(0, 1.02))
     ax.set_ylabel("share of the predictions")
     start_at_zero(ax, "y")
-    ax.legend(handles=[*ax.patches, ax.lines[0]], edgecolor="none", fontsize="small")
+    add_key(ax, [*ax.patches, ax.lines[0]])
     return ax
 
 
@@ -150,5 +158,5 @@ def plot_functions(result: Any, *, ax: Axes | None = None) -> Axes:
         ax.set_yscale("asinh", linear_width=linear)
         ax.set_ylabel(f"{as_label(first.label)}\n(logarithmic away from 0)")
         _tick_decades(ax.yaxis, linear)
-    ax.legend(handles=key, framealpha=0.85, edgecolor="none", fontsize="small", loc="upper left")
+    add_key(ax, key, framealpha=0.85, loc="upper left")
     return ax

@@ -1,7 +1,7 @@
 """What the plots share: a result as a list of coloured, labelled sites."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -25,6 +25,8 @@ DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "ms": 4, "mfc": "white",
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 PRIOR, POSTERIOR = _COLOURS[:2]
 _MOST_LEGEND_SITES, _MOST_LABELS = 10, 16
+_MOST_IN_A_KEY, _ROWS_OF_A_KEY = 8, 22
+BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
 
 
 @runtime_checkable
@@ -169,6 +171,14 @@ def add_legend(ax: Axes, sites: list[Line2D], others: list[Line2D], **options: A
     lines = [sites[i] for i in shown] + others
     labels = [str(line.get_label()) for line in lines]
     ax.legend(lines, labels, framealpha=0.85, edgecolor="none", fontsize="small", **options)
+
+
+def add_key(ax: Axes, entries: Sequence[Any], **options: Any) -> None:
+    """A legend of all the entries. A long one stands beside the axes, where it covers nothing."""
+    options |= {"fontsize": "small", "edgecolor": "none"}
+    if len(entries) > _MOST_IN_A_KEY:
+        options |= BESIDE | {"fontsize": "x-small", "ncols": -(-len(entries) // _ROWS_OF_A_KEY)}
+    ax.legend(handles=entries, **options)
 
 
 def label_sites(ax: Axes, sites: list[Series]) -> None:

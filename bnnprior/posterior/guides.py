@@ -85,9 +85,7 @@ class Guided(NamedTuple):
     call: ModelCall  # with its latent sites drawn by the guide
     graph: Graph
     extra: list[str]  # the guide's sites that the model has no use for
-    untrained: list[
-        str
-    ]  # the parameters that the units or the likelihood read, and that have no value
+    untrained: list[str]  # the parameters that are read, and have no value
 
 
 def is_guide(posterior: Any) -> bool:

@@ -81,7 +81,8 @@ def check(
     fit = call.fitted_on(fit_args, fit_kwargs)
     if fit and posterior is None:
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
-    _require_same_columns(args, fit_args or ())
+    if call.input is not None:  # a frame that is passed as it is has its columns picked by name
+        _require_same_columns(args, fit_args or ())
     after = None if posterior is None else PosteriorCheck(call, posterior, fit)
     x = call.input
     line = NewInputs.of(call, len(x)) if x is not None and x.ndim > 1 and not fit else None

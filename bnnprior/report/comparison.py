@@ -30,13 +30,14 @@ _OF_SCORES = {
 
 
 def compare(
-    candidates: Mapping[str, Callable[..., Any] | Report], *args: Any, **options: Any
+    candidates: Mapping[Any, Callable[..., Any] | Report], *args: Any, **options: Any
 ) -> "Comparison":
     """Check several models on the same data, and set the results side by side.
 
     Args:
         candidates: By name, NumPyro models or the Reports that `check` gave for them. Reports
-            with a posterior are also scored on how well they predict.
+            with a posterior are also scored on how well they predict. The parts of a name that is
+            a tuple are joined by commas.
         *args: For each model, as in `check`.
         **options: Any keywords of `check`, such as `draws`, `seed` and `probe`.
     """
@@ -51,10 +52,14 @@ def compare(
                 f"The candidate {name!r} must be a NumPyro model or a Report from check, got "
                 f"{type(each).__name__}. Of a Tuned, pass its model."
             )
+    # pandas would take the parts of a tuple for levels of its index.
+    names = [", ".join(map(str, n)) if isinstance(n, tuple) else n for n in candidates]
+    if len({*map(str, names)}) < len(names):
+        raise ValueError(f"The candidates' names must differ when written out, got {names}.")
     return Comparison(
         {
             name: each if isinstance(each, Report) else check(each, *args, **options)
-            for name, each in candidates.items()
+            for name, each in zip(names, candidates.values(), strict=True)
         }
     )
 

@@ -19,6 +19,7 @@ from bnnprior.predictive.held_out import held_out, is_same_call
 from bnnprior.predictive.line import draw_line
 from bnnprior.predictive.movement import Run, away_from, movement
 from bnnprior.predictive.new_inputs import NewInputs
+from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import Subject
 from bnnprior.predictive.survey import WORK_BUDGET, Survey, Surveyor
 from bnnprior.report.plan import largest_batch
@@ -77,8 +78,8 @@ class FitSurveyor:
             near = near.assign(scale=survey.layers.scale, prior_scale=self.before.layers.scale)
         tables = {inputs: near}
         with self._noting("Nothing was run away from the inputs"):
-            far = self.fit(_away(subject.prior))
-            tables["away"] = movement(*self._runs(far, rows, surveyor))
+            far = self.fit(_away(subject.prior, kept=rows[0]))
+            tables["away"] = movement(*self._runs(far, rows[1:], surveyor))
         mixing, advice = self._judge(subject, *runs, near["moved"], diverging)
         table = pd.concat(tables, names=["inputs"])
         return FitSurvey(
@@ -160,10 +161,21 @@ class FitSurveyor:
             self.notes.append(f"{what}: {cause}.")
 
 
-def _away(prior: Subject) -> Subject:
+def _away(prior: Subject, kept: int) -> Subject:
+    """At inputs far from the data, but for one, which shows whether the others affect it."""
     x = prior.call.input
     far = away_from(x) if x is not None and x.shape[:1] == (prior.rows,) else None
-    if far is None:
+    if x is None or far is None:
         raise ValueError("that needs two or more different inputs of floats")
+    far[kept] = x[kept]
     call = prior.call.with_input(far)
-    return Subject(call, trace_model(call), [site.name for site in prior.sites])
+    moved = Subject(call, trace_model(call), [site.name for site in prior.sites])
+    pairs = zip(_one_draw(prior, kept), _one_draw(moved, kept), strict=True)
+    if not all(np.allclose(near, away, equal_nan=True) for near, away in pairs):
+        raise ValueError("the model mixes its rows, so at other inputs it is another function")
+    return moved
+
+
+def _one_draw(subject: Subject, row: int) -> list[np.ndarray]:
+    stream = Stream(subject, [each.node for each in subject.units.values()], np.array([row]))
+    return [*next(stream.run(1, seed=0))[1].values()]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnnprior.arguments import Index, Side, element_of
+from bnnprior.graph.cost import require_feasible
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.model import Graph, Target, Window
@@ -192,6 +193,7 @@ def largest_batch(
 
     total = 1 if call.input is None or call.input.ndim < 2 else len(call.input)
     first = (tried() or around(POINTS) if total > _MANY_ROWS else None) or whole()
+    require_feasible(first.work(1))
     if total > _FEWER_ROWS[0] and first.work(total) > _MOST_WORK and first.mixing:
         aim = max(_WORK_AIMED_AT, 2 * first.work(_FEWER_ROWS[0]))
         fewer = around(max(n for n in _FEWER_ROWS if n < total and first.work(n) <= aim))

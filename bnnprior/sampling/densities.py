@@ -41,9 +41,8 @@ def _pointwise(outer: Any, value: Any) -> Node:
     size = outer.event_shape[0] if outer.event_dim > law.event_dim else 1
     if not any(row_axis(node, size) is not None for node in random_nodes(law)):
         return whole
-    while (
-        not outer.batch_shape and outer is not law
-    ):  # down to the law that `to_event` was called on, with its masks
+    # Down to the law that `to_event` was called on, with its masks.
+    while not outer.batch_shape and outer is not law:
         outer = outer.base_dist
     return expression(_by_row, _log_density(outer, value))
 
