@@ -64,6 +64,8 @@ def roles_in(subject: Subject) -> Roles:
     of_layers, weights = _of_layers(subject), _weights_in(subject)
     terms = _likelihood_terms(graph, weights, rows)
     nodes = [node for parts in terms.values() for node in parts]
+    for reason in filter(None, map(subject.misdrawn, nodes)):
+        raise NoEvidence(reason)
     predictors = predictors_of(nodes, weights, rows)
     of_terms = ancestors(nodes, stop=set(predictors))
     for node in of_terms:

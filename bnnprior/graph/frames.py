@@ -30,7 +30,7 @@ def _shapes(run: Callable[[Any], Any], x: Any) -> dict[str, Any]:
     def traced() -> None:
         seeded, trace = handlers.seed(rng_seed=0), handlers.trace()
         start = handlers.substitute(substitute_fn=init_to_feasible)  # a prior may be improper
-        with handled_by(handlers.block(), trace, seeded, start):
+        with handled_by(handlers.block(), trace, start, seeded):
             run(x)
         for name, site in trace.trace.items():
             law = site["fn"] if site["type"] == "sample" else None

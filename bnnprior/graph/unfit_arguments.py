@@ -6,7 +6,7 @@ A model may well take None or a path, so these are blamed only once it has faile
 import os
 import re
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,9 @@ import numpy as np
 import pandas as pd
 from numpyro.primitives import Messenger
 from scipy import sparse
+
+from bnnprior.graph.layers import PRODUCTS
+from bnnprior.graph.nodes import Node
 
 _FILE_NAME = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{0,10}")
 _FAILURES = (TypeError, ValueError, AttributeError, IndexError)
@@ -29,6 +32,18 @@ def require_unmasked(role: str, value: Any) -> None:
                 f"{np.ma.count_masked(leaf):,}. Fill them in with .filled(value), or leave their "
                 "rows out. For missing observations, give numpyro.sample an obs_mask."
             )
+
+
+def require_finite_features(nodes: Iterable[Node]) -> None:
+    """What a layer multiplies may come from a frame, a dict or any later argument."""
+    for product in (node for node in nodes if node.op in PRODUCTS and node.is_random):
+        for operand in (node for node in product.inputs if not node.is_random):
+            if not (is_finite := np.isfinite(operand.compact)).all():
+                raise ValueError(
+                    "The inputs of a layer must be finite numbers, but at position "
+                    f"{tuple(np.argwhere(~is_finite)[0].tolist())} of shape {operand.shape} one "
+                    "is NaN or infinite. Fill in or leave out such values."
+                )
 
 
 def never_an_array(value: Any) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bnnprior.graph.activations import Activation, activation_after, is_normalised
 from bnnprior.graph.axes import row_axis
+from bnnprior.graph.cautions import Cautions, cautions_of, without_draws
 from bnnprior.graph.inlets import first_merge, inlets_of, is_bent, is_phase
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.layers import (
@@ -20,6 +21,7 @@ from bnnprior.graph.layers import (
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.outcomes import Outcome, outcomes_of
+from bnnprior.sampling.strays import stray_draws
 
 LAYER_COLUMNS = ["scale", "flat", "dead", "correlation", "one_in_a_thousand"]
 NUMBER_COLUMNS = "low median high spread_ratio coverage signal_ratio noise_ratio r2".split()
@@ -85,6 +87,18 @@ class Subject:
         sizes = (size for shape in [() if x is None else x.shape, *lengths] for size in shape)
         nodes = [site.node for site in self.sites]
         return next((n for n in sizes if any(row_axis(node, n) is not None for node in nodes)), 1)
+
+    @cached_property
+    def cautions(self) -> Cautions:
+        """Where a prior's own draws may not follow its density."""
+        proper = [site for site in self.graph.latent.values() if self.is_proper(site.node)]
+        return cautions_of(self.graph) | stray_draws(self.graph, proper)
+
+    def misdrawn(self, node: Node) -> str | None:
+        """Why draws of this node may not be of the prior that a fit uses."""
+        site = min(node.sources & frozenset().union(*self.cautions.values()), default=None)
+        of_site = site and f"the draws of {site!r} may not follow its density"
+        return without_draws(self.graph, node) or of_site
 
     @cached_property
     def _found(self) -> dict[str, FoundLayer]:

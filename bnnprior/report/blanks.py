@@ -1,6 +1,7 @@
-"""A report without the figures that a factor of the prior would change.
+"""A report without the figures that draws of the prior cannot give.
 
-Draws cannot follow such a factor, so what they say is of another model than the user's.
+Draws follow no factor of the prior, and a faulty sampler does not follow its own density. What they
+say then is of another model than the one that is fitted.
 """
 
 from collections.abc import Collection, Mapping
@@ -11,7 +12,6 @@ import pandas as pd
 import xarray as xr
 
 from bnnprior.estimators.estimate import TailEstimate
-from bnnprior.graph.cautions import without_draws
 from bnnprior.inference_data import storable_name
 from bnnprior.predictive.subject import Subject
 from bnnprior.predictive.survey import Survey
@@ -21,11 +21,11 @@ from bnnprior.report.results import Answers, PosteriorReport, SiteResult
 
 
 def reasons_in(subject: Subject) -> dict[str, str]:
-    """For each site that such a factor reaches, why it has no figure."""
+    """For each site that is affected, why it has no figure."""
     nodes = {name: site.node for name, site in subject.graph.sites.items()}
     nodes |= {name: units.node for name, units in subject.units.items()}
     nodes |= {outcome.name: outcome.drawn for outcome in subject.outcomes}
-    reasons = {name: without_draws(subject.graph, node) for name, node in nodes.items()}
+    reasons = {name: subject.misdrawn(node) for name, node in nodes.items()}
     return {name: reason for name, reason in reasons.items() if reason}
 
 

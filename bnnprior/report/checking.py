@@ -8,7 +8,7 @@ from bnnprior.arguments import Index, Side, site_names, whole_number
 from bnnprior.estimators.estimate import Estimator, require_draws
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
-from bnnprior.graph.cautions import about, notes_on_factors, warn
+from bnnprior.graph.cautions import notes_on_factors, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.trace import trace_model
@@ -95,11 +95,11 @@ def check(
         after.prepare(plan)
     sampler, options = plan.batch.sampler, dict[str, Any](seed=seed, progress=progress)
     targets, tails = plan.targets(sampler.graph, side), plan.tails(sampler.graph, side)
-    warn(cautions := about(sampler.sites, sampler.cautions))
     _require_live_input(plan, tails)
     chains, finish = chains_of([*targets.values()]), {}
     chosen = (list(tails) if names else spread_over(list(tails))) if probe else []
     subject = subject_of(call, plan.batch, names, seed)
+    warn(cautions := [*subject.cautions])
     warn(filter(None, (fault_in(subject, outcome) for outcome in subject.outcomes)))
     if x is not None and x.ndim == 1 and not fit:
         line = NewInputs.of(call, subject.rows)
@@ -114,11 +114,10 @@ def check(
         )
         results = {}
         for name, estimate in estimate_sites(groups["prior"], estimator, index=plan.index).items():
-            doubts = *about([targets[name].site], sampler.cautions), *estimate.warnings
             values = site_values(groups["prior"], name, plan.index, None)
-            results[name] = finish[name](values, replace(estimate, warnings=doubts))
+            results[name] = finish[name](values, estimate)
     factors, unknown = notes_on_factors(sampler.graph), reasons_in(subject)
-    warn(factors if unknown else ())
+    warn(factors if unknown and sampler.graph.prior_factors else ())
     compared, notes = None, (*plan.notes, *savings, *factors, *cautions, *subject.notes)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)

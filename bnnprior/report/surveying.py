@@ -17,11 +17,12 @@ from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import Node, sources_behind
+from bnnprior.graph.nodes import Node, ancestors, sources_behind
 from bnnprior.graph.outcomes import FIRST_STREAM, Outcome
 from bnnprior.graph.rewrites.cut import cut
 from bnnprior.graph.rewrites.sites import standardised
 from bnnprior.graph.trace import trace_model
+from bnnprior.graph.unfit_arguments import require_finite_features
 from bnnprior.predictive.advice import Advice
 from bnnprior.predictive.line import draw_line
 from bnnprior.predictive.new_inputs import NewInputs
@@ -45,6 +46,7 @@ def subject_of(call: ModelCall, batch: Batch, sites: list[str] | None, seed: Any
         with suppress(Exception):  # the model may count on the size of its subsample
             whole = call.under(WholePlates)
             return subject_of(whole, largest_batch(whole, trace_model, sites), sites, seed)
+    require_finite_features(ancestors(site.node for site in batch.sampler.sites))
     sites = [site.name for site in batch.sampler.sites]
     if not batch.note or call.input is None:
         return Subject(call, batch.sampler.graph, sites)

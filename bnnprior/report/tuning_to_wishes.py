@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bnnprior.evidence.result import evidence_of
-from bnnprior.graph.cautions import require_no_factor
+from bnnprior.graph.cautions import about, require_no_factor
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.rewrites.knobs import Settings
@@ -41,7 +41,7 @@ class Tuner:
     def by_factors(self, first: Trial, targets: Targets) -> Tuned:
         model, subject = self.call.model, first.subject
         asked = wishes_in(targets, subject)
-        require_no_factor(subject.graph, subject.sites)
+        _require_true_draws(subject)
 
         def of_tails(wish: Wish, settings: Settings) -> float:
             return self.trial(Rescaling.of(settings, subject.graph).applied(model)).value(wish)
@@ -88,7 +88,7 @@ class Tuner:
         middle = WithKeywords(model, keywords.values([0.5] * len(over)))
         first = self.trial(model if keywords.have_defaults else middle)
         asked = wishes_in(targets or {}, first.subject)
-        require_no_factor(first.subject.graph, first.subject.sites)
+        _require_true_draws(first.subject)
         if not (wishes := asked or _default_wishes(first)):
             raise ValueError("This model has no layer, so there is no default wish. Pass targets.")
 
@@ -143,3 +143,9 @@ def _default_wishes(trial: Trial) -> list[Wish]:
                 wishes.pop(output, None)
             wishes[name] = wish
     return [*wishes.values()]
+
+
+def _require_true_draws(subject: Subject) -> None:
+    require_no_factor(subject.graph, subject.sites)
+    for caution in about(subject.sites, subject.cautions):
+        raise ValueError(caution)

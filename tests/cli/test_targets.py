@@ -97,11 +97,24 @@ def test_compare_names_its_candidates_by_what_differs(tmp_path):
     assert (tmp_path / "r/comparison.html").exists()
 
 
+@pytest.mark.slow
+def test_each_repeated_width_is_a_candidate():
+    rows = as_json(f"compare --widths 4,1 --widths 4,4,1 --data prices.csv {QUICK}")["sites"]
+    assert {row["name"]: row["theory"] for row in rows} == {"4,1": 1, "4,4,1": pytest.approx(2 / 3)}
+
+
+@pytest.mark.slow
+def test_the_bundled_table_gets_advice():
+    found = as_json(f"check --data example:diabetes --target progression --standardize {QUICK}")
+    assert found["advice"][0]["code"] == "too_wide"
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("check --data trees.csv --target knd", "Did you mean 'kind'"),
         ("check --target kind", "Add --data"),
+        ("check --data example:trees", "no example 'trees'. Choose from: diabetes"),
         ("check --standardize", "needs --data"),
         ("check --data trees.csv --target kind --model mine.py", "3 classes (ash, Elm, oak)"),
         ("check --data trees.csv --target kind --widths 4,2", "but the model has 2"),
@@ -111,6 +124,10 @@ def test_compare_names_its_candidates_by_what_differs(tmp_path):
         ("tune --data prices.csv --target price --wish y:widht=3", "Unknown column"),
         ("tune --model mine.py --data prices.csv --over scale=3", "NAME=LOW:HIGH"),
         ("compare --data prices.csv --prior normal", "two different candidates"),
+        ("check --widths 4,4 --widths 8,8", "takes one value, and was given 2 times"),
+        ("compare --prior normal --prior laplace --noise 1 --noise 2", "takes one value"),
+        ("check --widths 100000,100000,1 --prior laplace", "The network is too large"),
+        ("tune --widths 100000,100000,1 --prior laplace", "The network is too large"),
     ],
 )
 def test_bad_input_names_its_cause(line, cause):

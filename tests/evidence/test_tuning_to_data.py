@@ -92,6 +92,31 @@ def test_a_bias_is_moved_to_the_level_of_the_data(law, y, level, error):
     assert "off_centre" in [advice.code for advice in quick_check(model, X, y).advice]
 
 
+def test_a_bias_that_already_reaches_the_level_is_not_moved():
+    tuned = tune(linear(dist.Normal(0, 30), bias=dist.Normal(0, 5)), X, Y + 2)
+    assert (list(tuned.values), tuned.shifts) == (["w"], {})
+
+
+@slow
+def test_a_log_noise_is_widened_to_the_logarithm_of_the_datas_spread():
+    def model(x, y=None):
+        sample("y", dist.Normal(x @ weight("w", 8), jnp.exp(weight("log_noise"))), obs=y)
+
+    # A Gaussian's density at log(500) is highest at that scale, less what the penalty takes.
+    assert np.log(500) / 2 < tune(model, X, 1000 * Y).values["log_noise"] < np.log(1000 * Y.std())
+
+
+def test_no_prior_is_tuned_to_one_of_two_data_sets():
+    def model(x, y, other_x, other_y):
+        w = weight("w", 8)
+        sample("y", dist.Normal(x @ w, 0.5), obs=y)
+        sample("other", dist.Normal(other_x @ w, 0.5), obs=other_y)
+
+    tuned = tune(model, X[:30], Y[:30] - X[:30] @ W, X[30:], Y[30:])
+    assert tuned.values == {}
+    assert "'other' reads the network at other rows" in str(tuned)
+
+
 def test_a_class_that_the_training_rows_lack_stays_possible():
     tuned = tune(
         linear(dist.Normal(0, 0.01), dist.BernoulliLogits, dist.Normal(0, 0.1)), X, 0 * RARE

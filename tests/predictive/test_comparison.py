@@ -35,6 +35,28 @@ def test_the_figure_shows_all_candidates_on_unstandardised_axes(comparison):
     assert heights == [list(report.layers["scale"]) for report in comparison.reports.values()]
 
 
+def test_tuples_as_names_are_written_out(comparison):
+    wide, sane = comparison.reports.values()
+    table = bp.compare({("normal", 3): wide, ("normal", "he"): sane}).table
+    assert list(table.index.unique("name")) == ["normal, 3", "normal, he"]
+    with pytest.raises(ValueError, match="names must differ"):
+        bp.compare({1: wide, "1": sane})
+
+
+@pytest.mark.slow
+def test_twenty_candidates_are_named_once_where_they_cover_no_plot(comparison):
+    many = {f"a candidate with the scale {i}": comparison.reports["=sane"] for i in range(20)}
+    figure = bp.compare(many).plot()
+    figure.draw_without_rendering()
+    (key,) = figure.legends
+    assert len(key.get_texts()) == 20
+    assert not any(key.get_window_extent().overlaps(ax.get_window_extent()) for ax in figure.axes)
+    assert all(len(ax.get_legend().get_texts()) < 5 for ax in figure.axes if ax.get_legend())
+    ax = bp.plot_predictive(many)
+    ax.figure.draw_without_rendering()
+    assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+
+
 def test_names_stay_text_in_the_saved_files(comparison, tmp_path):
     comparison.save(tmp_path)
     page = (tmp_path / "comparison.html").read_text("utf-8")

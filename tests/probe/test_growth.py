@@ -1,6 +1,7 @@
 """The probe by growth, on units whose β is derived by hand."""
 
 import math
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,8 @@ from hard_models import CASES, LAPLACE, X
 from helpers import weight
 
 import bnnprior as bp
+from bnnprior.probe.growth.reading import Growth
+from bnnprior.probe.methods import combined
 
 relu = jax.nn.relu
 
@@ -92,6 +95,13 @@ def test_auto_adds_chains_for_a_doubt_or_a_bound_only():
         ("chains", 0),
     ]
     assert probe(lambda: 3 * jnp.tanh(weight("g")), "auto").bound == pytest.approx(3)
+
+
+@pytest.mark.parametrize(("of_chains", "expected"), [(1.01, 1), (2, None), (np.inf, None)])
+def test_chains_that_contradict_growth_leave_the_probe_unresolved(of_chains, expected):
+    growth = probe(lambda: hidden(1))
+    both = combined(Growth(growth), replace(growth, beta=of_chains, method="chains"))
+    assert (both.beta if both.resolved else None) == pytest.approx(expected)
 
 
 def test_the_path_rises_with_slope_theta():

@@ -28,40 +28,6 @@ def with_term(term, prior=None):
     return model
 
 
-TERMS = {
-    "a factor": lambda w: numpyro.factor("ridge", -(w @ w) / 2),
-    "a latent observed": lambda w: numpyro.sample("ridge", dist.Normal(), obs=w),
-    "a point's density": lambda w: numpyro.sample("ridge", dist.Delta(0.0, -(w @ w))),
-    "a scaled factor": lambda w: handlers.scale(lambda: numpyro.factor("ridge", -0.5), w @ w)(),
-    "a masked factor": lambda w: handlers.mask(lambda: numpyro.factor("ridge", -9.0), w @ w > 1)(),
-    "a learned power": lambda w: handlers.scale(lambda: weight("ridge"), w @ w)(),
-}
-
-
-@pytest.mark.parametrize("term", TERMS.values(), ids=TERMS)
-def test_a_factor_on_the_weights_is_named_in_a_warning_and_in_the_report(term, tmp_path):
-    with pytest.warns(RuntimeWarning, match="The factor 'ridge'"):
-        report = check(with_term(term))
-    assert str(report).count("'ridge'") == 1
-    assert "'ridge'" in " ".join(report.notes)
-    assert "ridge" in report._repr_html_()
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        bp.predict_tails,
-        draw,
-        lambda model: bp.probe_tail(model, site="g", progress=False),
-    ],
-)
-def test_every_way_to_read_the_prior_warns_at_the_callers_line(function):
-    with pytest.warns(RuntimeWarning, match="The factor 'ridge'") as caught:
-        function(with_term(TERMS["a factor"]))
-    assert len(caught) == 1
-    assert "tests" in caught[0].filename
-
-
 @pytest.mark.parametrize(
     "term",
     [
@@ -158,7 +124,12 @@ def test_draws_outside_their_support_are_named(prior):
         numpyro.deterministic("g", X @ weight("w", 3, prior=prior()) * weight("v"))
 
     with pytest.warns(RuntimeWarning, match="draws of 'w' lie outside the support"):
-        assert "outside the support" in str(check(model))
+        report = check(model)
+    assert "outside the support" in str(report)
+    assert report.layers["scale"].isna().all()
+    assert report.tails["g"].status == "unknown"
+    with pytest.raises(ValueError, match="outside the support"):
+        bp.tune(model, targets={"g": {"scale": 1}}, progress=False)
     with pytest.warns(RuntimeWarning, match="draws of 'w' lie outside the support"):
         draw(model, draws=10)
 

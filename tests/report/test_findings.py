@@ -25,6 +25,7 @@ ANSWERS = ["kurtosis", "p_beyond_10_sd", "one_in_a_million", "p_zero"]
         (bp.Tail(1), 1.06, 0.01, "disagrees"),
         (bp.Tail(1, "bound"), math.inf, 0, "agrees"),
         (bp.Tail(1, "bound"), 0.9, 0, "disagrees"),
+        (bp.Tail(0, "bound"), 1, 0, "unresolved"),
         (bp.Tail(0), 0, 0, "agrees"),
         (bp.Tail(0), 0.04, 0, "disagrees"),
         (bp.Tail(math.inf), math.inf, 0, "agrees"),

@@ -1,4 +1,4 @@
-"""A `numpyro.param` takes its trained value from the posterior, or is named in a warning."""
+"""A `numpyro.param` takes its trained value from the posterior, and is refused without one."""
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from numpyro.contrib.module import flax_module, random_flax_module
 from numpyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO, autoguide
 
 import bnnprior as bp
+from bnnprior.inference_data import group_names
 
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
 X, Y, W = RNG.normal(size=(6, 3)), RNG.normal(size=6), RNG.normal(size=(200, 3))
@@ -38,9 +39,32 @@ def fit(model, guide):
     )
 
 
-def test_a_missing_value_is_named_if_the_units_use_it():
-    with pytest.warns(RuntimeWarning, match=r"keep their initial ones: 'gain'\. "):
-        np.testing.assert_allclose(out({"w": W}), W @ X.T)
+def test_a_missing_value_is_refused_if_the_units_use_it():
+    with pytest.raises(ValueError, match=r"no trained value for 'gain'\. "):
+        out({"w": W})
+
+
+def test_nothing_is_predicted_from_an_initial_value():
+    def shifted(x, y):
+        mean = numpyro.deterministic("out", x @ weight("w", 3)) + numpyro.param("level", 0.0)
+        numpyro.sample("y", dist.Normal(mean, 1e-9), obs=y)
+
+    with pytest.warns(RuntimeWarning, match="no trained value for 'level'"):
+        idata = bp.sample_units(shifted, X, Y, posterior={"w": W}, progress=False)
+    assert not {"posterior_predictive", "log_likelihood"} & {*group_names(idata)}
+    idata = bp.sample_units(shifted, X, Y, posterior={"w": W, "level": 5.0}, progress=False)
+    np.testing.assert_allclose(idata["posterior_predictive"]["y"][0], W @ X.T + 5, atol=1e-7)
+
+
+@pytest.mark.slow
+def test_a_sampler_that_has_only_warmed_up_is_refused():
+    mcmc = MCMC(NUTS(model), num_warmup=5, num_samples=3, progress_bar=False)
+    mcmc.warmup(KEY, X, Y)
+    for posterior in (mcmc, mcmc.get_samples() | {"gain": GAIN}):
+        with pytest.raises(ValueError, match="warmup alone"):
+            out(posterior)
+    mcmc.run(KEY, X, Y)
+    assert out(mcmc).any()
 
 
 def test_the_value_is_taken_from_every_form_of_posterior(tmp_path):
@@ -54,7 +78,7 @@ def test_the_value_is_taken_from_every_form_of_posterior(tmp_path):
         np.testing.assert_allclose(out(posterior), EXPECTED)
 
 
-def test_a_value_that_the_model_sets_needs_no_warning():
+def test_a_value_that_the_model_sets_is_taken():
     np.testing.assert_allclose(out({"w": W}, handlers.substitute(model, {"gain": GAIN})), EXPECTED)
 
 
@@ -66,7 +90,7 @@ def test_a_scope_and_a_callable_initial_value():
 
     for name in ("a/gain", "a.gain"):
         np.testing.assert_allclose(out({"w": W, name: GAIN}, scoped), EXPECTED)
-    with pytest.warns(RuntimeWarning, match="'a/gain'"):
+    with pytest.raises(ValueError, match="'a/gain'"):
         out({"w": W}, scoped)
 
 
@@ -84,7 +108,7 @@ def test_a_guides_draws_with_svis_parameters():
     expected = (np.asarray(draws["w"], float) * np.asarray(params["gain"], float)) @ X.T
     np.testing.assert_allclose(out(draws | params), expected)
     only_guides = {name: value for name, value in params.items() if "auto" in name}
-    with pytest.warns(RuntimeWarning, match="initial ones: 'gain'"):
+    with pytest.raises(ValueError, match="no trained value for 'gain'"):
         out((guide, only_guides), draws=2)
 
 
@@ -117,7 +141,7 @@ def test_numpyros_own_modules(random):
     trained = draws | {"nn$params": params["nn$params"]}
     np.testing.assert_allclose(out(trained, network), expected, atol=1e-5)
     np.testing.assert_allclose(out((guide, params), network, draws=1), expected, atol=1e-5)
-    with pytest.warns(RuntimeWarning, match=r"'nn\$params'"):
+    with pytest.raises(ValueError, match=r"'nn\$params'"):
         out(draws, network)
 
 
@@ -127,11 +151,9 @@ def check(posterior, model=model, **options):
 
 
 @pytest.mark.slow
-def test_check_gives_no_theory_for_another_prior_than_the_fits():
-    with pytest.warns(RuntimeWarning, match="'gain', 'noise'"):
-        report = check({"w": W}, fit_args=(X, Y))
-    assert report.posterior_table.loc["out", "status"] == "unknown"
-    assert "'gain', 'noise'" in report.notes[-1]
+def test_check_needs_the_parameters_of_the_likelihood_too():
+    with pytest.raises(ValueError, match="no trained value for 'noise'"):
+        check({"w": W, "gain": GAIN}, fit_args=(X, Y))
 
 
 @pytest.mark.slow

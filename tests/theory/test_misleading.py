@@ -106,6 +106,14 @@ def test_a_limit_that_is_only_neared_is_a_pole():
         lambda: (jax.nn.softmax(weight("g", 3)).sum() * 0.37 - 0.37) ** 2,
         lambda: (m := weight("m", prior=dist.Bernoulli(0.5))) * 1.0 * (m - 1.0),
         lambda: relu(weight("w", prior=dist.HurdleGamma(1.0, 2.0, 1.0))),
+        # The smaller of two values whose order is fixed, after a layer normalisation.
+        lambda: relu(
+            jax.nn.standardize(jnp.array([1, 2]) + jnp.array([-1, 1]) * weight("a", 2) ** 2)[0]
+        ),
+        lambda: relu(jax.nn.standardize(jnp.abs(weight("a", 2)) * jnp.array([-1, 1]))[0]),
+        lambda: relu(jax.nn.standardize(jnp.tanh(weight("a", 2)) + jnp.array([0, 5]))[0]),
+        lambda: relu(jax.nn.standardize(weight("a") + jnp.array([0, 1]))[0]),
+        lambda: relu(jax.nn.standardize(jnp.sort(weight("a", 2)))[0]),
     ],
 )
 def test_a_factor_that_is_always_zero_gives_no_exact_tail(zero):

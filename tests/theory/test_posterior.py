@@ -125,7 +125,11 @@ def test_classes_that_cannot_be_separated_are_never_given_the_priors_tail():
 
 @pytest.mark.parametrize(
     ("x", "y", "why"),
-    [(X, 0 * Y, "all its values are equal"), (X[[0, 0, 1]], Y[[0, 0, 1]], "rows .* are repeated")],
+    [
+        (X, 0 * Y, "all its values are equal"),
+        (X[[0, 0, 1]], Y[[0, 0, 1]], "values are tied"),
+        (X, stats.zscore([0, 0, 1.5]), "values are tied"),
+    ],
 )
 def test_data_that_can_be_fitted_too_well_need_a_noise_that_avoids_0(x, y, why):
     tails = [
@@ -135,6 +139,31 @@ def test_data_that_can_be_fitted_too_well_need_a_noise_that_avoids_0(x, y, why):
     assert [tail.status for tail in tails] == ["unknown", "exact", "exact"]
     with pytest.raises(ValueError, match=why):
         both_ways(regression(dist.HalfCauchy()), "mean", x, y)
+
+
+def test_a_noise_that_a_second_site_measures_is_not_free():
+    """The cost w²/noise² + noise² is at least 2|w|, so β is 1, where the prior has 0.5."""
+
+    def model(x, y):
+        mean = numpyro.deterministic("mean", x * weight("w", prior=bp.GeneralizedNormal(HEAVY)))
+        noise = numpyro.sample("noise", dist.HalfCauchy())
+        numpyro.sample("y", dist.Normal(mean, noise), obs=y)
+        numpyro.sample("gauge", dist.Normal(noise, 0.1), obs=1.0)
+
+    assert bp.predict_tails(model, X, Y, group="posterior")["mean"].status != "exact"
+
+
+@pytest.mark.parametrize("norm", [jnp.abs, lambda v: jnp.sqrt(v**2)], ids=["abs", "root"])
+def test_a_normalised_read_out_hides_nothing(norm):
+    """It is +1 or -1, so the Gaussian likelihood gives the unit β = 2."""
+
+    def model(x, y):
+        unit = numpyro.deterministic("unit", x * weight("w", prior=bp.GeneralizedNormal(HEAVY)))
+        v = weight("v")
+        numpyro.sample("y", dist.Normal(unit * v / norm(v)), obs=y)
+
+    tail = bp.predict_tails(model, X, Y, group="posterior")["unit"]
+    assert tail.status != "exact" or tail.beta == 2
 
 
 def test_a_tempered_noise_that_may_near_0_is_unknown():
