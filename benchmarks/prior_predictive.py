@@ -1,4 +1,4 @@
-"""The tables over all inputs at ten times the rows, and `tune` against `check`.
+"""The tables over all inputs at ten times the rows, and `tune` against `check` and against a fit.
 
 Each run is a new process, compilation included. About five minutes.
 """
@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from fit_scores import sampler
 from flax import linen
 from laws import print_header, print_row
 from sklearn.datasets import load_diabetes, load_digits
@@ -73,6 +74,12 @@ def tune(*args: Any) -> None:
     bp.tune(*args, progress=False)
 
 
+def fit(model: Any, *args: Any) -> None:
+    mcmc = sampler(model)
+    mcmc.run(jax.random.key(0), *args)
+    jax.block_until_ready(mcmc.get_samples())
+
+
 def run(work: Callable[..., None], case: str | int) -> tuple[float, float]:
     args, start = arguments(case), time.perf_counter()
     work(*args)
@@ -81,7 +88,8 @@ def run(work: Callable[..., None], case: str | int) -> tuple[float, float]:
 
 if __name__ == "__main__":
     print_header(["Work", "6,000 rows", "60,000 rows", "Ratio", "Peak memory"])
-    for name, work in {"`layers` and `predictive`": tables, "`check`, no probe": check}.items():
+    works = {"`layers` and `predictive`": tables, "`check`, no probe": check, "`tune`": tune}
+    for name, work in works.items():
         (few, _), (many, peak) = (in_new_process(run, work, rows) for rows in (6000, 60_000))
         print_row([name, f"{few:.1f} s", f"{many:.1f} s", f"{many / few:.2f}", f"{peak:.2f} GB"])
     print()
@@ -93,3 +101,5 @@ if __name__ == "__main__":
     }.items():
         checking, tuning = (in_new_process(run, work, case)[0] for work in (check, tune))
         print_row([name, f"{checking:.1f} s", f"{tuning:.1f} s", f"{tuning / checking:.2f}"])
+    fitting, tuning = (in_new_process(run, work, "diabetes")[0] for work in (fit, tune))
+    print(f"\nOn diabetes a fit takes {fitting:.0f} s, and `tune` {tuning / fitting:.2f} of that.")
