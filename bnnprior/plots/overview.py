@@ -115,12 +115,11 @@ def _share_one_key(figure: Figure, names: list[str]) -> None:
     for ax in figure.axes:
         key: Any = ax.get_legend()
         key.remove()
-        labels = {entry: str(entry.get_label()) for entry in key.legend_handles}
-        rest = [
-            entry
-            for entry, label in labels.items()
-            if not any(label == name or label.startswith(f"{name}, ") for name in names)
-        ]
+        rest = []
+        for entry, text in zip(key.legend_handles, key.get_texts(), strict=True):
+            entry.set_label(label := text.get_text())
+            if not any(label == name or label.startswith(f"{name}, ") for name in names):
+                rest.append(entry)
         if rest:
             add_key(ax, rest, framealpha=0.85)
     columns = max(_LETTERS_ACROSS // (max(len(str(line.get_label())) for line in named) + 8), 1)
