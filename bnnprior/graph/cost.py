@@ -17,7 +17,7 @@ _WORK |= dict.fromkeys("cos erf erfc exp expm1 log log1p logistic pow sin tanh".
 _WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD, _WORK_OF_CONVOLUTION = 0.02, 0.01, 0.05
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8
-_MOST_WORK_OF_A_DRAW = 1e9
+_MOST_WORK_OF_A_DRAW = 3e8
 
 
 @dataclass(frozen=True)
