@@ -43,8 +43,6 @@ class ModelCall:
             is_data = isinstance(model, MLP) and (role == _INPUT or value is not None)
             if is_data and (what := never_an_array(value)):
                 raise TypeError(f"An MLP takes arrays, but {role} is {what}.")
-        if isinstance(model, MLP) and args and isinstance(args[0], tuple):  # no shape, here
-            args = [list(args[0]), *args[1:]]
         call = cls(
             model,
             (*map(_array, args),),
@@ -61,8 +59,9 @@ class ModelCall:
             call = self._replacing_input(value)
             return self.model(*call.args, **call.kwargs)
 
-        is_frame = isinstance(x, pd.DataFrame) and not isinstance(self.model, MLP)
-        if is_frame and needs_the_frame(run, x):
+        if isinstance(self.model, MLP):
+            x = list(x) if isinstance(x, tuple) else x  # no shape, here
+        elif isinstance(x, pd.DataFrame) and needs_the_frame(run, x):
             return replace(self, columns=())
         return self._replacing_input(_array(x, is_input=True))
 

@@ -117,7 +117,7 @@ def check(
             values = site_values(groups["prior"], name, plan.index, None)
             results[name] = finish[name](values, estimate)
     factors, unknown = notes_on_factors(sampler.graph), reasons_in(subject)
-    warn(factors if unknown and sampler.graph.prior_factors else ())
+    warn(factors if sampler.graph.prior_factors and unknown.keys() & subject.columns else ())
     compared, notes = None, (*plan.notes, *savings, *factors, *cautions, *subject.notes)
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)

@@ -67,7 +67,9 @@ def drawn(model):
 @pytest.mark.slow
 @pytest.mark.parametrize("handler", HANDLERS.values(), ids=HANDLERS)
 def test_every_family_is_stretched_and_can_be_fitted(handler):
-    model = bp.rescaled(handler(of_every_family), dict.fromkeys(PRIORS, 0.25))
+    trace = handlers.trace(handlers.seed(handler(of_every_family), 0)).get_trace(X)
+    sites = [f"{name}_decentered" if f"{name}_decentered" in trace else name for name in PRIORS]
+    model = bp.rescaled(handler(of_every_family), dict.fromkeys(sites, 0.25))
     np.testing.assert_allclose(drawn(model), drawn(handler(of_every_family)) / 4, 1e-4)
     mcmc = MCMC(NUTS(model, max_tree_depth=4), num_warmup=20, num_samples=10, progress_bar=False)
     mcmc.run(jax.random.key(0), X, Y)
@@ -80,7 +82,7 @@ def test_every_family_is_stretched_and_can_be_fitted(handler):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("handler", HANDLERS.values(), ids=HANDLERS)
-def test_tune_gives_the_same_factor_under_a_handler(handler):
+def test_tune_narrows_a_wide_prior_under_a_handler(handler):
     def model(x, y=None):
         numpyro.sample("y", dist.Normal(x @ weight("w0", 2, prior=dist.Laplace(0, 300))), obs=y)
 
@@ -89,5 +91,6 @@ def test_tune_gives_the_same_factor_under_a_handler(handler):
         handlers.trace(handlers.seed(each, 0)).get_trace(X)["w0"]["value"]
         for each in (tuned.model, handler(model))
     ]
-    np.testing.assert_allclose(sizes[0] / sizes[1], tuned.values["w0"], 1e-4)
-    assert tuned.values["w0"] < 0.01
+    (factor,) = tuned.values.values()
+    np.testing.assert_allclose(sizes[0] / sizes[1], factor, 1e-4)
+    assert factor < 0.01

@@ -81,10 +81,11 @@ def deep():
 
 def test_the_tables_are_those_of_the_stored_draws(deep):
     w1, w2, _ = (draws.reshape(500, *draws.shape[2:]) for draws in of_network().values())
-    for inputs, x in [("training", X), ("away", away_from(X))]:
+    # The first input stays where it is, to show whether the model mixes its rows.
+    for inputs, x in [("training", X), ("away", away_from(X)[1:])]:
         hidden = x @ w1
         f = np.einsum("dru,du->dr", np.maximum(hidden, 0), w2) / 4
-        for site, values in [("hidden", hidden.swapaxes(1, 2).reshape(-1, 30)), ("f", f)]:
+        for site, values in [("hidden", hidden.swapaxes(1, 2).reshape(-1, len(x))), ("f", f)]:
             row = deep.movement.loc[inputs, site]
             assert row["sd"] == pytest.approx(np.median(values.std(0)))
             assert row["kurtosis"] == pytest.approx(np.median(stats.kurtosis(values, fisher=False)))

@@ -171,8 +171,8 @@ def test_data_that_a_factor_completes_are_not_set_beside_whole_simulations():
         sample("y", dist.Normal(f, 0.1).mask(early), obs=y)
         numpyro.factor("later", jnp.where(early, 0, jax.scipy.stats.norm.logsf(-0.5, f, 0.1)))
 
-    with pytest.warns(RuntimeWarning, match="factor"):
-        report = quick_check(model, X, X[:, 0])
+    report = quick_check(model, X, X[:, 0])
+    assert "'later' is read as a likelihood" in " ".join(report.notes)
     assert np.isnan(report.predictive.loc["y", "spread_ratio"])
     assert report.statistics.empty
     assert report.advice == []

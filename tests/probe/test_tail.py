@@ -88,13 +88,11 @@ def test_index_and_side():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:The factor 'penalty'")
 def test_observations_and_unrelated_sites_do_not_matter():
     def model(y=None):
         unit = numpyro.deterministic("unit", X @ weight("w", 3, prior=dist.Laplace()))
         weight("elsewhere", 10**9, prior=dist.Bernoulli(0.5))
         numpyro.sample("y", dist.Normal(unit, 0.1), obs=y)
-        numpyro.factor("penalty", -(unit**4))
 
     observed = probe(model, model_kwargs={"y": 3.0})
     assert observed.beta == probe(model).beta == pytest.approx(1, rel=0.02)

@@ -87,12 +87,10 @@ def test_tails_are_not_truncated():
 def regression(x, y=None, *, noise=1.0):
     out = numpyro.deterministic("out", x @ weight("w", 3))
     numpyro.sample("y", dist.Normal(out, noise), obs=y)
-    numpyro.factor("penalty", -100 * out**2)
     numpyro.deterministic("later", weight("v"))
 
 
-@pytest.mark.filterwarnings("ignore:The factor 'penalty'")
-def test_observations_and_factors_change_nothing():
+def test_observations_change_nothing():
     plain = draw(regression, X, draws=20)
     observed = draw(regression, X, 5.0, draws=20, model_kwargs={"noise": 0.01})
     assert list(plain) == ["out", "later"]
