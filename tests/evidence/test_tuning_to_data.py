@@ -92,6 +92,7 @@ def test_a_bias_is_moved_to_the_level_of_the_data(law, y, level, error):
     assert "off_centre" in [advice.code for advice in quick_check(model, X, y).advice]
 
 
+@slow
 def test_a_bias_that_already_reaches_the_level_is_not_moved():
     tuned = tune(linear(dist.Normal(0, 30), bias=dist.Normal(0, 5)), X, Y + 2)
     assert (list(tuned.values), tuned.shifts) == (["w"], {})
@@ -106,6 +107,7 @@ def test_a_log_noise_is_widened_to_the_logarithm_of_the_datas_spread():
     assert np.log(500) / 2 < tune(model, X, 1000 * Y).values["log_noise"] < np.log(1000 * Y.std())
 
 
+@slow
 def test_no_prior_is_tuned_to_one_of_two_data_sets():
     def model(x, y, other_x, other_y):
         w = weight("w", 8)

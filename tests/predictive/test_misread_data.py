@@ -35,18 +35,14 @@ def beta(f):
     return dist.BetaProportion(sigmoid(f), 3.0)
 
 
+@slow
 @pytest.mark.parametrize(
     ("model", "data", "cause"),
     [
         (in_a_plate, [Y], r"shape \(6,\), but the model predicts shape \(6, 6\)"),
         (observing(beta), [np.r_[Y[1:], 0]], "no finite density"),
-        pytest.param(observing(beta), [np.r_[Y[1:], 1]], "no finite density", marks=slow),
-        pytest.param(
-            observing(lambda f: dist.Gamma(2.0, sigmoid(f))),
-            [np.r_[Y[1:], 0]],
-            "it holds 0",
-            marks=slow,
-        ),
+        (observing(beta), [np.r_[Y[1:], 1]], "no finite density"),
+        (observing(lambda f: dist.Gamma(2.0, sigmoid(f))), [np.r_[Y[1:], 0]], "it holds 0"),
         (grouped, [GROUPS + 1, Y], "'effect' must be from 0 to 3"),
     ],
 )

@@ -64,6 +64,7 @@ def report():
     return report
 
 
+@pytest.mark.slow
 def test_the_report_has_no_figure_and_no_advice_that_ignores_the_factor(report):
     assert report.advice == []
     assert report.predictive.loc["y", ["spread_ratio", "coverage", "evidence"]].isna().all()
@@ -89,6 +90,7 @@ def test_the_files_and_a_comparison_name_the_factor(report, tmp_path):
         assert "ridge" in (tmp_path / str(i) / f"{page}.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_every_other_way_to_read_the_prior_declines():
     with pytest.raises(ValueError, match="the factor 'ridge' is a part of its prior"):
         draw(PENALISED, X)
@@ -109,6 +111,7 @@ def test_the_user_settles_a_role_either_way():
         bp.with_factor_roles(PENALISED, {"ridge": "penalty"})
 
 
+@pytest.mark.slow
 def test_a_fit_counts_the_factor_in_the_log_prior_and_not_in_the_likelihood():
     w = RNG.normal(size=(1, 5, 3))
     with pytest.warns(RuntimeWarning, match="'ridge'"):
