@@ -19,12 +19,11 @@ def notes_on_factors(graph: Graph) -> list[str]:
         if name in graph.prior_factors:
             role, other = "a part of the prior", "likelihood"
             effect = "which draws cannot follow, so what depends on it has no figure"
-        notes[without_steps(name)] = (
-            f"The factor {without_steps(name)!r} is read as {role}, {effect}."
-        )
+        shown = without_steps(name)
+        notes[shown] = f"The factor {shown!r} is read as {role}, {effect}."
         if name not in graph.roles:
-            way_out = f'bp.with_factor_roles(model, {{{without_steps(name)!r}: "{other}"}})'
-            notes[without_steps(name)] += f" If that is wrong, check {way_out}."
+            way_out = f'bp.with_factor_roles(model, {{{shown!r}: "{other}"}})'
+            notes[shown] += f" If that is wrong, check {way_out}."
     return list(notes.values())
 
 

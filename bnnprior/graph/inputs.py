@@ -50,20 +50,25 @@ class ModelCall:
             (*map(str, getattr(roles.get(_INPUT), "columns", ())),),
             any(map(np.ma.is_masked, roles.values())),
         )
-        return call._taking(roles[_INPUT]) if _INPUT in roles else call
+        return call._with_checked_input() if _INPUT in roles else call
 
-    def _taking(self, x: Any) -> "ModelCall":
+    def _with_checked_input(self) -> "ModelCall":
         """With the input as an array of finite numbers, unless the model picks columns by name."""
 
         def run(value: Any) -> Any:
             call = self._replacing_input(value)
             return self.model(*call.args, **call.kwargs)
 
+        x = self._first
         if isinstance(self.model, MLP):
             x = list(x) if isinstance(x, tuple) else x  # no shape, here
         elif isinstance(x, pd.DataFrame) and needs_the_frame(run, x):
             return replace(self, columns=())
         return self._replacing_input(_array(x, is_input=True))
+
+    @property
+    def _first(self) -> Any:
+        return self.args[0] if self.args else self.kwargs.get("x")
 
     def _replacing_input(self, x: Any) -> "ModelCall":
         if self.args:
@@ -82,8 +87,7 @@ class ModelCall:
 
     @property
     def input(self) -> np.ndarray | None:
-        value = self.args[0] if self.args else self.kwargs.get("x")
-        return np.asarray(value) if _is_numeric_array(value) else None
+        return np.asarray(self._first) if _is_numeric_array(self._first) else None
 
     @property
     def name(self) -> str:
@@ -119,8 +123,8 @@ class ModelCall:
 
     def with_input(self, x: np.ndarray) -> "ModelCall":
         with jax.enable_x64(True):
-            old = self.args[0] if self.args else self.kwargs["x"]
-            return self._replacing_input(jnp.asarray(x) if isinstance(old, jax.Array) else x)
+            new = jnp.asarray(x) if isinstance(self._first, jax.Array) else x
+        return self._replacing_input(new)
 
     def with_numpy_floats(self) -> "ModelCall":
         """JAX takes these in the precision of the moment, where its own arrays stay float64."""
