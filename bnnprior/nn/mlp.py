@@ -41,15 +41,18 @@ def activation_function(activation: str | Activation) -> Activation:
     return getattr(jax.nn, "identity" if activation == "linear" else activation)
 
 
-Likelihood = Literal["regression", "classification"] | None
+Likelihood = Literal["regression", "classification", "counts"] | None
+LIKELIHOODS = ("regression", "classification", "counts")
 
 
 def check_likelihood(likelihood: Likelihood, noise: Any) -> None:
     if likelihood is not None:
-        check_choice("likelihood", likelihood, ["regression", "classification"])
-    if likelihood != "regression":
+        check_choice("likelihood", likelihood, LIKELIHOODS)
+    if likelihood in (None, "classification"):
         if noise is not None:
-            raise ValueError(f'noise goes with likelihood="regression", not with {likelihood!r}.')
+            raise ValueError(
+                f'noise goes with likelihood="regression" or "counts", not with {likelihood!r}.'
+            )
     elif isinstance(noise, dist.Distribution):
         if np.any(support_bounds(noise)[0] < 0):
             raise ValueError(
@@ -63,35 +66,45 @@ def check_likelihood(likelihood: Likelihood, noise: Any) -> None:
 def observe(likelihood: Likelihood, noise: Any, output: jax.Array, y: Any) -> None:
     """Sample the site `y`: one number or class for each input, or a row for several outputs."""
     *rows, width = output.shape
-    if likelihood == "regression":
-        sd = (
-            numpyro.sample("noise", noise) if isinstance(noise, dist.Distribution) else noise or 1.0
-        )
-        law = dist.Normal(output[..., 0], sd) if width == 1 else dist.Normal(output, sd).to_event(1)
-    elif width == 1:
-        law = dist.Bernoulli(logits=output[..., 0])
+    if isinstance(noise, dist.Distribution):
+        noise = numpyro.sample("noise", noise)
+    single = output[..., 0] if width == 1 else output
+    if likelihood == "classification":
+        law = dist.Bernoulli(logits=single) if width == 1 else dist.Categorical(logits=output)
     else:
-        law = dist.Categorical(logits=output)
+        law = _law_of_numbers(likelihood, single, noise).to_event(int(width > 1))
     if y is not None:
-        y = _targets(y, law.shape(), None if likelihood == "regression" else max(width, 2))
+        y = _targets(y, law.shape(), likelihood, max(width, 2))
     with numpyro.plate_stack("inputs", rows):
         numpyro.sample("y", law, obs=y)
 
 
-def _targets(y: Any, shape: tuple[int, ...], classes: int | None) -> jax.Array:
+def _law_of_numbers(likelihood: Likelihood, output: jax.Array, noise: Any) -> dist.Distribution:
+    if likelihood == "regression":
+        return dist.Normal(output, 1.0 if noise is None else noise)
+    if noise is None:
+        return dist.Poisson(jnp.exp(output))
+    # Of mean exp(output). In logits the density stays finite under a wide prior.
+    return dist.NegativeBinomialLogits(noise**-2, output + 2 * jnp.log(noise))
+
+
+def _targets(y: Any, shape: tuple[int, ...], likelihood: Likelihood, classes: int) -> jax.Array:
+    are_classes = likelihood == "classification"
     # A column would broadcast against a row of outputs, and fit the wrong thing in silence.
     if np.shape(y) not in (shape, (*shape, 1)):
-        kind = "the number of a class" if classes else "a value of each output"
+        kind = "the number of a class" if are_classes else "a value of each output"
         raise ValueError(f"y must have shape {shape}, {kind} for each input; got {np.shape(y)}.")
     if not isinstance(y, jax.core.Tracer):
         values = np.asarray(y)
-        numeric = values.dtype.kind in "biuf"
-        valid = numeric and (np.isin(values, range(classes)) if classes else np.isfinite(values))
-        if not np.all(valid):
-            rule = f"classes from 0 to {classes - 1}" if classes else "finite numbers"
-            found = values[~np.broadcast_to(valid, values.shape)].flat[0]
-            raise ValueError(f"y must hold {rule}, but it holds {str(found)!r}.")
-    return jnp.reshape(as_input(y), shape).astype(int if classes else float)
+        numbers = values * 1.0 if values.dtype.kind in "biuf" else np.full(values.shape, np.nan)
+        valid, rule = np.isfinite(numbers), "finite numbers"
+        if are_classes:
+            valid, rule = np.isin(numbers, range(classes)), f"classes from 0 to {classes - 1}"
+        elif likelihood == "counts":
+            valid, rule = valid & (numbers == np.abs(numbers).round()), "whole numbers from 0"
+        if not valid.all():
+            raise ValueError(f"y must hold {rule}, but it holds {str(values[~valid].flat[0])!r}.")
+    return jnp.reshape(as_input(y), shape).astype(float if likelihood == "regression" else int)
 
 
 _MOST_LAYERS = 1000
@@ -110,7 +123,10 @@ class MLP:
         post: Also record every layer's activations, as `layer1_post`, ...
         likelihood: `"regression"` observes the last layer with Gaussian noise, as the site `y`.
             `"classification"` takes it as logits: of two classes if it has one unit.
-        noise: For regression, the noise's standard deviation, 1 by default, or a prior for it.
+            `"counts"` takes it as the log of a count's mean.
+        noise: A number or a prior for one. For regression it is the noise's standard deviation,
+            1 by default. Counts are Poisson without it, and negative binomial with it: their rate
+            then varies by this share of itself.
     """
 
     widths: tuple[int, ...]
@@ -173,7 +189,7 @@ class MLP:
         if self.likelihood is not None:
             observe(self.likelihood, self.noise, units, y)
         elif y is not None:
-            advice = 'To fit it, pass likelihood="regression" or "classification".'
+            advice = 'To fit it, pass likelihood="regression", "classification" or "counts".'
             warnings.warn(f"This MLP has no likelihood, so y has no effect. {advice}", stacklevel=2)
         return units
 
