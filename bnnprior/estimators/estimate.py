@@ -124,7 +124,7 @@ class Estimator:
         try:
             _require_variation(values)
             result = self._centred(result, values)
-            centred = values - result.centre
+            centred = values - result.centre if result.centre else values
             sample = self._one_side(centred)
             result = _described(result, centred, sample)
             return self._fitted(result, sample)

@@ -49,12 +49,14 @@ class TailSample:
         """Bin `(draw, unit)` values, some of them positive."""
         blocks = split_into_blocks(values)
         positive = [np.sort(block[block > 0]) for block in blocks]
-        ordered = np.sort(np.concatenate(positive))
+        ordered = np.concatenate(positive)
+        ordered.sort()  # in place, as below: each copy may take 64 MB
         steps = np.arange(np.log(ordered.size) / np.log(_RANK_RATIO) + 1)
         ranks = np.minimum(np.rint(_RANK_RATIO**steps).astype(int), ordered.size)
         edges = np.unique(ordered[-ranks])
         counts = np.array([np.diff(b.searchsorted(edges), append=b.size) for b in positive])
-        logs, starts = np.log(ordered), ordered.searchsorted(edges)
+        starts = ordered.searchsorted(edges)
+        logs = np.log(ordered, out=ordered)
         return cls(
             log_values=(np.add.reduceat(logs, starts) / counts.sum(0))[::-1],
             log_tops=logs[np.append(starts[1:], logs.size) - 1][::-1],

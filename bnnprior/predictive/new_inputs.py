@@ -71,7 +71,8 @@ def _places_of(anchors: np.ndarray, data: Subject) -> tuple[np.ndarray, np.ndarr
     x: Any = data.call.input
     table, wanted = x.reshape(len(x), -1), anchors.reshape(len(anchors), -1)
     direction = np.random.default_rng(0).normal(size=table.shape[1])  # a row's fingerprint
-    nearest = np.abs((wanted @ direction)[:, None] - table @ direction).argmin(1)
+    prints = table @ direction
+    nearest = np.array([np.abs(prints - each).argmin() for each in wanted @ direction])
     found = np.flatnonzero((table[nearest] == wanted).all(1))
     return POINTS + found, nearest[found]
 
