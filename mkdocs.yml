@@ -36,6 +36,7 @@ nav:
   - tuning.md
   - How to:
       - command-line.md
+      - tables.md
       - priors.md
       - models.md
       - design.md

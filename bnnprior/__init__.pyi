@@ -1,3 +1,7 @@
+from .encoding.columns import DateColumn as DateColumn
+from .encoding.columns import NumberColumn as NumberColumn
+from .encoding.columns import WordColumn as WordColumn
+from .encoding.encoding import Encoding as Encoding
 from .estimators.dependence import unit_dependence as unit_dependence
 from .estimators.estimate import TailEstimate as TailEstimate
 from .estimators.estimate import estimate_tail as estimate_tail
@@ -7,7 +11,9 @@ from .fitting.penalty import unit_penalty as unit_penalty
 from .fitting.reparam import GaussianReparam as GaussianReparam
 from .fitting.reparam import init_to_bulk as init_to_bulk
 from .fitting.rescaling import rescaled as rescaled
+from .fitting.sources import model_from_source as model_from_source
 from .fitting.tempering import tempered as tempered
+from .graph.raw_tables import with_encoding as with_encoding
 from .inference_data import load_draws as load_draws
 from .inference_data import save_draws as save_draws
 from .modules.apply import apply_module as apply_module

@@ -19,6 +19,7 @@ from bnnprior.files import StrPath, write_files
 FORMAT_VERSION = 1
 _ATTRIBUTE = "bnnprior"
 _LARGEST_K = 0.7
+_FEWEST_KEPT = 1000
 _ROOT = "."
 _UNREADABLE = (OSError, KeyError, RuntimeError)
 
@@ -120,6 +121,19 @@ def get_group(idata: Any, group: str) -> xr.Dataset:
         raise ValueError("These draws have no groups, such as prior: they are not in ArviZ's form.")
     check_choice("group", group, groups)
     return groups[group]
+
+
+def first_draws(idata: Any, most_bytes: float) -> Any:
+    """With each group of prior draws cut to a round number that fits, of at least 1,000."""
+    groups = _groups(idata)
+    for name in groups.keys() & {"prior", "prior_predictive"}:
+        group = groups[name]
+        fitting = max(int(group.sizes["draw"] * most_bytes / group.nbytes), _FEWEST_KEPT)
+        if fitting < group.sizes["draw"]:
+            count = fitting - fitting % 10 ** (len(str(fitting)) - 1)
+            group, record = group.isel(draw=slice(count)), provenance(group)
+            groups[name] = with_provenance(group, record | {"draws": count}) if record else group
+    return container(groups)
 
 
 def storable_name(name: str) -> str:

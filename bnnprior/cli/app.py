@@ -19,6 +19,8 @@ from bnnprior.cli.options import (
     Data,
     Decimal,
     Draws,
+    Drop,
+    Explain,
     Header,
     Index,
     Json,
@@ -34,14 +36,17 @@ from bnnprior.cli.options import (
     Seed,
     Separator,
     Several,
+    Sheet,
     Side,
     Sites,
     Standardize,
     Target,
+    Types,
     Widths,
     option,
 )
 from bnnprior.cli.status import distinct_failures
+from bnnprior.cli.tables.selection import Selection
 
 app = typer.Typer(
     help="See what a Bayesian neural network's prior does on your data, and mend it.",
@@ -84,6 +89,9 @@ def check(
     data: Data = None,
     rows: Rows = None,
     columns: Columns = None,
+    drop: Drop = None,
+    types: Types = None,
+    sheet: Sheet = None,
     header: Header = None,
     decimal: Decimal = None,
     separator: Separator = None,
@@ -113,8 +121,9 @@ def check(
     ] = False,
     out: Out = None,
     no_draws: Annotated[
-        bool, typer.Option("--no-draws", help="Leave draws.nc, of up to 300 MB, out of --out.")
+        bool, typer.Option("--no-draws", help="Leave draws.nc out of --out.")
     ] = False,
+    explain: Explain = False,
     json: Json = False,
 ) -> None:
     """Say what a prior does to the predictions, the units and their tails, and what to change.
@@ -125,19 +134,20 @@ def check(
     Exit status: 0 done, 1 a verdict is 'disagrees', 2 bad input or a failed write, 3 a crash,
     130 interrupted, 141 a closed pipe.
     """
-    from bnnprior.cli import commands, data_files, model_inputs, models, output
+    from bnnprior.cli import commands, model_inputs, models, networks, output
     from bnnprior.report.report import possible_files
 
     with output.refusing_bad_input():
         inputs = [data, posterior, fit_data, *models.named_files(model, arg or [])]
         names = partial(possible_files, draws=not no_draws, posterior=bool(posterior), survey=True)
-        folder = output.Destination.of(out, inputs, names)
+        all_draws = draws is not None or not (data or fit_data)
+        folder = output.Destination.of(out, inputs, names, all_draws)
     how = {"as_json": json, "distributed": distributed, "all_tables": bool(target and not fit_data)}
-    with output.reporting(context.obj, folder, **how) as deliver:
-        network = models.NetworkOptions(
+    with output.reporting(context.obj, folder, explain=explain, **how) as deliver:
+        network = networks.NetworkOptions(
             widths, prior, activation, bias, scaling, post, likelihood, noise
         )
-        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
+        selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
         files = model_inputs.DataOptions(data, selection, posterior, fit_data, target, standardize)
         candidate = commands.Candidate.of(model, arg or [], network, files)
         options = {"draws": draws, "seed": seed, "probe": probe, "side": side, "method": method}
@@ -160,6 +170,9 @@ def tune(
     standardize: Standardize = False,
     rows: Rows = None,
     columns: Columns = None,
+    drop: Drop = None,
+    types: Types = None,
+    sheet: Sheet = None,
     header: Header = None,
     decimal: Decimal = None,
     separator: Separator = None,
@@ -182,20 +195,21 @@ def tune(
     json: Annotated[bool, typer.Option("--json", help="Print the table and code as JSON.")] = False,
 ) -> None:
     """Rescale a prior to suit the data, and print the tuned model as a Python file."""
-    from bnnprior.cli import commands, data_files, model_inputs, models, output, tuned_files
+    from bnnprior.cli import commands, model_inputs, networks, output, tuned_files
 
     with output.refusing_bad_input():
         with redirect_stdout(sys.stderr):  # a model's own prints must not spoil the file
-            network = models.NetworkOptions(
+            network = networks.NetworkOptions(
                 widths, prior, activation, bias, scaling, False, likelihood, noise
             )
-            selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
+            selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
             files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
             targets = tuned_files.targets(wish) or ({} if scale_one else None)
             wanted = {"targets": targets, "over": tuned_files.ranges(over), "per_input": per_input}
             candidate = commands.Candidate.of(model, arg or [], network, files)
             tuned = candidate.tune(draws=draws, seed=seed, **wanted)
-        typer.echo(tuned_files.describe(candidate, tuned, json))
+        # As bytes, since Python reads a source file as UTF-8 whatever the terminal has.
+        typer.echo(tuned_files.describe(candidate, tuned, json).encode(errors="backslashreplace"))
 
 
 @app.command(cls=Command)
@@ -218,6 +232,9 @@ def compare(
     standardize: Standardize = False,
     rows: Rows = None,
     columns: Columns = None,
+    drop: Drop = None,
+    types: Types = None,
+    sheet: Sheet = None,
     header: Header = None,
     decimal: Decimal = None,
     separator: Separator = None,
@@ -227,20 +244,21 @@ def compare(
     out: Annotated[
         Path | None, option("DIR", "Write comparison.html, its figure and its table here.")
     ] = None,
+    explain: Explain = False,
     json: Json = False,
 ) -> None:
     """Set several priors side by side on the same data."""
-    from bnnprior.cli import commands, data_files, model_inputs, models, output
+    from bnnprior.cli import commands, model_inputs, models, networks, output
     from bnnprior.report.comparison import FILES
 
     with output.refusing_bad_input():
         named = (path for each in model or [] for path in models.named_files(each, arg or []))
         folder = output.Destination.of(out, [data, *named], FILES.copy)
-    with output.reporting(context.obj, folder, as_json=json) as deliver:
-        network = models.NetworkOptions(likelihood=likelihood, noise=noise)
+    with output.reporting(context.obj, folder, as_json=json, explain=explain) as deliver:
+        network = networks.NetworkOptions(likelihood=likelihood, noise=noise)
         varied = {"widths": widths, "prior": prior, "bias": bias}
         varied |= {"scaling": scaling, "activation": activation}
-        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
+        selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
         files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
         options = {"draws": draws, "seed": seed, "probe": probe}
         deliver(commands.compare(model or [], arg or [], network, varied, files, tuned, **options))
@@ -266,6 +284,8 @@ def estimate(
     index: Index = None,
     rows: Rows = None,
     columns: Columns = None,
+    drop: Drop = None,
+    sheet: Sheet = None,
     header: Header = None,
     decimal: Decimal = None,
     separator: Separator = None,
@@ -275,17 +295,18 @@ def estimate(
         int | None, option("N", "Fit the N largest values.  [default: chosen from the draws]")
     ] = None,
     out: Out = None,
+    explain: Explain = False,
     json: Json = False,
 ) -> None:
     """Estimate the tail parameter of draws, or of trained weights and their best prior."""
-    from bnnprior.cli import commands, data_files, output
+    from bnnprior.cli import commands, output
     from bnnprior.report.report import possible_files
 
     with output.refusing_bad_input():
         names = partial(possible_files, draws=False, posterior=False, survey=False)
         folder = output.Destination.of(out, [file], names)
-    with output.reporting(context.obj, folder, as_json=json) as deliver:
-        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
+    with output.reporting(context.obj, folder, as_json=json, explain=explain) as deliver:
+        selection = Selection(rows, columns, header, decimal, separator, sheet, drop)
         options = {"side": side, "method": method, "exceedances": exceedances}
         deliver(commands.estimate(file, selection, group, sites, index, **options))
 
@@ -298,6 +319,9 @@ def design(
     data: Data = None,
     rows: Rows = None,
     columns: Columns = None,
+    drop: Drop = None,
+    types: Types = None,
+    sheet: Sheet = None,
     header: Header = None,
     decimal: Decimal = None,
     separator: Separator = None,
@@ -307,10 +331,10 @@ def design(
 
     The variances and the kurtosis hold at the first input read.
     """
-    from bnnprior.cli import data_files, designs, output
+    from bnnprior.cli import designs, output
 
     with output.refusing_bad_input():
-        selection = data_files.Selection(rows, columns, header, decimal, separator=separator)
+        selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
         typer.echo(designs.describe(widths, beta, kurtosis, data, selection, json))
 
 

@@ -5,14 +5,18 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bnnprior import array_files
-from bnnprior.cli.data_files import SUFFIXES, Selection, file_type, read_table
 from bnnprior.cli.lists import split, whole_numbers
-from bnnprior.cli.model_inputs import DataOptions
-from bnnprior.cli.models import NetworkOptions, load_model, loading_code, model_keywords
+from bnnprior.cli.model_inputs import Data, DataOptions
+from bnnprior.cli.models import explaining, load_model, loading_code, model_keywords
+from bnnprior.cli.networks import NetworkOptions
+from bnnprior.cli.tables.files import SUFFIXES, file_type
+from bnnprior.cli.tables.numeric import read_draws
+from bnnprior.cli.tables.selection import Selection
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
 from bnnprior.inference_data import get_group, group_names, load_draws
@@ -26,12 +30,11 @@ from bnnprior.report.weights import estimate_weights
 
 @dataclass(frozen=True)
 class Candidate:
-    """A model as the options declare it, with its arguments and a note on them."""
+    """A model as the options declare it, with its arguments and the code that makes it."""
 
     model: Callable[..., Any]
-    args: list[Any]
+    data: Data
     keywords: dict[str, Any]
-    note: str
     code: str
 
     @classmethod
@@ -45,18 +48,28 @@ class Candidate:
             )
         if assignments and file is None:
             raise ValueError("--arg gives an argument to a model of your own. Add --model.")
-        keywords, network = model_keywords(assignments), network.suiting(files.observed)
-        model = network.build() if file is None else load_model(file)
-        args, note = files.inputs(model, keywords)
-        return cls(model, args, keywords, note, loading_code(file) if file else network.code)
+        keywords = model_keywords(assignments)
+        if file is not None:
+            model, code = load_model(file), loading_code(file, keywords)
+            read = files.training_file(model)
+        else:
+            if files.fit_data and not network.likelihood:
+                raise ValueError("--fit-data needs the fit's likelihood. Add --likelihood.")
+            read = files.training_file(None, partial(network.suiting, fit=files.fit))
+            if read and read.training.target:
+                network = network.suiting(read.training.target, files.fit)
+            model, code = network.build(), network.code
+        return cls(model, files.for_model(model, keywords, read), keywords, code)
 
-    def check(self, note: str = "", **options: Any) -> Report:
-        report = checking.check(self.model, *self.args, **self._options, **options)
-        notes = tuple(filter(None, [self.note, note, *report.notes]))
-        return replace(report, notes=notes, advice=_as_commands(report.advice))
+    def check(self, **options: Any) -> Report:
+        with explaining(self.data.notes):
+            report = checking.check(self.model, *self.data.args, **self._options, **options)
+        notes, advice = (*self.data.notes, *report.notes), _as_commands(report.advice)
+        return replace(report, notes=notes, on_data=self.data.notes, advice=advice)
 
     def tune(self, **options: Any) -> Tuned:
-        tuned = tuning.tune(self.model, *self.args, **self._options, **options)
+        with explaining(self.data.notes):
+            tuned = tuning.tune(self.model, *self.data.args, **self._options, **options)
         notes = tuple(map(_as_command, tuned.notes))
         return replace(tuned, advice=_as_commands(tuned.advice), notes=notes)
 
@@ -77,9 +90,8 @@ def _as_command(text: str) -> str:
 def check(
     candidate: Candidate, files: DataOptions, sites: str | None, index: str | None, **options: Any
 ) -> Report:
-    fit, note = files.fit(candidate.model, candidate.keywords)
-    options |= fit | {"sites": split(sites), "index": whole_numbers("--index", index)}
-    return candidate.check(note, **options)
+    options |= {"sites": split(sites), "index": whole_numbers("--index", index)}
+    return candidate.check(posterior=files.posterior, **candidate.data.of_fit, **options)
 
 
 def compare(
@@ -127,8 +139,8 @@ def estimate(
     suffix = file_type(path, [".nc", *SUFFIXES, *array_files.SUFFIXES])
     if suffix in (".nc", ".npy", *array_files.SUFFIXES) and selection != Selection():
         raise ValueError(
-            f"--rows, --columns, --header, --separator and --decimal are for text files, "
-            f"not {path}."
+            "--rows, --columns, --drop, --sheet, --header, --separator and --decimal are for "
+            f"tables, not {path}."
         )
     if suffix != ".nc" and (group, index) != (None, None):
         raise ValueError(f"--group and --index are for .nc files, not {path}.")
@@ -147,7 +159,7 @@ def estimate(
         is_column = array.size == len(array)  # of draws, not of chains with one draw each
         estimates = {"draws": estimator(by_draw_and_unit(array.ravel() if is_column else array))}
     else:
-        table, note = read_table(path, selection)
+        table, note = read_draws(path, selection)
         notes = (f"Read {path.name}. {note}",)
         estimates = {name: estimator(by_draw_and_unit(column)) for name, column in table.items()}
     draws = next(iter(estimates.values())).draws

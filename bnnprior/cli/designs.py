@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from bnnprior.cli.data_files import Selection
 from bnnprior.cli.lists import whole_numbers
 from bnnprior.cli.model_inputs import DataOptions
 from bnnprior.cli.output import strict_rows
+from bnnprior.cli.tables.selection import Selection
 from bnnprior.nn.mlp import MLP
 from bnnprior.theory.design import designed_priors, one_input
 from bnnprior.theory.exact.moments import unit_moments
@@ -23,14 +23,16 @@ def describe(
 ) -> str:
     """A file that `check --model` can run, with the network's table in its comments."""
     sizes = whole_numbers("--widths", widths) or []
-    (x,), note = DataOptions(data, selection).inputs(MLP(sizes), {})
+    files = DataOptions(data, selection)
+    read = files.for_model(MLP(sizes), {}, files.training_file(None))
+    (x,) = read.args
     priors = designed_priors(sizes, x, beta, kurtosis, None)
     network = MLP(sizes, prior=[prior.distribution for prior in priors])
     first = one_input(network, x, None)
     table = unit_moments(network, first)
     table.insert(0, "theory", [tail.beta for tail in predict_tails(network, first).values()])
     where = "the first input read" if data else "the default input of bnnprior check"
-    notes = [note] if data else []
+    notes = list(read.notes) if data else []
     listed = ",".join(map(str, sizes))
     code = [
         f"# At {where}:",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from bnnprior.arguments import check_choice
+from bnnprior.encoding.cells import folded
 
 _POSITION, _RANGE = re.compile(r"-?\d+"), re.compile(r"(-?\d+)?:(-?\d+)?")
 
@@ -45,7 +46,7 @@ def positions(kind: str, text: str | None, count: int, names: Sequence[str] = ()
         elif _POSITION.fullmatch(item) and not (int(item) >= count and item in names):
             found = range(count)[int(item) :][:1] if int(item) >= -count else range(0)
         elif names:
-            same = [name for name in names if _tight(name).casefold() == _tight(item).casefold()]
+            same = [name for name in names if folded(_tight(name)) == folded(_tight(item))]
             name = same[0] if len(same) == 1 else item
             check_choice(kind, name, names)
             found = range(count)[names.index(name) :][:1]

@@ -2,20 +2,47 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnprior.cli.data_files import Selection, column_names, read_inputs, read_named, read_target
-from bnnprior.cli.models import needs_input
-from bnnprior.cli.observed import Observed, standardised
-from bnnprior.nn.mlp import MLP
-from bnnprior.posterior.mismatch import columns_have_moved
+from bnnprior.cli.models import explaining, needs_input
+from bnnprior.cli.observed import Observer
+from bnnprior.cli.tables.files import WORKBOOK_SUFFIXES, blaming
+from bnnprior.cli.tables.kinds import WholeNumbers
+from bnnprior.cli.tables.learning import Lesson, Training
+from bnnprior.cli.tables.selection import Selection
+from bnnprior.cli.tables.sources import ArraySource, Source, open_source
+from bnnprior.cli.tables.targets import Target
+from bnnprior.encoding.cells import folded
+from bnnprior.encoding.columns import NumberColumn
+from bnnprior.encoding.encoding import Encoding
+from bnnprior.graph.raw_tables import WithEncoding
+from bnnprior.posterior.stored import StoredDraws
 
 _PAPER_FEATURES = 10_000
+
+
+@dataclass(frozen=True)
+class Data:
+    """A model's positional arguments, and how they were made.
+
+    Attributes:
+        of_fit: The keywords of `check` that describe a posterior's training data.
+    """
+
+    args: list[Any]
+    notes: tuple[str, ...] = ()
+    encoding: Encoding | None = None
+    of_fit: dict[str, Any] = field(default_factory=dict)
+
+
+class TrainingFile(NamedTuple):
+    source: Source
+    training: Training
 
 
 @dataclass(frozen=True)
@@ -28,96 +55,124 @@ class DataOptions:
     standardize: bool = False
 
     def __post_init__(self) -> None:
+        files = [path for path in (self.data, self.fit_data) if path]
         if self.fit_data is not None and (self.posterior is None or self.target is None):
             raise ValueError("--fit-data needs --posterior, and --target for its columns of y.")
-        if self.target is not None and self.fit_data is None and self.data is None:
+        if self.target is not None and not files:
             raise ValueError("--target names columns of a file. Add --data, or --fit-data.")
-        if self.standardize and (self.data is None or self.posterior is not None):
+        if self.standardize and not files:
+            raise ValueError("--standardize needs --data.")
+        if self.selection != Selection() and not files:
             raise ValueError(
-                "--standardize needs --data, and cannot go with --posterior, whose fit has "
-                "settled the scaling. Save the columns as the fit had them."
+                "--rows, --columns, --drop, --type, --sheet, --header, --separator and --decimal "
+                "describe a file. Add --data."
             )
+        if self.selection.sheet and not any(f.suffix.lower() in WORKBOOK_SUFFIXES for f in files):
+            raise ValueError(f"--sheet is for a workbook, and {files[0]} is none. Leave it out.")
 
     @cached_property
-    def observed(self) -> Observed | None:
-        """The y that goes with the inputs. With training data, the target is the fit's alone."""
-        if self.target is None or self.data is None or self.fit_data is not None:
+    def fit(self) -> StoredDraws | None:
+        return None if self.posterior is None else StoredDraws.of(self.posterior)
+
+    def training_file(
+        self, own: Callable[..., Any] | None, vet: Callable[[Target], Any] = id
+    ) -> TrainingFile | None:
+        """The training rows, read for a model of the user's own or else for an MLP."""
+        if self.fit_data is not None:
+            source = open_source(self.fit_data, replace(self.selection, rows=None))
+        elif self.data is not None:
+            source = open_source(self.data, self.selection)
+        else:
             return None
-        return Observed(*read_target(self.data, replace(self.selection, columns=self.target)))
+        return TrainingFile(source, self._learn(source, own, vet))
 
-    @cached_property
-    def _read(self) -> tuple[Any, str]:
-        path: Any = self.data or self.fit_data
-        x, note = read_named(path, self._without_target(path))
-        if not self.standardize:
-            return x, note
-        if x.ndim < 2 or len(x) < 2:
+    def _learn(
+        self, source: Source, own: Callable[..., Any] | None, vet: Callable[[Target], Any]
+    ) -> Training:
+        wrapper = WithEncoding.within(own)
+        known = wrapper.encoding if wrapper else None
+        if known and self.standardize and not known.standardises:
             raise ValueError(
-                f"--standardize needs several rows, but the input has shape {x.shape}."
+                "This model was tuned on columns that were not standardised, and carries that "
+                "encoding. Leave --standardize out, or tune again with it."
             )
-        if x.ndim > 2:  # an image's pixels keep their proportions
-            return standardised(x, None), f"{note} Its values were standardised together."
-        return standardised(x), f"{note} Its columns were standardised."
+        whole = WholeNumbers.MAY_BE_KEYS if own else WholeNumbers.MAY_BE_KEYS_OR_CODES
+        lesson = Lesson(self.target, self.standardize, whole, known, vet)
+        if self.fit is None or known:
+            return source.learn(lesson)
+        # The fit has settled the columns: a key stays, unless the weights show that it had none.
+        training = source.learn(replace(lesson, whole=WholeNumbers.STAY))
+        fan_in = np.shape(self.fit.arrays.get("layer1_weight", ()))[-2:-1]
+        if not own and fan_in and fan_in[0] != len(training.encoding.labels):
+            training = source.learn(lesson)
+        if self.target is None:
+            _require_nothing_learned(training.encoding)
+        return training
 
-    def inputs(
-        self, model: Callable[..., Any], keywords: Mapping[str, Any]
-    ) -> tuple[list[Any], str]:
-        """The model's positional arguments, and a note on them."""
-        if self.data or self.fit_data:
-            x, note = self._read
-            if self.observed is None:
-                return [x], note
-            y, about_y = self.observed.for_model(model, x, keywords, self.standardize)
-            return [x, y], f"{note} {about_y}"
-        if self.selection != Selection():
-            raise ValueError(
-                "--rows, --columns, --header, --separator and --decimal describe a file. "
-                "Add --data."
+    def for_model(
+        self, model: Callable[..., Any], keywords: Mapping[str, Any], file: TrainingFile | None
+    ) -> Data:
+        if file is None:
+            return self._without_a_file(model, keywords)
+        source, training = file
+        role = "input" if self.fit_data is None else "training input"
+        x, notes = source.inputs(training.encoding, training, role)
+        if training.encoding.standardises:
+            notes.append("The inputs were standardised.")
+        if training.target is None:
+            return Data([x], _filled(notes), training.encoding)
+        filled = list(inspect.signature(model).parameters)[:2] if self.fit_data else []
+        others = {name: value for name, value in keywords.items() if name not in filled}
+        with explaining(_filled(notes)):
+            y, encoding, on_y = self._observed(
+                Observer(model, x, others), training, training.target
             )
+        notes[-1] = f"{notes[-1]} {on_y}".strip()
+        if self.fit_data is None:
+            return Data([x, y], _filled(notes), encoding)
+        new, on_new = x, list[str]()
+        if self.data or self.selection.rows:
+            source = open_source(self.data or self.fit_data, self.selection)
+            is_same = isinstance(source, ArraySource) and source.path.samefile(self.fit_data)
+            new, on_new = source.inputs(encoding, training if is_same else None, "input")
+        of_fit = {"fit_args": (x, y), "fit_kwargs": others}
+        return Data([new], _filled([*notes, *on_new]), encoding, of_fit)
+
+    def _observed(
+        self, observer: Observer, training: Training, target: Target
+    ) -> tuple[np.ndarray, Encoding, str]:
+        encoding, names = training.encoding, [each.column.name for each in target.columns]
+        raw = training.rows.cells[names]
+        if [*map(folded, names)] != [folded(column.name) for column in encoding.target]:
+            standardize = self.standardize or encoding.standardises
+            encoding = observer.with_target(encoding, target, raw, standardize)
+        path: Any = self.fit_data or self.data
+        with blaming(path):
+            y = encoding.y(raw)
+        return y, encoding, observer.described(y, encoding)
+
+    def _without_a_file(self, model: Callable[..., Any], keywords: Mapping[str, Any]) -> Data:
         if not needs_input(model, keywords):
-            return [], ""
+            return Data([])
         if self.posterior is not None:
             raise ValueError("--posterior needs inputs for its units. Add --data or --fit-data.")
+        if (wrapper := WithEncoding.within(model)) and wrapper.encoding.inputs:
+            raise ValueError("This model was tuned on a table, and takes its columns. Add --data.")
         # Drawn once for all, as in the paper: --seed changes the weights, not the input.
         x = np.random.default_rng(0).standard_normal(_PAPER_FEATURES)
-        return [x], f"The input is {len(x):,} standard normal values; --data reads your own."
-
-    def fit(
-        self, model: Callable[..., Any], keywords: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], str]:
-        """The keywords of `check` that describe the posterior, and a note on its data."""
-        if self.fit_data is None:
-            return {"posterior": self.posterior}, ""
-        if isinstance(model, MLP) and model.likelihood is None:
-            raise ValueError("--fit-data needs the fit's likelihood. Add --likelihood.")
-        all_rows = replace(self.selection, rows=None)
-        x, note = read_inputs(self.fit_data, replace(all_rows, without=self.target))
-        if self.data is not None and not self.data.samefile(self.fit_data):
-            trained = column_names(self.fit_data, replace(all_rows, without=self.target))
-            _require_same_order(column_names(self.data, self._without_target(self.data)), trained)
-            note = note.replace("The input", "The training input", 1)
-        else:
-            note = ""  # the input's own note describes this file
-        y, _ = read_target(self.fit_data, replace(all_rows, columns=self.target))
-        filled = list(inspect.signature(model).parameters)[:2]
-        others = {name: value for name, value in keywords.items() if name not in filled}
-        return {"posterior": self.posterior, "fit_args": (x, y), "fit_kwargs": others}, note
-
-    def _without_target(self, path: Path) -> Selection:
-        """The selection, less y if the file is the training data or has the same columns."""
-        if self.fit_data is None:
-            return replace(self.selection, without=self.target)
-        if not path.samefile(self.fit_data):
-            whole = replace(self.selection, columns=None)
-            given, trained = (column_names(file, whole) for file in (path, self.fit_data))
-            if not given or given != trained:
-                return self.selection
-        return replace(self.selection, without=self.target)
+        note = f"The input is {len(x):,} standard normal values; --data reads your own."
+        return Data([x], (note,))
 
 
-def _require_same_order(given: list[str], trained: list[str]) -> None:
-    if columns_have_moved(given, trained):
+def _filled(notes: list[str]) -> tuple[str, ...]:
+    return tuple(filter(None, notes))
+
+
+def _require_nothing_learned(encoding: Encoding) -> None:
+    """Levels, medians and means of other rows would not be those that the fit had."""
+    is_plain = all(isinstance(column, NumberColumn) for column in encoding.inputs)
+    if encoding.standardises or encoding.marked or not is_plain:
         raise ValueError(
-            "--data has columns of --fit-data in other places. Give the order of the fit "
-            f"with --columns {','.join(trained)}."
+            "With --posterior, words, dates, gaps and --standardize are encoded as in the training "
+            "rows. Name those with --fit-data and --target, or with --target if --data holds them."
         )

@@ -1,27 +1,26 @@
-"""The model to check: a user's, from a Python file, or an MLP from options."""
+"""A user's own model, from a Python file."""
 
 import ast
 import functools
 import inspect
+import os
 import runpy
 import sys
+import tokenize
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpyro.distributions as dist
-
 from bnnprior.arguments import check_choice
-from bnnprior.cli.lists import whole_numbers
-from bnnprior.cli.observed import Observed
 from bnnprior.nn.mlp import MLP
-from bnnprior.priors.named import NamedPrior
 
-_HIDDEN, _joined = "32,32", ", ".join
 _EXTRAS = {"equinox": "equinox", "flax": "flax", "sklearn": "examples"}
+
+
+class ModelFailure(ValueError):
+    """The user's code raised."""
 
 
 def _file_and_name(reference: str) -> tuple[Path, str]:
@@ -93,7 +92,16 @@ def _blaming(path: Path, event: str) -> Iterator[None]:
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         place = f", line {lines[-1]}," if lines else ""
         cause = f"{type(error).__name__}: {error}{_advice(error)}"
-        raise ValueError(f"{path}{place} {event}: {cause}") from error
+        raise ModelFailure(f"{path}{place} {event}: {cause}") from error
+
+
+@contextmanager
+def explaining(notes: Sequence[str]) -> Iterator[None]:
+    """Say how the input was made if the model fails on it: it may expect other columns."""
+    try:
+        yield
+    except ModelFailure as error:
+        raise ValueError("\n".join([str(error), *notes])) from error
 
 
 def _advice(error: BaseException) -> str:
@@ -104,70 +112,19 @@ def _advice(error: BaseException) -> str:
     return ""
 
 
-@dataclass(frozen=True)
-class NetworkOptions:
-    widths: str | None = None
-    prior: str | None = None
-    activation: str | None = None
-    bias: str | None = None
-    scaling: str | None = None
-    post: bool = False
-    likelihood: str | None = None
-    noise: float | None = None
-
-    def suiting(self, observed: Observed | None) -> "NetworkOptions":
-        """With the likelihood and the output that y calls for, where none was given."""
-        if observed is None:
-            return self
-        widths = whole_numbers("--widths", self.widths)
-        is_classes = self.noise is None and observed.looks_like_classes(widths and widths[-1])
-        kind = (self.likelihood or ("classification" if is_classes else "regression")).lower()
-        outputs = observed.outputs(kind == "classification")
-        return replace(self, likelihood=kind, widths=self.widths or f"{_HIDDEN},{outputs}")
-
-    @property
-    def code(self) -> str:
-        network, priors = self.build(), {"prior": self.prior or "normal", "bias": self.bias}
-        parts = [str(list(network.widths))]
-        for name, text in priors.items():
-            if codes := text and _one_or_many(text, _code):
-                parts.append(f"{name}={codes if isinstance(codes, str) else f'[{_joined(codes)}]'}")
-        options = ("activation", "scaling", "post", "likelihood", "noise")
-        parts += [f"{name}={value!r}" for name in options if (value := getattr(network, name))]
-        return f"bp.MLP({_joined(parts)})"
-
-    def build(self) -> MLP:
-        scaling: Any = (self.scaling or "none").lower()
-        likelihood: Any = self.likelihood and self.likelihood.lower()
-        return MLP(
-            whole_numbers("--widths", self.widths) or [4, 4, 4, 4],
-            prior=_one_or_many(self.prior or "normal", _prior),
-            activation=(self.activation or "relu").lower(),
-            bias=_one_or_many(self.bias or "none", _bias),
-            scaling=None if scaling == "none" else scaling,
-            post=self.post,
-            likelihood=likelihood,
-            noise=self.noise,
-        )
-
-
-def _one_or_many(text: str, parse: Callable[[str], Any]) -> Any:
-    parsed = [parse(item.strip().lower()) for item in text.split(",")]
-    return parsed[0] if len(parsed) == 1 else parsed
-
-
-def _bias(text: str) -> dist.Distribution | None:
-    return None if text == "none" else _prior(text)
-
-
-def _prior(text: str) -> dist.Distribution:
-    return NamedPrior.parse(text).distribution
-
-
-def _code(text: str) -> str:
-    return "None" if text == "none" else NamedPrior.parse(text).code
-
-
-def loading_code(reference: str) -> str:
+def loading_code(reference: str, keywords: Mapping[str, Any]) -> str:
+    """Python that makes the model from a copy of its file, with the keywords as its defaults."""
     path, name = _file_and_name(reference)
-    return f"runpy.run_path({str(path)!a})[{name!a}]"
+    with tokenize.open(path) as file:
+        source = file.read().replace("\\", "\\\\").replace("'''", r"\'\'\'")
+    parts = [f"'''\\\n{source.rstrip()}\n'''", repr(name), f"path={str(path.resolve())!r}"]
+    parts.append(f"folder={str(Path.cwd())!r}")
+    if keywords:
+        parts.append(f"defaults={ {key: _anchored(value) for key, value in keywords.items()} }")
+    return "\n".join(["bp.model_from_source(", *(f"    {part}," for part in parts), ")"])
+
+
+def _anchored(value: Any) -> Any:
+    """A file's name, made absolute."""
+    is_file = isinstance(value, str) and Path(value).suffix and os.path.isfile(value)
+    return os.path.abspath(value) if is_file else value

@@ -41,7 +41,7 @@ Data = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
-        help="Inputs, one per row: a text table, .npy, or example:diabetes.  "
+        help="Inputs, one per row: a text table, .xlsx, .parquet, .npy, or example:diabetes.  "
         "[default: 10,000 normal values]",
         callback=_file_or_example,
     ),
@@ -49,6 +49,21 @@ Data = Annotated[
 Rows = Annotated[str | None, option("LIST", "Rows of the file, counted from 0: 3 or 0,5,10:20.")]
 Columns = Annotated[
     str | None, option("LIST", "Columns of the file, by name or from 0: age,bmi or 0:64.")
+]
+Drop = Annotated[
+    list[str] | None, option("LIST", "Columns to leave out, written as --columns. May be repeated.")
+]
+Types = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--type",
+        metavar="COLUMN=KIND",
+        help="What a column holds: number, words, date, day-first, month-first or year-first. "
+        "May be repeated.  [default: what its cells show]",
+    ),
+]
+Sheet = Annotated[
+    str | None, option("NAME", "A workbook's sheet, by name or from 0.  [default: the first]")
 ]
 Header = Annotated[
     bool | None,
@@ -81,6 +96,9 @@ Method = Annotated[
 ]
 Out = Annotated[Path | None, option("DIR", "Write report.html, figures, tables and draws here.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only the table and notes, as JSON.")]
+Explain = Annotated[
+    bool, typer.Option("--explain", help="Print every table and note, and how to read them.")
+]
 Widths = Annotated[
     str | None,
     option(
@@ -102,16 +120,28 @@ Activation = Annotated[
     str | None, option("NAME", "A function in jax.nn, or linear.  [default: relu]")
 ]
 Bias = Annotated[
-    str | None, option("LIST", "The bias prior, written as --prior is.  [default: none]")
+    str | None,
+    option("LIST", "The bias prior, as --prior, or none.  [default: none; with --target, normal]"),
 ]
 Scaling = Annotated[
     str | None,
     option("NAME", "Rescale the prior to variance 2/fan_in (he) or 1/fan_in (lecun)."),
 ]
 Likelihood = Annotated[
-    str | None, option("NAME", "regression or classification.  [default: what --target calls for]")
+    str | None,
+    option(
+        "NAME",
+        "regression, classification, counts or poisson.  [default: what --target calls for]",
+    ),
 ]
-Noise = Annotated[float | None, option("SD", "A regression's fixed noise.  [default: 1]")]
+Noise = Annotated[
+    str | None,
+    option(
+        "SD|PRIOR",
+        "The noise: a number, or half-normal, half-cauchy, exponential or log-normal, with any "
+        ":SCALE.  [default: 1; with --target, half-normal]",
+    ),
+]
 Model = Annotated[
     str | None, option("FILE:NAME", "Your own NumPyro model, instead of the options above.")
 ]

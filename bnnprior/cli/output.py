@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
@@ -17,9 +17,13 @@ import typer
 from tqdm import tqdm
 
 from bnnprior.cli.status import BAD_INPUT, DISAGREES
+from bnnprior.inference_data import first_draws, get_group
 from bnnprior.predictive.advice import Advice
+from bnnprior.report.brief import in_brief
 from bnnprior.report.comparison import Comparison
 from bnnprior.report.report import Report, left_over, prepare
+
+_BYTES_OF_A_GROUP = 8e6
 
 
 @dataclass(frozen=True)
@@ -29,35 +33,56 @@ class Destination:
     path: Path
     inputs: tuple[Path, ...]
     with_draws: bool
+    all_draws: bool
 
     @classmethod
     def of(
-        cls, out: Path | None, inputs: Iterable[Path | None], names: Callable[[], list[str]]
+        cls,
+        out: Path | None,
+        inputs: Iterable[Path | None],
+        names: Callable[[], list[str]],
+        all_draws: bool = True,
     ) -> "Destination | None":
         """Raises now, before any work, what saving files of those names would raise after it."""
         if out is None:
             return None
         given = tuple(filter(None, inputs))
-        return cls(prepare(out, names(), given), given, "draws.nc" in names())
+        new_folders = [folder for folder in (out, *out.parents) if not os.path.lexists(folder)]
+        prepare(out, names(), given)
+        for folder in new_folders:  # so that a refusal leaves nothing behind
+            with suppress(OSError):
+                folder.rmdir()
+        return cls(out, given, "draws.nc" in names(), all_draws)
 
     def save(self, result: Report | Comparison) -> None:
         message = f"\nSaved the results in {self.path}. Start with "
         if isinstance(result, Comparison):
             replace(result, sources=self.inputs).save(self.path)
             return typer.echo(f"{message}comparison.html.", err=True)
-        replace(result, sources=self.inputs).save(self.path, draws=self.with_draws)
+        saved = replace(result, sources=self.inputs)
+        has_draws = "draws.nc" in (names := result.file_names(self.with_draws))
+        if has_draws and not self.all_draws:
+            saved = replace(saved, idata=first_draws(result.idata, _BYTES_OF_A_GROUP))
+        saved.save(self.path, draws=self.with_draws)
         message += "report.html."
-        if "draws.nc" in (names := result.file_names(self.with_draws)):
-            size = tqdm.format_sizeof((self.path / "draws.nc").stat().st_size, "B")
-            message += f" draws.nc takes {size}; --no-draws leaves it out."
+        if has_draws:
+            message += f" {_on_draws(self.path / 'draws.nc', saved, result)}"
         if older := left_over(self.path, names):
             message += f" These were there before, and are no part of them: {', '.join(older)}."
         return typer.echo(message, err=True)
 
 
+def _on_draws(path: Path, saved: Report, whole: Report) -> str:
+    size = tqdm.format_sizeof(path.stat().st_size, "B")
+    kept, drawn = (get_group(each.idata, "prior").sizes["draw"] for each in (saved, whole))
+    if kept == drawn:
+        return f"draws.nc takes {size}; --no-draws leaves it out."
+    return f"draws.nc has the first {kept:,} draws, in {size}; with --draws it has them all."
+
+
 @contextmanager
 def refusing_bad_input() -> Iterator[None]:
-    """Bad input ends in one line, on stderr."""
+    """Bad input ends in a message on stderr."""
     try:
         yield
     except BrokenPipeError:
@@ -76,6 +101,7 @@ def reporting(
     out: Destination | None,
     *,
     as_json: bool,
+    explain: bool,
     distributed: bool = False,
     all_tables: bool = False,
 ) -> Iterator[Callable[[Report | Comparison], None]]:
@@ -92,7 +118,10 @@ def reporting(
 
     def write(report: Report | Comparison) -> None:
         try:
-            print(_as_json(report, all_tables) if as_json else report, file=stdout, flush=True)
+            worded = repr if explain else in_brief
+            print(
+                _as_json(report, all_tables) if as_json else worded(report), file=stdout, flush=True
+            )
         finally:  # a closed pipe, as after `| head`, must not lose the files
             if out is not None:
                 out.save(report)

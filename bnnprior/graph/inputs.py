@@ -14,6 +14,7 @@ from bnnprior.fitting.reparam import as_written
 from bnnprior.fitting.tempering import Tempered
 from bnnprior.graph.frames import needs_the_frame
 from bnnprior.graph.handlers import handled_by
+from bnnprior.graph.raw_tables import WithEncoding
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.graph.unfit_arguments import blaming, never_an_array, require_unmasked
 from bnnprior.nn.mlp import MLP
@@ -37,6 +38,8 @@ class ModelCall:
     ) -> "ModelCall":
         if not callable(model):
             raise TypeError(f"The model must be a NumPyro model function or an MLP, got {model!r}.")
+        if wrapper := WithEncoding.within(model):
+            args, kwargs = wrapper.encoded(args, kwargs or {})
         for role, value in (roles := _roles(args, kwargs or {})).items():
             if role == _INPUT:
                 require_unmasked(role, value)

@@ -1,4 +1,4 @@
-"""The symmetric priors that have a short name, such as `gennorm:0.8:2`."""
+"""The priors that have a short name, such as `gennorm:0.8:2`."""
 
 import math
 from collections.abc import Callable
@@ -22,6 +22,14 @@ FAMILIES: dict[str, tuple[Callable[..., dist.Distribution], str | None]] = {
     "student-t": (dist.StudentT, "df"),
 }
 _ALIASES = {"gaussian": "normal", **dict.fromkeys(["studentt", "student_t", "t"], "student-t")}
+# By name: the class, and its first parameter for a given scale.
+_NOISES: dict[str, tuple[Callable[..., dist.Distribution], Callable[[float], float]]] = {
+    "half-normal": (dist.HalfNormal, float),
+    "half-cauchy": (dist.HalfCauchy, float),
+    "exponential": (dist.Exponential, lambda scale: 1 / scale),
+    "log-normal": (dist.LogNormal, math.log),
+}
+_NOISE_ALIASES = {name.replace("-", ""): name for name in _NOISES}
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,31 @@ class NamedPrior:
     def _arguments(self) -> tuple[float, ...]:
         *shape, scale = self.numbers
         return (-scale, scale) if self.family == "uniform" else (*shape, 0.0, scale)
+
+
+@dataclass(frozen=True)
+class NoisePrior:
+    """A prior on a standard deviation, such as `half-normal:0.5`."""
+
+    family: str
+    scale: float
+
+    @classmethod
+    def parse(cls, text: str) -> "NoisePrior":
+        name, _, scale = text.partition(":")
+        name = _NOISE_ALIASES.get(name.replace("-", "").replace("_", ""), name)
+        check_choice("prior for the noise", name, _NOISES)
+        return cls(name, _positive(name, "scale", scale or "1"))
+
+    @property
+    def distribution(self) -> dist.Distribution:
+        maker, parameter = _NOISES[self.family]
+        return maker(parameter(self.scale))
+
+    @property
+    def code(self) -> str:
+        maker, parameter = _NOISES[self.family]
+        return f"dist.{maker.__name__}({parameter(self.scale)!r})"
 
 
 def _positive(prior: str, meaning: str, text: str) -> float:

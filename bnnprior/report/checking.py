@@ -122,6 +122,7 @@ def check(
     if after:
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))
+        cautions.append(after.sampler.note)
         surveyor = FitSurveyor(after.of_subject, subject, survey, seed, after.other_model)
         fitted = surveyor.run(after.fit, line, after.sampler.diverging, progress)
         compared = blank_posterior(replace(compared, fit=fitted), unknown)
@@ -139,7 +140,7 @@ def check(
         posterior=compared,
         recipe=recipe,
         survey=blank_survey(survey, unknown),
-        cautions=(*factors, *cautions, *subject.notes),
+        cautions=(*filter(None, [*factors, *cautions, *subject.notes, plan.batch.note]),),
         advice=advice,
     )
 

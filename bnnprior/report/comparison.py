@@ -101,7 +101,7 @@ class Comparison:
         from bnnprior.plots.overview import draw_comparison, files_of
 
         names = FILES + ["scores.csv"] * bool(len(self.scores))
-        folder, (*opening, numbers) = prepare(folder, names, self.sources), self._sections()
+        folder, (*opening, numbers) = prepare(folder, names, self.sources), self.sections()
         files = files_of(draw_comparison(self.reports, Figure()), "comparison")
         priors = [
             survey_text.priors_section(report.survey)._replace(title=f"{name}: {report.title}")
@@ -117,12 +117,17 @@ class Comparison:
         write_files({folder / name: files[name] for name in names})
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(layout.as_text, self._sections()))
+        return "\n\n".join(map(layout.as_text, self.sections()))
 
     def _repr_html_(self) -> str:
-        return "".join(map(layout.as_html, self._sections()))
+        return "".join(map(layout.as_html, self.sections()))
 
-    def _sections(self) -> list[Section]:
+    @property
+    def on_data(self) -> list[str]:
+        notes = dict.fromkeys(note for report in self.reports.values() for note in report.on_data)
+        return [*map(printable, notes)]
+
+    def sections(self) -> list[Section]:
         surveys = {
             printable(str(n)): (r.survey, r.advice) for n, r in self.reports.items() if r.survey
         }
@@ -142,7 +147,11 @@ class Comparison:
         title = f"{len(surveys)} priors side by side"
         fits = [_scores_section(self.scores)] if len(self.scores) else []
         of_priors = "The priors, over all units" if fits else "Over all units"
-        return [Section(title, [], advice), *fits, Section(of_priors, tables, paragraphs)]
+        return [
+            Section(title, [], advice | {"Data": self.on_data}),
+            *fits,
+            Section(of_priors, tables, paragraphs),
+        ]
 
 
 def _notes_on(report: Report) -> str:

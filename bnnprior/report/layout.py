@@ -81,26 +81,38 @@ def powerlike(table: pd.DataFrame) -> pd.Series:
     return table["probe"].fillna(table["theory"]) == 0
 
 
-def as_text(section: Section) -> str:
-    lines = [textwrap.fill(section.title, _WIDTH)]
+def as_text(section: Section, width: int = _WIDTH) -> str:
+    blocks = [textwrap.fill(section.title, width)] if section.title else []
     for cells in section.tables:
         rows = [list(cells.columns), *cells.to_numpy().tolist()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", *("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+        blocks.append("\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    wrapper = textwrap.TextWrapper(width, "  ", "    ", break_on_hyphens=False)
     for heading, items in section.paragraphs.items():
-        lines += ["", heading] * bool(items)
-        lines += [
-            textwrap.fill(i, _WIDTH, initial_indent="  ", subsequent_indent="    ") for i in items
-        ]
-    return "\n".join(lines)
+        if items:
+            blocks.append("\n".join([heading, *map(wrapper.fill, items)]))
+    return "\n\n".join(blocks)
+
+
+def _as_list(items: list[str]) -> str:
+    """Items that begin with their number go in an ordered list, which shows it itself."""
+    numbered = [
+        item.removeprefix(f"{i}. ") for i, item in enumerate(items, 1) if item.startswith(f"{i}. ")
+    ]
+    lists = {"ol": numbered, "ul": items[len(numbered) :]}
+    return "".join(
+        f"<{tag}>{''.join(f'<li>{escape(item)}</li>' for item in listed)}</{tag}>"
+        for tag, listed in lists.items()
+        if listed
+    )
 
 
 def as_html(section: Section) -> str:
     parts = [f"<p><b>{escape(section.title)}</b></p>"]
     parts += [cells.to_html(index=False, border=0) for cells in section.tables]
     for heading, items in section.paragraphs.items():
-        listed = "".join(f"<li>{escape(item)}</li>" for item in items)
-        parts += [f"<p><b>{escape(heading)}</b></p><ul>{listed}</ul>"] * bool(items)
+        if items:
+            parts.append(f"<p><b>{escape(heading)}</b></p>{_as_list(items)}")
     # These classes keep a notebook's MathJax away from dollar signs in names.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 

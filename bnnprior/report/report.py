@@ -44,6 +44,7 @@ class Report:
         estimates: Each site's fit to the draws.
         notes: What was chosen on the user's behalf.
         cautions: Those of the notes that say how the model was read.
+        on_data: Those that say how the command line read a file.
         posterior: The posterior's results, if one was given. The plot functions take it too.
         recipe: The command or call that made it.
         advice: What is wrong with any fit and with the prior, the most important first.
@@ -59,6 +60,7 @@ class Report:
     findings: dict[str, SiteResult] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
+    on_data: tuple[str, ...] = ()
     posterior: PosteriorReport | None = None
     recipe: str = ""
     sources: tuple[Path, ...] = ()
@@ -167,7 +169,7 @@ class Report:
         figures = figure_files(self)
         images = {name[:-4]: image for name, image in figures.items() if name.endswith(".png")}
         findings = {"The prior": self.table, "The posterior": self.posterior_table}
-        sections, opening = self._sections(), 0
+        sections, opening = self.sections(), 0
         if self.survey is not None:
             opening = 1 + (self.posterior is not None)  # the advice, and what the data did
             sections.insert(opening, survey_text.priors_section(self.survey))
@@ -176,16 +178,17 @@ class Report:
         return {"report.html": encoded(html), **figures, **tables}
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(layout.as_text, self._sections()))
+        return "\n\n".join(map(layout.as_text, self.sections()))
 
     def _repr_html_(self) -> str:
-        return "".join(map(layout.as_html, self._sections()))
+        return "".join(map(layout.as_html, self.sections()))
 
-    def _sections(self) -> list[layout.Section]:
-        paragraphs = text.paragraphs(self.table, self.estimates, self.notes, self.probes)
+    def sections(self) -> list[layout.Section]:
+        notes = [note for note in self.notes if note not in self.on_data]
+        paragraphs = text.paragraphs(self.table, self.estimates, notes, self.probes)
         sections, title = [], self.title
         if self.survey is not None:
-            sections = survey_text.sections(self.title, self.survey, self.advice)
+            sections = survey_text.sections(self.title, self.survey, self.advice, self.on_data)
             if after := self.posterior:
                 sections[1] = sections[1]._replace(title=f"The prior alone: {self.survey.basis}")
                 sections.insert(1, fit_text.section(after.fit, self.survey, after.is_guide))

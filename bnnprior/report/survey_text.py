@@ -113,13 +113,17 @@ def advice_lines(survey: Survey, advice: Sequence[Advice]) -> list[str]:
     return [*(lines or [nothing]), *filter(None, [" ".join(unseen)])]
 
 
-def sections(title: str, survey: Survey, advice: Sequence[Advice]) -> list[Section]:
+def sections(
+    title: str, survey: Survey, advice: Sequence[Advice], on_data: Sequence[str]
+) -> list[Section]:
     tables = predictive_blocks(survey.predictive)
     if len(survey.statistics):
         tables.append(cells(survey.statistics, OF_STATISTICS))
     tables.append(cells(survey.layers, OF_LAYERS))
     return [
-        Section(title, [], {"Advice": advice_lines(survey, advice)}),
+        Section(
+            title, [], {"Advice": advice_lines(survey, advice), "Data": [*map(printable, on_data)]}
+        ),
         Section(f"Over all units: {survey.basis}", tables, {"How to read it": key_to(tables)}),
     ]
 

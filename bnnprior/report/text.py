@@ -31,13 +31,13 @@ def paragraphs(
     notes = [note for note in notes if not any(note in e.warnings for e in estimates.values())]
     return {
         "Verdicts": verdicts(table),
+        "Warnings": warnings(table, estimates),
         "What makes the tail": _makers(probes),
         "How to read it": _key(next(iter(estimates.values())), "theory" in table)
         + [_OF_POWER_LAWS] * bool("theory" in table and powerlike(table).any()),
         "Why the draws look lighter than the theory": _lighter(table),
         "Why the draws look heavier than the theory": _heavier(table),
-        "Warnings": warnings(table, estimates),
-        "Notes": [" ".join(notes)] if notes else [],
+        "Notes": [printable(" ".join(notes))] if notes else [],
     }
 
 
@@ -137,7 +137,7 @@ def warnings(table: pd.DataFrame, estimates: Mapping[str, TailEstimate]) -> list
     for site, row in table.iterrows():
         if row.get("status") == "unknown":
             sites_by_warning[f"The theory is unknown: {row['theory_reason']}."].append(site)
-        for warning in estimates[site].warnings:
+        for warning in estimates[site].warnings if site in estimates else ():
             sites_by_warning[warning].append(site)
     return [f"{_listed(sites)}: {warning}" for warning, sites in sites_by_warning.items()]
 

@@ -63,7 +63,7 @@ class WeightsReport(Report):
             pd.concat([table.drop(columns="warnings"), fits, table["warnings"]], axis=1)
         )
 
-    def _sections(self) -> list[layout.Section]:
+    def sections(self) -> list[layout.Section]:
         table, (tails,) = self.table, layout.blocks(self.table)
         tails.insert(1, "weights", table["weights"].map("{:,}".format))
         scores = {name: table[name].map("{:.3f}".format) for name in ("gain", "distance")}

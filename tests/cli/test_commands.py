@@ -182,9 +182,8 @@ def test_json_carries_the_notes(line):
     pd.DataFrame({"a": np.random.default_rng(0).normal(size=500)}).to_csv(
         "n.csv.gz", index_label="id"
     )
-    assert (
-        "row counters, yet were read as data: 'id'" in table(*line.split(), "n.csv.gz")["notes"][0]
-    )
+    on_id = "row counters, yet were read as data: 'id'" if line == "estimate" else "id (a key)"
+    assert on_id in table(*line.split(), "n.csv.gz")["notes"][0]
 
 
 def test_a_site_may_have_a_comma_in_its_brackets():
@@ -213,7 +212,7 @@ def test_a_site_may_have_a_comma_in_its_brackets():
         ("check --data x.csv --columns a,d", "Unknown column 'd'"),
         ("check --data missing.csv", "missing.csv: No such file"),
         ("check --data cut.npy", "truncated"),
-        ("check --data x.xlsx", "Unknown file type"),
+        ("check --data x.ods", "Unknown file type"),
         ("check --draws 1e12 --out x.csv/results", "Cannot write to the output folder"),
         ("check --model missing.py", "no model file"),
         ("check --model broken.py", "line 1, failed to import: ModuleNotFoundError"),

@@ -10,18 +10,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bnnprior.array_files import read_arrays
-from bnnprior.cli.data_files import Selection, read_inputs
+from bnnprior.cli.tables.learning import Lesson
+from bnnprior.cli.tables.numeric import read_draws
+from bnnprior.cli.tables.selection import Selection
+from bnnprior.cli.tables.sources import open_source
 
 VALUES = [[1.5, -2.0, 3.0], [0.25, 5.0, 6.0]]
 
 
+def read_inputs(path, selection):
+    source = open_source(path, selection)
+    training = source.learn(Lesson())
+    x, notes = source.inputs(training.encoding, training, "input")
+    return np.asarray(x), " ".join(notes).strip()
+
+
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
+    """As draws are read: every cell must be a number."""
     path = tmp_path_factory.mktemp("data") / "X.CSV"
 
     def read(content, **selection):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_inputs(path, Selection(**selection))[0].tolist()
+        return read_draws(path, Selection(**selection))[0].to_numpy().tolist()
 
     return read
 
@@ -70,8 +81,10 @@ FORMS = {
 
 
 @pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
-def test_files_as_people_save_them(read, content):
+def test_files_as_people_save_them(read, content, tmp_path):
     assert read(content) == VALUES
+    (path := tmp_path / "x.csv").write_bytes(content.encode())
+    assert read_inputs(path, Selection())[0].tolist() == VALUES
 
 
 @given(st.integers(0, 2**32), st.sampled_from(",;\t|"), st.booleans(), st.booleans())
@@ -94,7 +107,6 @@ def test_what_pandas_writes_reads_back(read, seed, separator, index, comma):
         ("1,5\n2\n", "decimal comma", {"separator": "none"}, [[1.5], [2]]),
         ("1,126.00\n2,340.50\n", "thousands", {"separator": "none"}, [[1126], [2340.5]]),
         ("1,126.00\n2,340.50\n", "thousands", {"separator": ","}, [[1, 126], [2, 340.5]]),
-        ("cost\n987.5\n1,002,126.00\n", "thousands", {"separator": "none"}, [[987.5], [1002126]]),
         ("1.126,00\n2.340,50\n", "thousands", {"separator": "none"}, [[1126], [2340.5]]),
         ("1 126.5\n2 340.5\n", "thousands", {"separator": "space"}, [[1, 126.5], [2, 340.5]]),
         ('a,b\n"1,234",5\n', "decimals or thousands", {"decimal": "."}, [[1234, 5]]),
@@ -102,7 +114,7 @@ def test_what_pandas_writes_reads_back(read, seed, separator, index, comma):
         ("a;b\n1,234;5\n", "decimals or thousands", {"decimal": ","}, [[1.234, 5]]),
         ("a,b\n1,cat\n2,dog\n", "line 2, column 'b' holds 'cat'", {"columns": "A"}, [[1], [2]]),
         ("a,b\n1,2\n\nNaN,4\n", "line 4, column 'a' holds 'NaN'", {"rows": "0"}, [[1, 2]]),
-        ("a,b,c\n1,2,3\n4,5", "line 3, column 'c' is empty", {"rows": ":1"}, [[1, 2, 3]]),
+        ("a,b,c\n1,2,3\n4,5\n", "line 3, column 'c' is empty", {"rows": ":1"}, [[1, 2, 3]]),
     ],
 )
 def test_doubt_names_the_cause_and_an_option_settles_it(read, content, message, option, expected):
@@ -114,12 +126,13 @@ def test_doubt_names_the_cause_and_an_option_settles_it(read, content, message, 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no row of numbers"),
-        ("a,b\n", "no row of numbers"),
-        ("1,oops,3\n4,5,6\n", "line 1 .* values with a fault"),
+        ("", "file is empty"),
+        ("a,b\n", "no values under it"),
+        ("1,oops,3\n4,5,6\n", "Line 1 .* values with a fault"),
         ("1.5,,3\n4,5,6\n", "line 1, column '1' is empty"),
         ("a,b\n1,2\n1,2\n3,4,5\n", "same columns in every row"),
-        ("a;b\n1,5;1.000\n", "line 2, column 'b' holds"),
+        ("a;b\n1,5;1.25\n1,5;2\n", "line 2, column 'b' holds"),
+        ("a,b,c\n1,2,3\n4,5", "middle of line 3, so it is truncated"),
         ('v\n1.5\n""\n2.5\n', "line 3, column 'v' is empty"),
         ("1,,3\n4,,6\n", "line 1, column '1' is empty"),
         ("a,b,c\nNA,NA,NA\n1,2,3\n", "line 2, column 'a' holds 'NA'"),
@@ -140,8 +153,8 @@ def test_doubt_names_the_cause_and_an_option_settles_it(read, content, message, 
         ("a\tb\n" + "1\t2\n" * 300 + "1,234\t4\n", "line 302, column 'a' holds '1,234'"),
         ("a,b\n1,126.00,3\n2,340.50,4\n", "thousands separators"),
         ("cost\nca. 1126.5\n9.5\n8.5\n7.5\n", "line 2, column 'cost' holds 'ca. 1126.5'"),
-        ("# only this\n", "no row of numbers"),
-        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
+        ("# only this\n", "no row of cells"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), "not text"),
     ],
 )
 def test_bad_files(read, content, message):
@@ -173,6 +186,8 @@ def test_skipped_rows_are_reported(tmp_path):
         (",a\n100,200\n101,300\n", [[200], [300]]),
         ('cost\n"1,126.00"\n987.5\n"2,000"\n', [[1126], [987.5], [2000]]),
         ("a;b\n1.126,5;2\n2.000;3,5\n", [[1126.5, 2], [2000, 3.5]]),
+        ("cost\n987.5\n1,002,126.00\n", [[987.5], [1002126]]),
+        ("a;b\n1,5;1.000\n", [[1.5, 1000]]),
         ("n,cost\n1,126.00\n2,340.50\n", [[1, 126], [2, 340.5]]),
         ("5.1,3.5,1.4,0.2\n4.9,3,1.4,0.2\n", [[5.1, 3.5, 1.4, 0.2], [4.9, 3, 1.4, 0.2]]),
         ("1,2,3\n4,5,6\n", [[1, 2, 3], [4, 5, 6]]),
@@ -217,7 +232,7 @@ def test_other_suffixes_and_compression(name, tmp_path):
 
 
 def test_the_size_limit_holds_for_the_unpacked_text(tmp_path, monkeypatch):
-    monkeypatch.setattr("bnnprior.cli.text_tables._LARGEST", 1000)
+    monkeypatch.setattr("bnnprior.cli.tables.text.LARGEST", 1000)
     (tmp_path / "x.csv.gz").write_bytes(gzip.compress(b"1.5\n" * 251))
     with pytest.raises(ValueError, match="unpacked"):
         read_inputs(tmp_path / "x.csv.gz", Selection())
@@ -246,13 +261,13 @@ def test_any_name_picks_its_column(read, header, columns):
 
 
 @pytest.mark.parametrize(
-    ("name", "counter"),
-    [("Unnamed: 0", [0, 5, 7]), ("ID", [7, 3, 9]), ("user_id", [7, 3, 9]), ("n", [3, 1, 2])],
+    ("name", "step"), [("Unnamed: 0", 5), ("ID", -3), ("user_id", 7), ("n", -1)]
 )
-def test_a_counter_is_named_until_it_is_left_out(name, counter, tmp_path):
-    table = pd.DataFrame({name: counter, "grid": [1, 3, 3], "age": [20, 22, 21.5]})
+def test_a_counter_among_draws_is_named_until_it_is_left_out(name, step, tmp_path):
+    counter = [50 + step * i for i in range(12)]
+    table = pd.DataFrame({name: counter, "grid": [1, 3, 3] * 4, "age": [20, 22, 21.5] * 4})
     table.to_csv(path := tmp_path / "x.csv", index=False)
-    x, note = read_inputs(path, Selection(rows="0"))
-    assert x.tolist() == [[counter[0], 1, 20]]
+    draws, note = read_draws(path, Selection())
+    assert draws[name].tolist() == counter
     assert f"row counters, yet were read as data: {name!r}. " in note
-    assert "counter" not in read_inputs(path, Selection(columns="1:"))[1]
+    assert "counter" not in read_draws(path, Selection(columns="1:"))[1]

@@ -60,12 +60,12 @@ def test_a_model_file_gets_the_classes_as_its_second_argument():
 
 
 @pytest.mark.slow
-def test_new_inputs_must_have_the_columns_of_the_fit_in_their_order():
+def test_new_inputs_may_have_the_columns_of_the_fit_in_any_order():
     pd.DataFrame(X[:2, ::-1], columns=["C", "b", "a"]).to_csv("new.csv", index=False)
     line = f"check {LINEAR} --likelihood regression {FIT} --data new.csv --no-probe --json"
-    assert "--columns a,b,c" in run(line).stderr
-    (after,) = json.loads(run(f"{line} --columns a,b,c").stdout)["posterior_sites"]
-    assert after["median"] == pytest.approx(np.median(X[0] @ W))
+    for options in ("", "--columns a,b,c"):
+        (after,) = json.loads(run(f"{line} {options}").stdout)["posterior_sites"]
+        assert after["median"] == pytest.approx(np.median(X[0] @ W))
     assert "The training input is 20 × 3 (a, b, c), from train.csv." in after["notes"]
 
 
@@ -103,4 +103,15 @@ def test_new_inputs_may_hold_the_target_but_never_in_a_features_place():
     line = f"check {LINEAR} --likelihood regression {FIT} --no-probe --json --data"
     (after,) = json.loads(run(f"{line} test.csv").stdout)["posterior_sites"]
     assert after["median"] == pytest.approx(np.median(X[5] @ W))
-    assert "--columns a,b,c" in run(f"{line} shifted.csv").stderr
+    assert "lacks the training columns ['a']" in run(f"{line} shifted.csv").stderr
+
+
+@pytest.mark.parametrize(
+    "sites", [{}, {"layer1_bias": np.ones((2, 600, 1)), "noise": W[..., 0, 0] ** 2}]
+)
+def test_the_default_network_has_the_biases_and_the_noise_that_its_fit_had(sites):
+    pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=X[:, 0] / 2).to_csv("t.csv", index=False)
+    np.savez("fit.npz", layer1_weight=W, **sites)
+    line = f"check {LINEAR} --posterior fit.npz --data t.csv --target y --no-probe --json"
+    (after,) = json.loads(run(line).stdout)["posterior_sites"]
+    assert after["median"] == pytest.approx(np.median(X[0] @ W) + bool(sites))

@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 
 import bnnprior as bp
 from bnnprior.cli.app import app
-from bnnprior.cli.data_files import Selection, read_target
 
 QUICK = "--draws 1000 --no-probe"
 COLUMN_MODEL = """
@@ -80,7 +79,7 @@ def test_y_is_standardised_and_gets_the_models_shape():
 def test_tune_prints_a_file_that_check_runs(options, tmp_path):
     data = "--data prices.csv --target price --standardize"
     (tmp_path / "tuned.py").write_text(
-        run(f"tune {options} {data} --scale-one --draws 2000").stdout, "ascii"
+        run(f"tune {options} {data} --scale-one --draws 2000").stdout, "utf-8"
     )
     assert callable(runpy.run_path("tuned.py")["model"])
     (row,) = as_json(f"check --model tuned.py {data} --draws 2000 --no-probe")["predictive"]
@@ -133,24 +132,3 @@ def test_the_bundled_table_gets_advice():
 def test_bad_input_names_its_cause(line, cause):
     result = run(line)
     assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr
-
-
-@pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
-        (["no", "Yes", "yes ", "NO"], [0, 1, 1, 0]),
-        (["True", "false", "TRUE", "False"], [1, 0, 1, 0]),
-        (["no", "", "yes", "no"], "line 3, column 'y' has no class"),
-        (["no", "NA", "yes", "no"], "holds 'NA'"),
-        (["1.5", "n.a.", "2", "3"], "line 3, column 'y' holds 'n.a.'"),
-        (["1.5", "", "2", "3"], "line 3, column 'y' is empty"),
-    ],
-)
-def test_a_target_is_classes_or_numbers_and_a_gap_is_named(cells, expected, tmp_path):
-    path = tmp_path / "t.csv"
-    path.write_text("\n".join(["x;y", *(f"0.5;{cell}" for cell in cells)]))
-    if isinstance(expected, str):
-        with pytest.raises(ValueError, match=expected):
-            read_target(path, Selection(columns="y"))
-    else:
-        assert list(read_target(path, Selection(columns="y"))[0]) == expected

@@ -1,0 +1,1 @@
+"""From a data file to the x and y of a model."""

@@ -1,0 +1,173 @@
+"""What a column is, by its cells and its name, and how to encode it."""
+
+import re
+from collections import Counter
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bnnprior.encoding.cells import GAP_AMONG_VALUES, Cells, folded
+from bnnprior.encoding.columns import Column, DateColumn, NumberColumn, WordColumn, level_of
+from bnnprior.encoding.dates import ORDERS, read_dates, readings_of
+from bnnprior.encoding.numbers import Amount, is_currency, read_numbers
+
+KINDS = ("number", "words", "date", *ORDERS)
+MOST_LEVELS = 32
+_SAMPLED_CELLS = 1000
+_FEWEST_ROWS_OF_A_COUNTER = 10
+_CODE_NAME = re.compile(
+    r"(.*[\W_]|customer|user|order|patient|passenger|subject|product|row)?"
+    r"(id|idx|key|uuid|code|zip)"
+)
+_KEY_NAME = re.compile(
+    rf"{_CODE_NAME.pattern}|(.*[\W_]|order|invoice|row)?(no|nr|num|number|ref)\.?|.*#"
+    r"|index|row|row.?names|order|invoice|serial|record|obs|unnamed: [\d.]+"
+)
+_TIME_NAME = re.compile(
+    r"(.*[\W_])?(t|(year|yr|month|week|day|hour|age|step|period)s?)|.*(time|date).*"
+)
+
+
+class WholeNumbers(Enum):
+    """How much to read into a column of whole numbers."""
+
+    STAY = auto()  # a fit has settled the columns
+    MAY_BE_KEYS = auto()  # a model of the user's own may index by a code, so codes stay
+    MAY_BE_KEYS_OR_CODES = auto()
+
+
+class Learned(NamedTuple):
+    """A column's encoder, and what that reads in the training rows."""
+
+    column: Column
+    values: np.ndarray
+
+
+def learn_input(cells: Cells, declared: str | None, whole: WholeNumbers) -> Learned | str:
+    """Its encoder, or the reason to leave it out."""
+    kind = declared or guess_kind(cells)
+    if kind == "words":
+        return _learn_words(cells, may_be_key=declared is None)
+    learned = learn_values(cells, kind)
+    if declared or kind != "number" or whole is WholeNumbers.STAY or not is_plain_whole(learned):
+        return learned
+    numbers = learned.values[~np.isnan(learned.values)]
+    if is_key(cells.name, numbers):
+        return "a key"
+    if _are_compact_dates(numbers):
+        return learn_values(cells, "date")
+    if whole is WholeNumbers.MAY_BE_KEYS_OR_CODES and _CODE_NAME.fullmatch(_spaced(cells.name)):
+        return _learn_words(cells, may_be_key=True)
+    return learned
+
+
+def guess_kind(cells: Cells) -> str:
+    """Numbers or dates if half the cells are. Reading them then names the rest as faults."""
+    if cells.is_numeric or cells.column.dtype.kind == "M":
+        return "number" if cells.is_numeric else "date"
+    filled = cells.column.dropna()
+    sample = map(folded, filled.iloc[:: len(filled) // _SAMPLED_CELLS + 1])
+    texts = [text for text in sample if not GAP_AMONG_VALUES.fullmatch(text)]
+    if not texts:
+        return "words" if filled.nunique() > 1 else "number"
+    is_date = np.isfinite([*readings_of(texts).values()]).any(0)
+    if 2 * sum(is_date & ~np.char.isdigit(texts)) >= len(texts):
+        return "date"
+    return "number" if _are_numbers(texts) or _are_numbers([*set(texts)], 4) else "words"
+
+
+def _are_numbers(texts: list[str], fewest: int = 1) -> bool:
+    units = Counter(amount.unit for amount in map(Amount.of, texts) if amount)
+    # 1st, 2nd and 3rd, or 1 year and 2 years, are a few levels and no faulty column of numbers.
+    has_only_words = not any(unit in ("", "%") or is_currency(unit) for unit in units)
+    if has_only_words and len(units) > 1 and len(set(texts)) <= min(MOST_LEVELS, len(texts) / 2):
+        return False
+    bare = units.pop("", 0)
+    return bare + max(units.values(), default=0) >= max(len(texts) / 2, fewest)
+
+
+def learn_values(cells: Cells, kind: str) -> Learned:
+    """The encoder of numbers or dates, whose gaps get the median."""
+    if kind == "number":
+        values, unit, decimal = read_numbers(cells)
+        return Learned(NumberColumn(cells.name, _median(cells, values), unit, decimal), values)
+    days, order = read_dates(cells, kind if kind in ORDERS else None)
+    median, start = _median(cells, days), int(np.floor(np.nanmin(days)))
+    origin = str(np.datetime64(start, "D"))
+    return Learned(DateColumn(cells.name, origin, median - start, order), days - start)
+
+
+def _median(cells: Cells, values: np.ndarray) -> float:
+    if np.isnan(values).all():
+        raise ValueError(f"Column {cells.name!r} is all gaps: it is empty or missing in every row.")
+    return float(np.nanmedian(values))
+
+
+def is_plain_whole(learned: Learned) -> bool:
+    is_plain = isinstance(learned.column, NumberColumn) and not learned.column.unit
+    return is_plain and not np.any(learned.values % 1 > 0)
+
+
+def is_key(name: str, numbers: np.ndarray) -> bool:
+    """Whether whole numbers only tell the rows apart: by their name, or because they count up."""
+    count, distinct, name = len(numbers), len(pd.unique(numbers)), _spaced(name)
+    if _KEY_NAME.fullmatch(name):
+        return distinct >= 0.9 * count
+    if distinct < count or count < _FEWEST_ROWS_OF_A_COUNTER or _TIME_NAME.fullmatch(name):
+        return False
+    is_serial = np.all(np.diff(numbers) > 0) and numbers[0] > max(np.ptp(numbers), 1000)
+    return bool(is_serial or np.ptp(numbers) < 1.25 * count)
+
+
+def _spaced(name: str) -> str:
+    """Folded, with the words of StoreId set apart."""
+    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def _are_compact_dates(numbers: np.ndarray) -> bool:
+    """Whether they are all like 20240131."""
+    if not 19000101 <= numbers.min() <= numbers.max() <= 20991231:
+        return False
+    texts = pd.unique(numbers).astype(int).astype(str)
+    return bool(pd.to_datetime(texts, format="%Y%m%d", errors="coerce").notna().all())
+
+
+def count_levels(cells: Cells) -> pd.DataFrame:
+    """By level, in order: its first `spelling`, and how many `rows` have it. A gap is ""."""
+    each = pd.DataFrame(
+        {
+            "level": pd.Series([*map(level_of, cells.texts)], dtype=object),
+            "spelling": pd.Series(cells.spellings, dtype=object),
+            "rows": np.bincount(cells.codes, minlength=len(cells.texts)),
+        }
+    )
+    levels = each[each["rows"] > 0].groupby("level").agg({"spelling": "first", "rows": "sum"})
+    numbers = pd.to_numeric(levels.index, errors="coerce")
+    levels = levels.iloc[np.argsort(numbers, kind="stable")]
+    spelt = [
+        " ".join(str(spelling).split()) if level and np.isnan(number) else level
+        for level, spelling, number in zip(
+            levels.index, levels["spelling"], np.sort(numbers), strict=True
+        )
+    ]
+    return levels.assign(spelling=spelt)
+
+
+def _learn_words(cells: Cells, may_be_key: bool) -> Learned | str:
+    count = len(cells.column)
+    # Most keys show before their text is folded, which is slow.
+    if may_be_key and count > _SAMPLED_CELLS and len(cells.spellings) > 0.9 * count:
+        return "a key or free text"
+    levels = count_levels(cells)
+    words = levels["rows"].drop("", errors="ignore")
+    if words.empty:
+        raise ValueError(f"Column {cells.name!r} is all gaps: it is empty or missing in every row.")
+    common = words.nlargest(MOST_LEVELS)
+    hardly_repeat = words.sum() > 2 and len(words) > 0.9 * words.sum()
+    if may_be_key and (hardly_repeat or common.sum() < words.sum() / 4):
+        return "a key or free text"
+    kept = levels[levels.index.isin(["", *common.index])]
+    column = WordColumn(cells.name, tuple(kept["spelling"]), has_other=len(words) > MOST_LEVELS)
+    return Learned(column, column.read(cells))
