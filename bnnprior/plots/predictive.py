@@ -22,6 +22,7 @@ from bnnprior.predictive.survey import Prediction
 
 _BINS, _SHOWN = 60, [0.01, 0.99]
 _UNLIKE = 20
+_LARGEST_DRAWN = 1e100  # nearer the end of the floats, an axis overflows
 _OFF_THE_LINE = "The data's inputs lie off this line, so even a good fit can miss the dots."
 
 
@@ -136,6 +137,7 @@ def plot_functions(result: Any, *, ax: Axes | None = None) -> Axes:
     ax, first, key = axes_for(ax), lines[0][2], list[Any]()
     for label, colour, line in lines:
         shown = line.values[:: max(min(len(lines), len(line.values) // 5), 1)]  # from all chains
+        shown = np.where(np.abs(shown) < _LARGEST_DRAWN, shown, np.nan)
         ax.plot(line.positions, shown.T, color=colour, linewidth=1, alpha=0.6)
         key.append(key_entry(label or "draws of the prior", "-", color=colour))
     if first.data is not None:
@@ -151,9 +153,10 @@ def plot_functions(result: Any, *, ax: Axes | None = None) -> Axes:
     place = "input" if first.is_the_input else "position along the inputs' first principal axis"
     ax.set(xlabel=place, ylabel=as_label(first.label))
     ax.margins(x=0)
-    widths = np.array(
-        [np.ptp(np.nan_to_num(line.values, posinf=0, neginf=0)) for *_, line in lines]
-    )
+    drawn = [line.values for *_, line in lines]
+    if first.data is not None:
+        drawn.append(first.data)
+    widths = np.array([np.ptp(np.where(np.abs(each) < _LARGEST_DRAWN, each, 0)) for each in drawn])
     if linear := _linear_width(widths / 4):
         ax.set_yscale("asinh", linear_width=linear)
         ax.set_ylabel(f"{as_label(first.label)}\n(logarithmic away from 0)")

@@ -255,6 +255,14 @@ def test_functions_along_one_line_through_several_inputs_say_that_they_may_miss_
 
 
 @pytest.mark.slow
+def test_functions_far_wider_than_the_data_leave_it_visible():
+    model = bp.MLP([32, 32, 1], prior=dist.Normal(0, 4), likelihood="counts")
+    ax = bp.plot_functions(bp.check(model, X, np.arange(30) % 7, **QUICK))
+    ax.figure.canvas.draw()
+    assert ax.get_yscale() == "asinh"
+
+
+@pytest.mark.slow
 def test_the_page_and_its_figures(deep, tmp_path):
     deep.save(tmp_path, draws=False)
     page = (tmp_path / "report.html").read_text("utf-8")
