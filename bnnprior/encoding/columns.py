@@ -10,6 +10,7 @@ from bnnprior.encoding.dates import read_dates
 from bnnprior.encoding.numbers import read_numbers
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d+)?")
+_USUAL_SHARE = 0.1
 UNKNOWN = -1
 
 
@@ -18,7 +19,7 @@ class NumberColumn:
     """A column of numbers, which gives one input.
 
     Attributes:
-        fill: What stands in for a gap.
+        fill: What stands in for a gap: a typical value, such as the median.
         unit: What its cells may have beside the number, such as `"$"`. `12%` is 0.12.
         decimal: Their decimal mark, if they are text.
     """
@@ -33,7 +34,26 @@ class NumberColumn:
         return [self.name]
 
     def read(self, cells: Cells) -> np.ndarray:
-        return read_numbers(cells, self.decimal, self.unit).values
+        values, unit, _ = read_numbers(cells, self.decimal, self.unit)
+        if self.unit == "%" and not unit:
+            self._refuse_factor(values, 100, "Write them with %, or as shares of 1.")
+        elif unit == "%" and not self.unit:
+            self._refuse_factor(values, 0.01, "Write them without %.")
+        elif self.decimal == "," and cells.is_numeric and not cells.decimal:
+            way_out = "Their dots mark thousands: pass --decimal , or thousands='.' to pandas."
+            self._refuse_factor(values, 0.001, way_out)
+        return values
+
+    def _refuse_factor(self, values: np.ndarray, factor: float, way_out: str) -> None:
+        """Raise if values that are spelt in another way are nearer to this multiple of the fill."""
+        if not len(sizes := np.abs(values[np.abs(values) > 0])):
+            return
+        ratio = np.median(sizes) / (abs(self.fill) or _USUAL_SHARE)
+        if abs(np.log(ratio / factor)) < abs(np.log(ratio)):
+            raise ValueError(
+                f"The numbers of column {self.name!r} look {factor:g} times as large as in the "
+                f"training rows, which spelt them in another way. {way_out}"
+            )
 
     def features(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.fill, values)[:, None]

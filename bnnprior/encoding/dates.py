@@ -14,19 +14,20 @@ _SPELT_OUT = [
     for parts in ("%d %b", "%d %B", "%b %d", "%B %d", "%b", "%B")
     if year == "%Y" or "%d" in parts
 ]
-_IN_ANY_ORDER = ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%m/%Y", *_SPELT_OUT]
+_IN_ANY_ORDER = ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%m/%Y", "%Y/%m", "%b-%y", *_SPELT_OUT]
 ORDERS = {
     "day-first": [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in ("%Y", "%y")],
     "month-first": [f"%m{mark}%d{mark}{year}" for mark in "/.-" for year in ("%Y", "%y")],
     "year-first": ["%y-%m-%d"],
 }
-_CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p"]
+_CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I%p", "%I:%M%p", "%I:%M:%S%p"]
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([t ].*)?)?|(19|20)\d{6}")
 _DAY_AND_CLOCK = re.compile(
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.*?),? ?"
-    r"(?P<clock>\b\d\d?:\d\d[:.\d]* ?(?:[ap]m)?)?$"
+    r"(?P<clock>\b\d\d?(?::\d\d[:.\d]* ?(?:[ap]m)?| ?[ap]m))?$"
 )
 _MOST_YEARS_IN_TWO_DIGITS = 80
+_LATEST_IN_TWO_DIGITS = np.datetime64("2050-01-01").astype(float)
 
 
 class Dates(NamedTuple):
@@ -60,7 +61,9 @@ def read_dates(cells: Cells, order: str | None = None) -> Dates:
 
 def readings_of(texts: list[str]) -> dict[str, np.ndarray]:
     """The days that the texts stand for in each order, with NaN where they are no date."""
-    spelt = pd.Series([text.removesuffix(".0") for text in texts], dtype=object)
+    spelt = pd.Series(
+        [text.removesuffix(".0").removesuffix(" utc") for text in texts], dtype=object
+    )
     is_iso = np.array([bool(_ISO.fullmatch(text)) for text in spelt])
     iso = _parsed(spelt.where(is_iso).map(str.upper, na_action="ignore"), ["ISO8601"])
     readings = {order: iso.copy() for order in ORDERS}
@@ -82,6 +85,10 @@ def _plain(day: str) -> str:
     """Where the month is a word, only spaces set the parts apart."""
     if not re.search(r"\d", day):
         return ""  # pandas would read "now" and "today"
+    if quarter := re.fullmatch(r"(\d{4})[ -]?q([1-4])", day):
+        return f"{quarter[1]}/{3 * int(quarter[2]) - 2}"
+    if re.fullmatch(r"[a-z]{3}-\d\d", day):
+        return day  # Excel's month and year
     if not re.search("[a-z]", day):
         return day.replace(". ", ".")
     day = re.sub(r"(?<=\d)(st|nd|rd|th)\b|(?<=\bsep)t\b", "", day)
@@ -102,10 +109,12 @@ def _days(times: pd.Series) -> np.ndarray:
 
 
 def _require_one_century(cells: Cells, days: np.ndarray) -> None:
-    """Two digits are read as 1969 to 2068, which tears apart a column that runs through 1968."""
+    """Two digits are read as 1969 to 2068, which moves older dates by a century."""
     known = days[np.isfinite(days)]
     is_long = len(known) and np.ptp(known) > 365 * _MOST_YEARS_IN_TWO_DIGITS
-    if is_long and not any(re.search(r"\d{4}", text) for text in cells.texts):
+    if (is_long or np.any(known > _LATEST_IN_TWO_DIGITS)) and not any(
+        re.search(r"\d{4}", text) for text in cells.texts
+    ):
         raise ValueError(
             f"The years of column {cells.name!r} have two digits, and may lie in either century. "
             "Write them with four."

@@ -106,11 +106,11 @@ class Encoding:
 
     def _places(self, columns: Sequence[Column], table: pd.DataFrame) -> list[int]:
         """By name, or in order if the table has just as many columns and none of those names."""
-        places = {folded(name): i for i, name in enumerate(table.columns)}
-        known = {folded(column.name) for column in (*self.inputs, *self.target)}
-        missing = [column.name for column in columns if folded(column.name) not in places]
+        places = {_key(name): i for i, name in enumerate(table.columns)}
+        known = {_key(column.name) for column in (*self.inputs, *self.target)}
+        missing = [column.name for column in columns if _key(column.name) not in places]
         if not missing:
-            return [places[folded(column.name)] for column in columns]
+            return [places[_key(column.name)] for column in columns]
         is_unnamed = [*places] == [*map(str, range(len(places)))] or not known & places.keys()
         if is_unnamed and len(columns) == table.shape[1]:
             return list(range(len(columns)))
@@ -118,3 +118,8 @@ class Encoding:
             f"The table lacks the training columns {missing[:_MOST_NAMED]}; it has "
             f"{[*table.columns[:_MOST_NAMED]]}. Give it those columns, under the same names."
         )
+
+
+def _key(name: Any) -> str:
+    """pandas keeps the "# " that opens a header, where the command line takes it for a comment."""
+    return folded(name).removeprefix("# ")

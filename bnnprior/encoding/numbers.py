@@ -108,4 +108,5 @@ def read_numbers(cells: Cells, decimal: str | None = None, unit: str = "") -> Nu
         is_odd = is_number & (units != unit) & ((units != "") | (not is_currency(unit)))
         rule = f"in {unit!r} like the rest" if unit else "a plain number like the rest"
         cells.refuse(is_odd[cells.codes], rule)
-    return Numbers(values[cells.codes], unit, decimal)
+        return Numbers(values[cells.codes], unit, decimal)
+    return Numbers(values[cells.codes], "", decimal)

@@ -111,6 +111,7 @@ def test_what_pandas_writes_reads_back(read, seed, separator, index, comma):
         ("1 126.5\n2 340.5\n", "thousands", {"separator": "space"}, [[1, 126.5], [2, 340.5]]),
         ('a,b\n"1,234",5\n', "decimals or thousands", {"decimal": "."}, [[1234, 5]]),
         ("400.5,401.0,401.5\n.1,.3,.2\n", "--header", {"header": True}, [[0.1, 0.3, 0.2]]),
+        ("a;b\n1.200;5\n950;6\n", "decimals or thousands", {"decimal": ","}, [[1200, 5], [950, 6]]),
         ("a;b\n1,234;5\n", "decimals or thousands", {"decimal": ","}, [[1.234, 5]]),
         ("a,b\n1,cat\n2,dog\n", "line 2, column 'b' holds 'cat'", {"columns": "A"}, [[1], [2]]),
         ("a,b\n1,2\n\nNaN,4\n", "line 4, column 'a' holds 'NaN'", {"rows": "0"}, [[1, 2]]),
@@ -264,7 +265,7 @@ def test_any_name_picks_its_column(read, header, columns):
     ("name", "step"), [("Unnamed: 0", 5), ("ID", -3), ("user_id", 7), ("n", -1)]
 )
 def test_a_counter_among_draws_is_named_until_it_is_left_out(name, step, tmp_path):
-    counter = [50 + step * i for i in range(12)]
+    counter = [500 + step * i for i in range(12)]
     table = pd.DataFrame({name: counter, "grid": [1, 3, 3] * 4, "age": [20, 22, 21.5] * 4})
     table.to_csv(path := tmp_path / "x.csv", index=False)
     draws, note = read_draws(path, Selection())

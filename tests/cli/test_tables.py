@@ -86,7 +86,10 @@ MESSES = {
     "counter": TABLE.assign(n=np.arange(ROWS) + 1),
     "key in letters": TABLE.assign(ticket=[f"A-{i}" for i in range(ROWS)]),
     "rows without y": pd.concat([TABLE[:3].assign(price=["", "NA", "n/a"], region="x"), TABLE]),
-    "totals": pd.concat([TABLE, pd.DataFrame({"region": ["Total"], "price": [1e5]})]),
+    "totals": pd.concat([TABLE, pd.DataFrame({"region": ["Total", "Average"], "price": [1e5, 9]})]),
+    "sums without a label": pd.concat([TABLE, TABLE[["size", "price"]].sum().to_frame().T]).assign(
+        price=lambda table: table["price"].map("${:,.2f}".format)
+    ),
 }
 
 
@@ -110,6 +113,47 @@ def test_other_ways_to_save_it(read, name):
     candidate = read(name=name)
     assert_data(candidate, encoded(TABLE), TABLE["price"])
     assert "region=süd" in candidate.data.args[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("sqft", 1500 + np.arange(ROWS) * 23),
+        ("temperature", np.arange(20, 20 + ROWS)),
+        ("year_built", np.arange(1950, 1950 + ROWS)),
+        ("lines_of_code", RNG.permutation(9000)[:ROWS]),
+        ("reynolds_number", RNG.permutation(9000)[:ROWS]),
+    ],
+)
+def test_measurements_are_no_keys(read, name, values):
+    assert read(TABLE.assign(**{name: values})).data.args[0][name].tolist() == values.tolist()
+
+
+def test_daily_dates_are_no_key(read):
+    table = TABLE.assign(ds=pd.date_range("2024-01-01", periods=ROWS).strftime("%Y%m%d"))
+    assert read(table).data.args[0]["ds"].tolist() == [*range(ROWS)]
+
+
+@pytest.mark.parametrize(
+    "levels", [["4WD", "4WD", "FWD"], ["0", "1", "2", "3+"], ["2008-09", "2011-12", "2013-14"]]
+)
+def test_a_few_levels_are_words_even_if_some_look_like_values(read, levels):
+    encoding = read(TABLE.assign(level=np.resize(levels, ROWS))).data.encoding
+    assert set(encoding.inputs[-1].levels) == set(levels)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_a_cell_among_words_does_not_set_the_decimal_mark(read, name):
+    table = pd.DataFrame({"kg": [1.101, 3.137] * 9, "rooms": ["1,2", *["hall"] * 17]})
+    table = table.assign(price=np.arange(18) * 100)
+    table.to_excel(name, index=False) if name == "t.xlsx" else table.to_csv(name, index=False)
+    assert read(name=name).data.args[0]["kg"].tolist() == table["kg"].tolist()
+
+
+def test_pandas_reading_of_the_file_gets_the_same_inputs(read):
+    table = TABLE.assign(veneer=np.resize(["None", "Brick", "", "Stone"], ROWS))
+    data = read(table.rename(columns={"size": "# of m²"}), standardize=True).data
+    np.testing.assert_array_equal(data.encoding.x(pd.read_csv("t.csv")), data.args[0])
 
 
 def test_gaps_are_filled_marked_and_counted(read):
@@ -177,6 +221,20 @@ def test_counts_are_never_taken_for_something_else_in_silence(read, mean, rng):
             readings.append("asks" if "--likelihood counts" in str(error) else str(error))
     assert "counts" in readings
     assert set(readings) <= {"counts", "asks"}
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("illness", np.repeat(range(6), [155, 164, 95, 54, 27, 24])),
+        ("days_in_hospital", np.repeat(range(1, 15), 20)),
+        ("temperature", RNG.normal(12, 4, 300).round().clip(0).astype(int)),
+        ("diagnosis", [250, 401, 428, 486] * 20),
+    ],
+)
+def test_whole_numbers_that_could_mean_several_things_are_asked_about(read, name, values):
+    with pytest.raises(ValueError, match="what they mean is ambiguous"):
+        read(of_y(values, name), target=name)
 
 
 def test_what_could_be_ratings_is_asked_about(read):

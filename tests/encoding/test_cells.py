@@ -79,7 +79,9 @@ def test_offsets_ordinals_and_times_of_day():
     assert read_dates(cells("2024-03-01T02:00:00+02:00", "Sept 3rd, 2024")).days.tolist() == days(
         datetime(2024, 3, 1), datetime(2024, 9, 3)
     )
-    assert read_dates(cells("06:00", "6:00 PM")).days.tolist() == [0.25, 0.75]
+    assert read_dates(cells("06:00", "6:00 PM", "12 pm")).days.tolist() == [0.25, 0.75, 0.5]
+    for april in ("Apr-15", "2015/04", "2015Q2", "2015-04", "2015-04-01 00:00:00 UTC"):
+        assert read_dates(cells(april)).days.tolist() == days(datetime(2015, 4, 1))
 
 
 def test_day_and_month_are_never_guessed():
@@ -97,6 +99,7 @@ def test_day_and_month_are_never_guessed():
         (["2024-01-31", "2024-02-31"], "holds '2024-02-31'"),
         (["2024-01-31", "today"], "holds 'today'"),
         (["25/01/65", "25/01/75"], "two digits"),
+        (["25/01/40", "25/01/65"], "two digits"),
     ],
 )
 def test_a_doubtful_date_is_named(texts, cause):

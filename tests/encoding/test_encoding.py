@@ -76,3 +76,19 @@ def test_a_raw_array_is_not_taken_for_a_standardised_one(rng):
     model, x = bp.with_encoding(bp.MLP([1]), encoding), rng.normal([50, 3e4], [9, 5e3], (40, 2))
     with pytest.raises(ValueError, match="means and spreads of the raw data"):
         log_density(model, (x,), {}, {"layer1_weight": np.ones((2, 1))})
+
+
+@pytest.mark.parametrize(
+    ("column", "same", "other"),
+    [
+        (bp.NumberColumn("c", 0.1, "%"), [0.12, 0.3], [12, 30]),
+        (bp.NumberColumn("c", 0.0, "%"), ["12%", "0%"], ["12", "0"]),
+        (bp.NumberColumn("c", 10.0), [12, 30], ["12%", "30%"]),
+        (bp.NumberColumn("c", 1500.0, decimal=","), [1100.5, 950], [1.1, 2.137]),
+    ],
+)
+def test_numbers_in_other_terms_than_the_training_rows_are_refused(column, same, other):
+    encoding = bp.Encoding([column])
+    assert encoding.x(pd.DataFrame({"c": same})).shape == (2, 1)
+    with pytest.raises(ValueError, match="times as large as in the training rows"):
+        encoding.x(pd.DataFrame({"c": other}))

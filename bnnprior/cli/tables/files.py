@@ -1,10 +1,13 @@
 """The cells of a text file, a workbook or a Parquet file, and the part that the user picks."""
 
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -121,14 +124,18 @@ def _of_workbook(path: Path, selection: Selection, gaps: Sequence[str]) -> Table
     others = ", ".join(repr(name) for name in sheets if name != sheet)
     hint = f"That is the sheet {sheet!r}. Choose another with --sheet: {others}." if others else ""
     with blaming(path, hint):
-        saved = grid.map(lambda cell: " ".join(cell.split()) if isinstance(cell, str) else cell)
-        decimal = selection.decimal or "."
-        saved = saved.to_csv(
-            sep="\t", header=False, index=False, decimal=decimal, lineterminator="\n"
-        )
+        spelt = grid.map(partial(_as_text, decimal=selection.decimal or "."))
+        saved = spelt.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
         cells = text.split_into_cells(saved, selection.header, selection.decimal, "tab", gaps)
     note = f"Its sheet {sheet!r} was read, and not {others}. " if others else ""
     return Table(path, cells, note + _on_lines(cells), hint)
+
+
+def _as_text(cell: Any, decimal: str) -> Any:
+    """A number never gets three decimals, which could pass for thousands."""
+    if isinstance(cell, float) and np.isfinite(cell):
+        return re.sub(r"(\.\d{3})$", r"\g<1>0", str(cell)).replace(".", decimal)
+    return " ".join(cell.split()) if isinstance(cell, str) else cell
 
 
 def _chosen_sheet(wanted: str | None, sheets: list[str]) -> str:

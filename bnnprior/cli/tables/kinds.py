@@ -11,23 +11,25 @@ import pandas as pd
 from bnnprior.encoding.cells import GAP_AMONG_VALUES, Cells, folded
 from bnnprior.encoding.columns import Column, DateColumn, NumberColumn, WordColumn, level_of
 from bnnprior.encoding.dates import ORDERS, read_dates, readings_of
-from bnnprior.encoding.numbers import Amount, is_currency, read_numbers
+from bnnprior.encoding.numbers import Amount, read_numbers
 
 KINDS = ("number", "words", "date", *ORDERS)
 MOST_LEVELS = 32
 _SAMPLED_CELLS = 1000
 _FEWEST_ROWS_OF_A_COUNTER = 10
-_CODE_NAME = re.compile(
-    r"(.*[\W_]|customer|user|order|patient|passenger|subject|product|row)?"
-    r"(id|idx|key|uuid|code|zip)"
+_OWNERS = (
+    "account|case|client|customer|employee|invoice|item|member|order|part|passenger|patient|phone|"
+    "policy|product|record|row|serial|subject|ticket|transaction|user"
 )
+_CODE_NAME = re.compile(rf"(.*(?<!of)[\W_]|{_OWNERS})?(id|idx|key|uuid|code|zip)")
 _KEY_NAME = re.compile(
-    rf"{_CODE_NAME.pattern}|(.*[\W_]|order|invoice|row)?(no|nr|num|number|ref)\.?|.*#"
+    rf"{_CODE_NAME.pattern}|({_OWNERS})[\W_]?(no|nr|num|number|ref)\.?|.*#"
     r"|index|row|row.?names|order|invoice|serial|record|obs|unnamed: [\d.]+"
 )
 _TIME_NAME = re.compile(
-    r"(.*[\W_])?(t|(year|yr|month|week|day|hour|age|step|period)s?)|.*(time|date).*"
+    r"(.*[\W_])?(t|(year|yr|month|week|day|hour|age|step|period)s?)([\W_].*)?|.*(time|date).*"
 )
+_RAREST_LEVEL = 0.02  # of the rows; rarer words among numbers are faults
 
 
 class WholeNumbers(Enum):
@@ -54,10 +56,10 @@ def learn_input(cells: Cells, declared: str | None, whole: WholeNumbers) -> Lear
     if declared or kind != "number" or whole is WholeNumbers.STAY or not is_plain_whole(learned):
         return learned
     numbers = learned.values[~np.isnan(learned.values)]
-    if is_key(cells.name, numbers):
-        return "a key"
     if _are_compact_dates(numbers):
         return learn_values(cells, "date")
+    if is_key(cells.name, numbers):
+        return "a key"
     if whole is WholeNumbers.MAY_BE_KEYS_OR_CODES and _CODE_NAME.fullmatch(_spaced(cells.name)):
         return _learn_words(cells, may_be_key=True)
     return learned
@@ -74,18 +76,25 @@ def guess_kind(cells: Cells) -> str:
         return "words" if filled.nunique() > 1 else "number"
     is_date = np.isfinite([*readings_of(texts).values()]).any(0)
     if 2 * sum(is_date & ~np.char.isdigit(texts)) >= len(texts):
-        return "date"
-    return "number" if _are_numbers(texts) or _are_numbers([*set(texts)], 4) else "words"
+        return "words" if _are_levels(texts, is_date) else "date"
+    if _are_levels(texts, fits := _fit_as_numbers(texts)):
+        return "words"
+    distinct = _fit_as_numbers([*set(texts)])
+    are_numbers = fits.mean() >= 1 / 2 or distinct.sum() >= max(len(distinct) / 2, 4)
+    return "number" if are_numbers else "words"
 
 
-def _are_numbers(texts: list[str], fewest: int = 1) -> bool:
-    units = Counter(amount.unit for amount in map(Amount.of, texts) if amount)
-    # 1st, 2nd and 3rd, or 1 year and 2 years, are a few levels and no faulty column of numbers.
-    has_only_words = not any(unit in ("", "%") or is_currency(unit) for unit in units)
-    if has_only_words and len(units) > 1 and len(set(texts)) <= min(MOST_LEVELS, len(texts) / 2):
-        return False
-    bare = units.pop("", 0)
-    return bare + max(units.values(), default=0) >= max(len(texts) / 2, fewest)
+def _fit_as_numbers(texts: list[str]) -> np.ndarray:
+    """Which of them are numbers: bare ones, and those in the commonest unit."""
+    units = [amount and amount.unit for amount in map(Amount.of, texts)]
+    commonest = [unit for unit, _ in Counter(filter(None, units)).most_common(1)]
+    return np.array([unit in ("", *commonest) for unit in units])
+
+
+def _are_levels(texts: list[str], fits: np.ndarray) -> bool:
+    """Whether they are a few levels, such as 0, 1, 2 and 3+, and no column with faults."""
+    are_few = len(set(texts)) <= min(MOST_LEVELS, len(texts) / 2)
+    return are_few and (~fits).sum() > max(_RAREST_LEVEL * len(texts), 1)
 
 
 def learn_values(cells: Cells, kind: str) -> Learned:
@@ -117,8 +126,10 @@ def is_key(name: str, numbers: np.ndarray) -> bool:
         return distinct >= 0.9 * count
     if distinct < count or count < _FEWEST_ROWS_OF_A_COUNTER or _TIME_NAME.fullmatch(name):
         return False
-    is_serial = np.all(np.diff(numbers) > 0) and numbers[0] > max(np.ptp(numbers), 1000)
-    return bool(is_serial or np.ptp(numbers) < 1.25 * count)
+    first, spread = numbers.min(), np.ptp(numbers)
+    if first > 1000 and np.all(np.diff(numbers) > 0):  # serial numbers, some of them skipped
+        return bool(spread < 10 * count)
+    return bool(spread < 1.25 * count and not 10 < first < 100)
 
 
 def _spaced(name: str) -> str:
@@ -164,6 +175,8 @@ def _learn_words(cells: Cells, may_be_key: bool) -> Learned | str:
     words = levels["rows"].drop("", errors="ignore")
     if words.empty:
         raise ValueError(f"Column {cells.name!r} is all gaps: it is empty or missing in every row.")
+    if "" in levels.index:  # pandas reads the word None as a gap, so both must be one level
+        words = words.drop("none") if "none" in words.index and len(words) > 1 else words
     common = words.nlargest(MOST_LEVELS)
     hardly_repeat = words.sum() > 2 and len(words) > 0.9 * words.sum()
     if may_be_key and (hardly_repeat or common.sum() < words.sum() / 4):

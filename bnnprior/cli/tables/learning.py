@@ -1,6 +1,5 @@
 """An encoding, learned from a file's training rows."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +10,11 @@ import pandas as pd
 from bnnprior.arguments import check_choice
 from bnnprior.cli.lists import positions
 from bnnprior.cli.tables.files import picked_columns
-from bnnprior.cli.tables.kinds import KINDS, Learned, WholeNumbers, guess_kind, learn_input
+from bnnprior.cli.tables.kinds import KINDS, Learned, WholeNumbers, learn_input
+from bnnprior.cli.tables.rows import Rows
 from bnnprior.cli.tables.selection import Selection
 from bnnprior.cli.tables.targets import Target
-from bnnprior.encoding.cells import GAP, GAP_AMONG_VALUES, Cells, Problems, folded
+from bnnprior.encoding.cells import Cells, Problems, folded
 from bnnprior.encoding.columns import WordColumn
 from bnnprior.encoding.encoding import Encoding
 
@@ -23,49 +23,6 @@ _OTHER_NAMES = {
     **dict.fromkeys(["word", "category", "categorical", "text"], "words"),
     "dates": "date",
 }
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|average|mean):?")
-_FEWEST_ADDED = 5
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The rows that can be used, and how many others there were."""
-
-    cells: pd.DataFrame
-    without_y: int = 0
-    has_total: bool = False
-
-    @classmethod
-    def of(cls, cells: pd.DataFrame, targets: list[str]) -> "Rows":
-        has_y = np.ones(len(cells), bool)
-        for name in targets:
-            if (is_gap := _gaps(Cells(cells[name]))).all():
-                raise ValueError(f"The target {name!r} is all gaps: it is empty in every row.")
-            has_y &= ~is_gap
-        if not has_y.any():
-            raise ValueError(f"No row has all of the targets {targets}.")
-        kept = cells if has_y.all() else cells[has_y]
-        has_total = _ends_in_a_total(kept)
-        return cls(kept.iloc[:-1] if has_total else kept, int((~has_y).sum()), has_total)
-
-
-def _gaps(cells: Cells) -> np.ndarray:
-    if cells.is_numeric:
-        return cells.column.isna().to_numpy()
-    return cells.matching(GAP if guess_kind(cells) == "words" else GAP_AMONG_VALUES)
-
-
-def _ends_in_a_total(cells: pd.DataFrame) -> bool:
-    """By a label that no other row has, or by most of its numbers being the sums of the rest."""
-    for i, cell in enumerate(cells.iloc[-1] if len(cells) > 2 else []):
-        if isinstance(cell, str) and _TOTAL.fullmatch(folded(cell)):
-            return bool((cells.iloc[:, i] == cell).sum() == 1)
-    numbers = cells.select_dtypes("number")
-    if len(cells) <= _FEWEST_ADDED or (last := numbers.iloc[-1].dropna().astype(float)).empty:
-        return False
-    above = numbers.iloc[:-1][last.index]
-    is_sum = np.isclose(last, above.sum().astype(float), rtol=1e-4) & (last > 2 * above.max())
-    return bool(2 * is_sum.sum() > len(last))
 
 
 def picked(text: str | None, names: list[str]) -> list[str]:

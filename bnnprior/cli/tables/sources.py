@@ -17,8 +17,9 @@ from bnnprior.cli.tables.files import (
     read_rows,
     read_table,
 )
-from bnnprior.cli.tables.learning import Lesson, Rows, Training, learn, moments
+from bnnprior.cli.tables.learning import Lesson, Training, learn, moments
 from bnnprior.cli.tables.numeric import as_numbers
+from bnnprior.cli.tables.rows import Rows
 from bnnprior.cli.tables.selection import Selection
 from bnnprior.cli.tables.targets import Target
 from bnnprior.encoding.cells import Cells
@@ -27,7 +28,7 @@ from bnnprior.encoding.encoding import Encoding
 _COMMON_GAPS = ("NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", "?")
 _WAYS_OUT = (
     "Mend the file, leave columns out with --drop or rows with --rows, or say what a column is "
-    "with --type."
+    "with --type, as in --type COLUMN=words."
 )
 
 
@@ -53,7 +54,8 @@ class TableSource:
 
     def inputs(self, encoding: Encoding, training: Training | None, role: str) -> Inputs:
         """`training` is what this file taught, or None if it holds other rows."""
-        cells = self.table.cells if training is None else training.rows.cells
+        rows = Rows.of(self.table.cells, []) if training is None else training.rows
+        cells = rows.cells
         with blaming(self.table.path, self.table.hint):
             names = self.table.names
             picked = cells.iloc[:, picked_columns(self.selection, len(names), names)]
@@ -62,8 +64,9 @@ class TableSource:
                 return Inputs(x, [summary.on_array(role, x, self.table.path)])
             encoded = encoding.encoded(picked)
         notes = [summary.on_source(role, self.table, len(cells), encoding)]
+        notes.append(summary.on_omissions(rows, training.left_out if training else {}))
         if training is not None:
-            notes += [summary.on_omissions(training), summary.on_columns(encoding)]
+            notes.append(summary.on_columns(encoding))
         return Inputs(encoded.inputs, [*notes, summary.on_gaps(encoded, encoding)])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bnnprior.cli.tables.files import Table
-from bnnprior.cli.tables.learning import Training
+from bnnprior.cli.tables.rows import Rows
 from bnnprior.encoding.columns import Column, DateColumn, NumberColumn, WordColumn
 from bnnprior.encoding.encoding import Encoded, Encoding
 
@@ -29,13 +29,12 @@ def on_array(role: str, x: np.ndarray, path: Path) -> str:
     return f"The {role} has shape {x.shape}, from {path.name}."
 
 
-def on_omissions(training: Training) -> str:
-    rows = training.rows
-    parts = [f"the column {name} ({why})" for name, why in training.left_out.items()]
+def on_omissions(rows: Rows, left_out: dict[str, str]) -> str:
+    parts = [f"the column {name} ({why})" for name, why in left_out.items()]
     if rows.without_y:
         parts.append(f"{_counted(rows.without_y, 'row')} without y")
-    if rows.has_total:
-        parts.append("the last row, which holds totals")
+    if rows.totals:
+        parts.append(f"{_counted(rows.totals, 'row')} of totals at the end")
     return _sentence("Left out", parts)
 
 

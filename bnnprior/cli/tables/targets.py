@@ -21,8 +21,12 @@ _MOST_CLASSES = 20  # without a sign that numbers are labels
 _MOST_LABELS = 1000
 _SMALL_COUNT = 20
 _RATING_TOPS = range(5, 11)
+_PLAIN_NAME = re.compile(r"y\d*|target|outcome|response|\d+")
 _HINTS = {
-    "classification": re.compile(r"(.*[\W_])?(label|class|category|type|kind|species|digit)s?"),
+    "classification": re.compile(
+        r"(.*[\W_])?(label|class|category|type|kind|species|digit|cluster|group|segment|id)s?"
+        r"|(.*(?<!of)[\W_])?code"
+    ),
     "counts": re.compile(r"(.*[\W_])?counts?|(n|num|number|no)[\W_].*"),
     "ratings": re.compile(r".*(rating|stars?|score|grade|quality|satisfaction|rank).*"),
 }
@@ -128,37 +132,43 @@ def _readings(values: np.ndarray, rows: np.ndarray, name: str) -> list[str]:
     """The likelihoods that could suit these distinct whole numbers, each in so many rows."""
     low, top, total = values[0], values[-1], rows.sum()
     hint = next((kind for kind, pattern in _HINTS.items() if pattern.fullmatch(name)), None)
-    is_filled = len(values) == top - low + 1
-    are_few = 1 < len(values) <= min(_MOST_CLASSES, total / 2)
-    if (low, top) in [(0, 1), (-1, 1), (1, 2)] and len(values) == 2:
+    is_pair = len(values) == 2 and (total >= 4 or (low, top) in [(0, 1), (-1, 1), (1, 2)])
+    if is_pair or (hint == "classification" and 1 < len(values) <= min(_MOST_LABELS, total / 2)):
         return ["classification"]
-    if len(values) == 2 and are_few:
-        return ["classification"]
-    if hint == "classification" and 1 < len(values) <= min(_MOST_LABELS, total / 2):
-        return ["classification"]
-    if low < 0:
-        return ["classification", "regression"] if are_few and len(values) <= 10 else ["regression"]
-    mean = np.average(values, weights=rows)
-    if mean > _SMALL_COUNT or len(values) < 2:
+    if len(values) < 2:
+        return ["regression"]
+    mean, is_filled = np.average(values, weights=rows), len(values) == top - low + 1
+    if low < 0 or mean > _SMALL_COUNT:
+        are_few = len(values) <= min(10, total / 10)
         are_even = low <= 1 and is_filled and rows.min() >= max(rows.max() / 4, 3)
-        return ["classification", "regression"] if are_even and len(values) > 1 else ["regression"]
+        return ["classification", "regression"] if are_few or are_even else ["regression"]
     if hint == "counts":
         return ["counts"]
-    # Counts have no ceiling: their largest value is rare, and a Poisson law expects few beyond it.
-    has_ceiling = rows[-1] >= rows.max() / 2 or total * stats.poisson.sf(top, mean) >= 5
-    is_scale = hint == "ratings" or (low, top) == (0, 10) or (low == 1 and top in _RATING_TOPS)
-    if has_ceiling and rows.max() >= 3:
-        if low <= 1 and is_filled and top <= _MOST_CLASSES and not is_scale:
-            return ["classification"]
-        return ["classification", "regression"] if len(values) <= _MOST_CLASSES else ["regression"]
-    variance = np.average((values - mean) ** 2, weights=rows)
-    is_thin = rows[-1] <= max(0.03 * total, 3) and rows.max() >= 3
-    if (
-        is_thin
-        and top >= 3
-        and variance > mean / 2
-        and hint != "ratings"
-        and (low == 0 or top > 10)
-    ):
+    if _look_like_counts(values, rows) and hint != "ratings":
         return ["counts"]
-    return ["counts", "classification", "regression"] if top <= 10 else ["regression"]
+    is_scale = hint == "ratings" or (low, top) == (0, 10) or (low == 1 and top in _RATING_TOPS)
+    is_nameless = bool(_PLAIN_NAME.fullmatch(name))
+    are_balanced = rows.min() >= rows.max() / 2 and len(values) <= 10
+    are_labels = low <= 1 and is_filled and top <= _MOST_CLASSES and _has_ceiling(values, rows)
+    if are_labels and not is_scale and (is_nameless or are_balanced):
+        return ["classification"]
+    if rows.max() < 3:
+        return ["regression"]
+    if len(values) > _MOST_CLASSES:
+        return ["counts", "regression"]
+    return ["counts", "classification", "regression"]
+
+
+def _has_ceiling(values: np.ndarray, rows: np.ndarray) -> bool:
+    """Counts have none: their largest value is rare, and a Poisson law expects few beyond it."""
+    beyond = rows.sum() * stats.poisson.sf(values[-1], np.average(values, weights=rows))
+    return bool(rows.max() >= 3 and (rows[-1] >= rows.max() / 2 or beyond >= 5))
+
+
+def _look_like_counts(values: np.ndarray, rows: np.ndarray) -> bool:
+    """They start at 0, lie mostly in the lower part of their range, and thin out."""
+    mean = np.average(values, weights=rows)
+    variance = np.average((values - mean) ** 2, weights=rows)
+    is_thin = rows[-1] <= max(0.03 * rows.sum(), 3) <= rows.max() and values[-1] >= 3
+    is_skewed = values[0] == 0 and mean < 0.45 * values[-1] and variance > mean / 2
+    return bool(is_thin and is_skewed and not _has_ceiling(values, rows))

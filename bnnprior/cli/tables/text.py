@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from statistics import multimode
 
@@ -18,12 +18,13 @@ from bs4.dammit import UnicodeDammit
 from pandas.io.common import get_handle
 
 from bnnprior.encoding.cells import GAP_AMONG_VALUES, SHEET_ERROR, folded
-from bnnprior.encoding.numbers import TRUTH, decimal_mark
+from bnnprior.encoding.numbers import TRUTH, Amount, decimal_mark
 
 LARGEST = 2_000_000_000  # bytes
 SEPARATORS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " ", "none": "\x1f"}
 _SAMPLED_LINES = 200
 _THOUSANDS = r"[-+−]?[1-9]\d{0,2}(?:,\d{3})+"
+_DOTTED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _ONE_NUMBER = re.compile(r"[-+−]?(\d*|[1-9]\d{0,2}([., ]\d{3})+)([.,]\d+)?([eE][-+]?\d+)?")
 _ROW_WITH_QUOTES = r'\n(?=[^"\n]*+")((?:[^"\n]++|(?<=[\n\t;,| ])(?:"[^"]*+")++|")++)'
@@ -76,7 +77,7 @@ def split_into_cells(
         raise ValueError("It has a header but no values under it.")
     if separator is None and (len(names) < 2 or len(names) > len(rows.get(first - 1, names))):
         _require_uncut([lines[n].strip() for n in body], mark, decimal, len(names) < 2)
-    decimal = decimal or decimal_mark([folded(cell) for row in body.values() for cell in row])
+    decimal = decimal or _decimal_mark(body, mark)
     counts = [len(row) for row in body.values()]
     cells = pd.read_csv(
         io.BytesIO(data),
@@ -123,6 +124,23 @@ def _split(line: str, mark: str) -> list[str]:
     except csv.Error:  # under a wrong separator, a whole line is one cell, and may be too long
         cells = line.split(mark)
     return [cell.strip() for cell in cells]
+
+
+def _decimal_mark(body: Rows, mark: str) -> str | None:
+    """The one that the columns of numbers prove. A stray "1,2" among words has no say."""
+    numbers = list[str]()
+    for column in zip_longest(*body.values(), fillvalue=""):
+        texts = [text for text in map(folded, column) if not GAP_AMONG_VALUES.fullmatch(text)]
+        if 2 * len(amounts := [*filter(Amount.of, texts)]) >= len(texts):
+            numbers += amounts
+    decimal = decimal_mark(numbers)
+    # Semicolons come from countries in which a dot marks thousands.
+    if not decimal and mark == ";" and (dotted := [*filter(_DOTTED.fullmatch, numbers)]):
+        raise ValueError(
+            f"In {dotted[0]} the dot may be for decimals or thousands. Pass --decimal . for "
+            "decimals, or --decimal , for thousands."
+        )
+    return decimal
 
 
 def _is_value(cell: str) -> bool:
