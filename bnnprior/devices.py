@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from bnnprior.precision import float64
+
 _ROWS, _WHOLE = PartitionSpec("rows"), PartitionSpec()
 # By default XLA uses half of the widest vectors, and drops barriers before it fuses. Its fusions
 # for YNNPACK can give wrong values, as for a product with a broadcast constant.
@@ -53,7 +55,7 @@ class Spread:
 
     def share(self, values: Any) -> Any:
         """Copy to every device, once, what many calls will use."""
-        with jax.enable_x64(True):
+        with float64():
             if self.count == 1:
                 return jax.device_put(values)
             return jax.tree.map(lambda value: self._placed(value, _WHOLE), values)
@@ -61,7 +63,7 @@ class Spread:
     def launch(self, shared: Any, *rows: np.ndarray) -> Callable[[], Any]:
         """Start the work, and return a function that waits for its results as NumPy arrays."""
         count = len(rows[0])
-        with jax.enable_x64(True):
+        with float64():
             if self.count > 1:
                 padded = np.arange(count + -count % self.count) % count
                 rows = tuple(self._placed(array[padded], _ROWS) for array in rows)

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from bnnprior.devices import jit, usable_devices
+from bnnprior.precision import float64
 from bnnprior.sampling.sampler import Program, fingerprint
 
 
@@ -20,7 +21,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     traced: list[Any] = []
 
     def run(*arguments: Any) -> Any:
-        with jax.enable_x64(True):
+        with float64():
             if not traced:
                 closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
                 program = Program(closed.jaxpr, fingerprint(closed.jaxpr), usable_devices())

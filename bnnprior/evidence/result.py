@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from bnnprior.evidence.causes import Cause, cause_of
@@ -16,6 +15,7 @@ from bnnprior.evidence.surface import Surface
 from bnnprior.evidence.terms import NoEvidence
 from bnnprior.evidence.threads import one_blas_thread
 from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
+from bnnprior.precision import float64
 from bnnprior.predictive.outcome_findings import fault_in
 from bnnprior.predictive.subject import Subject
 
@@ -63,7 +63,7 @@ def evidence_of(
     if any(fault_in(subject, each) and not each.has_gaps for each in subject.outcomes):
         return Evidence(why_not="the data are faulty")
     try:
-        with jax.enable_x64(True), one_blas_thread(), np.errstate(all="ignore"):
+        with float64(), one_blas_thread(), np.errstate(all="ignore"):
             return _found(Search(Surface(subject, seed, per_input), tick))
     except NoEvidence as error:
         return Evidence(why_not=str(error))

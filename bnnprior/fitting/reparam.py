@@ -17,6 +17,7 @@ from numpyro.infer.reparam import Reparam
 from numpyro.primitives import _PYRO_STACK, Messenger
 
 from bnnprior.fitting.rescaling import Rescaler
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import is_masked, replace_parameters, unwrap
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
 
@@ -134,7 +135,7 @@ def coordinates_of(prior: dist.Distribution) -> Coordinates | None:
     if isinstance(unwrap(prior), dist.ImproperUniform):
         return None
     fixed = replace_parameters(prior, jax.core.Tracer, lambda tracer: np.full(tracer.shape, np.nan))
-    with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+    with jax.ensure_compile_time_eval(), float64():
         return gaussian_coordinates(fixed, prior.shape(), smoothed=False)
 
 

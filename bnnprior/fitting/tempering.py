@@ -23,6 +23,7 @@ from bnnprior.fitting.reparam import (
     outside,
     site_being_reparameterised,
 )
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import unwrap
 from bnnprior.priors.family import Family
 
@@ -115,7 +116,7 @@ class Tempered(Messenger):
             return
         found = None
         # What cannot be told passes, as for a model whose arguments are being traced.
-        concrete, x64 = jax.core.eval_context(), jax.enable_x64(True)
+        concrete, x64 = jax.core.eval_context(), float64()
         with suppress(Exception), handlers.block(), as_written(), concrete, x64:
             found = next(divergences(model, powers), None)
         if found:

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 from bnnprior.graph.inlets import Consumers
 from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node, ancestors
+from bnnprior.precision import float64
 
 FLAT = 0.01  # of the steepest slope
 _GRID = np.sinh(np.linspace(-10, 10, 20_001)) / 100  # 0, and out to 110 in steps of 0.1%
@@ -94,7 +95,7 @@ def _is_uniform(constant: Node) -> bool:
 def _slopes(root: Node, end: Node) -> np.ndarray:
     """By differences: the graph has lost any derivative that a function defines for itself."""
     steps = [node for node in ancestors([end], stop={root}) if node.is_random]
-    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+    with float64(), jax.ensure_compile_time_eval():
         values = {root: _GRID.astype(root.dtype)}
         for node in steps:
             operands = (

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
+from bnnprior.precision import float64
+
 Swap = Callable[[Any], Callable[..., Any] | None]  # from an equation to what computes it instead
 
 
@@ -32,6 +34,6 @@ def _replaced(equation: Any, swap: Swap) -> Any:
         equation = equation.replace(params=inner)
     if (function := swap(equation)) is None:
         return equation
-    with jax.enable_x64(True):
+    with float64():
         (call,) = jax.make_jaxpr(jax.jit(function))(*(atom.aval for atom in equation.invars)).eqns
     return equation.replace(primitive=call.primitive, params=call.params)

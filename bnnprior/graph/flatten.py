@@ -12,6 +12,7 @@ from jax.extend.core import Literal, jaxpr_as_fun
 
 from bnnprior.graph.nodes import KEY, Node, as_node, is_key, sources_behind
 from bnnprior.graph.primitives import CALLS, PASSED_THROUGH, body_of, name_of
+from bnnprior.precision import float64
 
 MOST_UNROLLED, LONG = 50_000, 200  # operations; a long scan is compiled as a loop
 _MOST_OPENED, _MOST_COUNTED = 250_000, 10_000  # operations, and turns of a while loop
@@ -186,12 +187,12 @@ def expressions(
     function: Callable[..., Any], *operands: Node, thorough: bool = False
 ) -> list[Node]:
     """The nodes of a JAX function's results, so that rules and rewrites can be written in JAX."""
-    with jax.enable_x64(True):
+    with float64():
         return Flattened(_jaxpr_of(function, operands), operands, {}, thorough).outputs
 
 
 def _jaxpr_of(function: Callable[..., Any], operands: Sequence[Node]) -> Any:
-    with jax.enable_x64(True):
+    with float64():
         return jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(n.shape, n.dtype) for n in operands))
 
 
@@ -217,13 +218,13 @@ def _type_of(aval: Any) -> tuple[tuple[int, ...], Any]:
 
 @lru_cache(maxsize=64)
 def _unstacking(shape: tuple[int, ...], dtype: Any) -> Any:
-    with jax.enable_x64(True):
+    with float64():
         return jax.make_jaxpr(lambda whole: [*whole])(jax.ShapeDtypeStruct(shape, dtype))
 
 
 @lru_cache(maxsize=64)
 def _stacking(count: int, shape: tuple[int, ...], dtype: Any) -> Any:
-    with jax.enable_x64(True):
+    with float64():
         return jax.make_jaxpr(jnp.stack)([jax.ShapeDtypeStruct(shape, dtype)] * count)
 
 
@@ -232,5 +233,5 @@ def _selecting(count: int, shape: tuple[int, ...], dtype: Any) -> Any:
     def select(which: Any, *cases: Any) -> Any:
         return jax.lax.select_n(jnp.broadcast_to(which, shape), *cases)
 
-    with jax.enable_x64(True):
+    with float64():
         return jax.make_jaxpr(select)(np.int32(0), *[jax.ShapeDtypeStruct(shape, dtype)] * count)

@@ -18,6 +18,7 @@ from bnnprior.graph.raw_tables import WithEncoding
 from bnnprior.graph.scans import UnrolledScans
 from bnnprior.graph.unfit_arguments import blaming, never_an_array, require_unmasked
 from bnnprior.nn.mlp import MLP
+from bnnprior.precision import float64
 
 _INPUT = "the input"
 
@@ -118,14 +119,14 @@ class ModelCall:
         def part(value: Any) -> Any:
             if getattr(value, "shape", ())[:1] != (total,):
                 return value
-            with jax.enable_x64(True):
+            with float64():
                 return getattr(value, "iloc", value)[rows]
 
         kwargs = {name: part(value) for name, value in self.kwargs.items()}
         return replace(self, args=(*map(part, self.args),), kwargs=kwargs)
 
     def with_input(self, x: np.ndarray) -> "ModelCall":
-        with jax.enable_x64(True):
+        with float64():
             new = jnp.asarray(x) if isinstance(self._first, jax.Array) else x
         return self._replacing_input(new)
 
@@ -182,7 +183,7 @@ def _array(value: Any, *, is_input: bool = False) -> Any:
         array = _checked_input(array, getattr(value, "columns", None))
     if array.dtype.kind == "f":
         array = array.astype(float, copy=False)
-    with jax.enable_x64(True):
+    with float64():
         return jnp.asarray(array) if isinstance(value, jax.Array) else array
 
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.graph.primitives import bound, has_gradient
+from bnnprior.precision import float64
 
 # The source of any randomness that is not a latent site, such as `numpyro.prng_key()`.
 KEY = "<key>"
@@ -79,7 +80,7 @@ class Node:
         """The same with broadcast axes left at size 1, so that `zeros(shape)` costs nothing."""
         if "_compact" in vars(self):
             return np.asarray(self._compact)
-        with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+        with jax.ensure_compile_time_eval(), float64():
             for node in ancestors([self]):  # in order, so that no long chain recurses
                 value = node._compact
         return np.asarray(value)

@@ -23,6 +23,7 @@ from bnnprior.graph.likelihoods import learned_noise, random_nodes
 from bnnprior.graph.model import Graph, Site, fixed
 from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, evaluate, sources_behind
 from bnnprior.graph.scans import without_steps
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import masks_with_events, parameters_of, unwrap
 from bnnprior.priors.limits import declared_limits
 from bnnprior.priors.simulation import class_count, expected, simulated
@@ -189,7 +190,7 @@ def _is_possible(outcome: Outcome, data: np.ndarray) -> np.ndarray:
     is_rounded = support.event_dim and not outcome.is_discrete  # as shares that add up to 1 are
     if is_rounded or any(node.is_random for node in parameters_of(support, Node)):
         return np.ones(data.shape, bool)
-    with jax.enable_x64(True), np.errstate(invalid="ignore"):
+    with float64(), np.errstate(invalid="ignore"):
         events = (*range(-support.event_dim, 0),)
         possible = np.expand_dims(np.asarray(fixed(support)(data)), events)
     return possible | np.isnan(data).any(events, keepdims=True)
@@ -206,7 +207,7 @@ def _at_a_singular_edge(outcome: Outcome, data: np.ndarray) -> np.ndarray:
     batch = data.shape[: data.ndim - law.event_dim]
     density = of_law(law, batch, lambda law, _, value: law.log_prob(value), data)
     words = draw_words(seed_words(0), np.arange(_DRAWS_AT_EDGES))
-    with jax.enable_x64(True):
+    with float64():
         values = jit(partial(jax.lax.map, lambda key: evaluate([density], key=key)[0]))(words)
     is_singular = ~np.isfinite(np.asarray(values)).any(0)
     return at_edge & is_singular.reshape(batch + (1,) * law.event_dim)

@@ -13,6 +13,7 @@ from jax.extend.core import DropVar, jaxprs_in_params
 from jax.interpreters import ad, batching
 
 from bnnprior.graph.equations import with_equations_replaced
+from bnnprior.precision import float64
 
 CALLS = frozenset(
     "call checkpoint closed_call composite custom_jvp_call custom_vjp_call eval_jaxpr jit remat2 "
@@ -118,7 +119,7 @@ def _called_back(equation: Any, operands: Sequence[jax.Array]) -> list[jax.Array
         return words.view(like.dtype)[..., 0] if like.dtype.itemsize >= 8 else words
 
     def on_host(*words: Any) -> list[np.ndarray]:
-        with jax.enable_x64(True):
+        with float64():
             results = equation.params["callback"](*map(restored, map(np.array, words), given))
         return [as_words(np.array(r, like.dtype)) for r, like in zip(results, wanted, strict=True)]
 

@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from bnnprior.graph.primitives import CALLS, body_of, bound, is_mapped
+from bnnprior.precision import float64
 
 _OF_FIXED_TYPES = frozenset(
     "bitcast_convert_type custom_linear_solve custom_vmap_call io_callback shard_map".split()
@@ -26,7 +27,7 @@ def in_float64(traced: Any) -> Any:
     def wide(aval: Any) -> Any:
         return aval.update(dtype=np.dtype(float)) if aval.dtype == np.float32 else aval
 
-    with jax.enable_x64(True):
+    with float64():
         return jax.make_jaxpr(partial(_run, traced))([*map(wide, traced.in_avals)])
 
 

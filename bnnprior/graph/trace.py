@@ -21,6 +21,7 @@ from bnnprior.graph.nodes import Node, key_node
 from bnnprior.graph.primitives import in_plain_primitives
 from bnnprior.graph.promotion import in_float64
 from bnnprior.nn.layers import RESCALED
+from bnnprior.precision import float64, precision
 from bnnprior.priors.anatomy import laws_in, masks_of, parameters_of, replace_parameters
 from bnnprior.priors.scaling import RANDOM_VARIANCE
 
@@ -83,7 +84,7 @@ class _Recorder(Messenger):
 
 def _drawn_in_float64(msg: dict[str, Any]) -> jax.Array:
     """The rounding is gone once the jaxpr is widened; a float32 draw would lack its far tail."""
-    with jax.enable_x64(True):
+    with float64():
         value = msg["fn"](*msg["args"], **msg["kwargs"])
         return value.astype({"f": np.float32, "i": np.int32}.get(value.dtype.kind, value.dtype))
 
@@ -111,7 +112,7 @@ def _traced(call: ModelCall, x64: bool) -> Graph:
         tracers.extend(parameters_of(parts, jax.core.Tracer))
         return [jnp.asarray(msg["value"]) for msg in recorder.sites()] + tracers
 
-    with jax.enable_x64(x64):
+    with precision(x64):
         jaxpr = jax.make_jaxpr(run)(KEY_WORDS)
     messages = recorder.sites()
     latent = {i: msg["name"] for i, msg in enumerate(messages) if msg["type"] == "sample"}

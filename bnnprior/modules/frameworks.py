@@ -10,6 +10,7 @@ from numpyro import handlers
 from numpyro.contrib.module import nnx_module
 
 from bnnprior.graph.promotion import widened
+from bnnprior.precision import precision
 
 
 class Functional(NamedTuple):
@@ -61,10 +62,10 @@ def _initial_variables(module: Any, streams: list[str], args: Any, kwargs: Any) 
 
     variables = initialise(args, kwargs)
     is_wide = any(getattr(leaf, "dtype", None) == np.float64 for leaf in jax.tree.leaves(variables))
-    if not is_wide or jax.enable_x64.get_global():
+    if not is_wide or jax.enable_x64.get_global():  # noqa: TID251
         return variables
     # One key gives other numbers in float64 than in the float32 that the fit runs in.
-    with jax.enable_x64(False), jax.ensure_compile_time_eval():
+    with precision(x64=False), jax.ensure_compile_time_eval():
         narrow = initialise(*jax.tree.map(_concrete, (args, kwargs)))
     return jax.tree.map(lambda value, like: jnp.asarray(value, like.dtype), narrow, variables)
 

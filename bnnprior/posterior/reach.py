@@ -21,6 +21,7 @@ from bnnprior.fitting.reparam import SUFFIX, coordinates_of
 from bnnprior.graph.keys import KEY_WORDS
 from bnnprior.graph.nodes import Node, ancestors, evaluate
 from bnnprior.graph.scans import is_scan, is_short_scan, widen_series
+from bnnprior.precision import float64
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def marks_behind(nodes: Sequence[Node], kind: str, *, through_samples: bool = Fa
         for node in behind
         if node.op == "sample"
     }
-    with jax.enable_x64(True):
+    with float64():
         program = jax.make_jaxpr(lambda *given: evaluate(nodes, *given))
         jaxpr = program(None if through_samples else samples, KEY_WORDS).jaxpr
         needed, _ = dce_jaxpr(jaxpr, [True] * len(nodes))

@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -18,6 +17,7 @@ from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.reach import REQUEST, Message, reaching
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.posterior.trained import Trained, drawn_at_random
+from bnnprior.precision import float64
 
 
 class Reading:
@@ -121,7 +121,7 @@ def other_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> str
             arrays = stored.of_sites({s: n.shape for s, n in (latent | {name: site.node}).items()})
         except ValueError:  # not stored, or stored for another number of rows
             continue
-        with jax.enable_x64(True):
+        with float64():
             samples = {s: arrays[s][0, -1].astype(node.dtype) for s, node in latent.items()}
             (units,) = evaluate([site.node], samples)
         # Sorted, since the order of the training rows makes no difference to a fit.

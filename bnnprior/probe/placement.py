@@ -16,6 +16,7 @@ from bnnprior.graph.model import Graph, Site, Target
 from bnnprior.graph.nodes import KEY, Node, ancestors, applying_once, sources_behind
 from bnnprior.graph.rewrites import in_law
 from bnnprior.graph.rewrites.loops import unrolled
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import (
     half_overridden,
     laws_in,
@@ -54,7 +55,7 @@ class Placement:
 
     def _lay_out(self, latent: Mapping[str, Site]) -> None:
         site = self.site
-        with jax.enable_x64(True):
+        with float64():
             self._coordinates = {name: _coordinates_of(source) for name, source in latent.items()}
             self._shapes = {
                 name: known.shape if known else _unconstrained_shape(latent[name])

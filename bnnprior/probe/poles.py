@@ -14,6 +14,7 @@ import numpy as np
 
 from bnnprior.devices import jit
 from bnnprior.graph.nodes import Node
+from bnnprior.precision import float64
 from bnnprior.probe.chains import Chains
 from bnnprior.probe.gates import Opened
 from bnnprior.probe.rays import Surface
@@ -91,7 +92,7 @@ def zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> dict[
 
     # Half the searches zero every element of the divisor, and half only its smallest.
     compiled, of_all = jit(jax.vmap(search, (None, None, 0, 0))), np.arange(count) % 2 == 0
-    with jax.enable_x64(True):
+    with float64():
         return {
             divisor: np.asarray(compiled(constants, i, of_all, unit.draw(rng, count)))
             for i, divisor in enumerate(divisors)

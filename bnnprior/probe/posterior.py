@@ -16,6 +16,7 @@ import numpy as np
 
 from bnnprior.graph.model import Graph, Target
 from bnnprior.graph.nodes import RESHAPING, Node, ancestors, evaluate
+from bnnprior.precision import float64
 from bnnprior.priors.limits import support_bounds
 from bnnprior.priors.tail import reciprocal
 from bnnprior.probe.growth.ends import between
@@ -101,7 +102,7 @@ def _is_pinned(target: Target, means: Node, rng: np.random.Generator) -> bool:
         return between(low, high, is_whole, rng, (_BATCH, *site.shape)).astype(site.dtype)
 
     def sample(batches: int, columns: slice) -> np.ndarray:
-        with jax.enable_x64(True):
+        with float64():
             parts = [
                 np.asarray(compiled(*map(anywhere, sites)))[:, columns] for _ in range(batches)
             ]

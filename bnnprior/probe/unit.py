@@ -13,6 +13,7 @@ from bnnprior.graph.cost import Cost
 from bnnprior.graph.model import Target
 from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.rewrites.convolutions import without_convolutions
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import unwrap
 from bnnprior.probe.placement import Placement
 
@@ -85,7 +86,7 @@ class Unit:
         z = rng.standard_normal((count, self.size))
         if self.placement.gaussian:
             return z
-        with jax.enable_x64(True):
+        with float64():
             return np.array(self._redraw(z, rng.integers(2**32, size=(count, 2), dtype=np.uint32)))
 
     def hmc(
@@ -138,7 +139,7 @@ class Unit:
 
 def closure_free(function: Callable[..., Any], size: int) -> tuple[Callable[..., Any], list[Any]]:
     """A function of z as one of (constants, z): closed-over data slows the compiler."""
-    with jax.enable_x64(True):
+    with float64():
         traced = jax.make_jaxpr(function)(np.zeros(size))
         constants = jax.device_put(list(traced.consts))
     jaxpr = without_convolutions(traced.jaxpr)

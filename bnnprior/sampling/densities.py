@@ -17,6 +17,7 @@ from bnnprior.graph.likelihoods import random_nodes
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, as_node, opaque
 from bnnprior.graph.scans import without_steps
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import is_masked, parameters_of, replace_parameters, unwrap
 
 
@@ -88,6 +89,6 @@ def _log_density(law: Any, value: Any) -> Node:
         live = replace_parameters(law, Node, known.__getitem__)
         return jnp.asarray(live.log_prob(known[value]), float)
 
-    with jax.enable_x64(True):
+    with float64():
         shape = jax.eval_shape(run, *(jax.ShapeDtypeStruct(n.shape, n.dtype) for n in nodes)).shape
     return opaque("log_density", run, shape, *nodes, work=float(np.prod(value.shape)))

@@ -24,6 +24,7 @@ from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.graph.rewrites import exactly, for_draws
 from bnnprior.graph.rewrites.convolutions import without_convolutions
 from bnnprior.graph.rewrites.cut import whole
+from bnnprior.precision import float64
 from bnnprior.sampling.strays import stray_draws
 
 
@@ -168,7 +169,7 @@ class Sampler:
     def _compiled(self, windows: Mapping[str, Window]) -> tuple[Spread, Any]:
         """The data goes in as arguments: as constants, the compiler would spend long folding it."""
         if (parts := (*windows.items(),)) not in self._programs:
-            with jax.enable_x64(True):
+            with float64():
                 closed = self._program([self.rewritten(windows).outputs[name] for name in windows])
             run = compiled(Program(closed.jaxpr, fingerprint(closed.jaxpr), usable_devices()))
             self._programs[parts] = run, run.share(list(closed.consts))

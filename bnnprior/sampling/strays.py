@@ -10,6 +10,7 @@ from bnnprior.graph.cautions import Cautions
 from bnnprior.graph.keys import draw_words, seed_words, site_key
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, evaluate, sources_behind
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import (
     WRAPPERS,
     class_of,
@@ -37,7 +38,7 @@ def stray_draws(graph: Graph, sites: list[Site]) -> Cautions:
         return {}
     size = sum(site.node.size for name, site in graph.sites.items() if name in behind)
     words = draw_words(seed_words(0), np.arange(np.clip(_VALUES // max(size, 1), 1, _MOST_DRAWS)))
-    with jax.enable_x64(True):
+    with float64():
         drawn = jit(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
     cautions = {}
     for site, parts in zip(suspects, jax.device_get(drawn), strict=True):

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from bnnprior.arguments import Index, Side, element_of
 from bnnprior.graph.model import Graph, Site, Target
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.rewrites.cut import cut
+from bnnprior.precision import float64
 from bnnprior.priors.tail import Tail
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.indices import index_of
@@ -40,7 +40,7 @@ def tails_in(graph: Graph, sites: list[Site], index: Index, side: Side) -> dict[
             return replace(found, reason=f"{found.reason}, {_TOO_LARGE}{hint}")
         return found
 
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+    with float64(), np.errstate(all="ignore"):
         return {site.name: tail(site) for site in sites}
 
 

@@ -9,8 +9,13 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from helpers import draw, weight
+from jax._src import dtypes
+from numpyro.infer.util import log_density
+from scipy import stats
 
 import bnnprior as bp
+
+JAXS_OWN_CONVERSION = dtypes.canonicalize_value
 
 
 @pytest.mark.slow
@@ -37,9 +42,24 @@ def test_an_array_in_a_closure_serves_both_precisions():
 
     values = draw(model, sites=["w", "g"], draws=5)
     np.testing.assert_array_equal(values["g"], np.outer(values["w"], x))
-    with jax.enable_x64(True):
-        in_float64 = jax.make_jaxpr(lambda w: w * x)(1.0)
     assert (jnp.ones(()) * x).dtype == in_float32.out_avals[0].dtype == np.float32
-    assert in_float64.out_avals[0].dtype == np.float64
-    with pytest.raises(TypeError):
-        jax.make_jaxpr(lambda: jnp.asarray(np.asarray(None)))()
+
+
+def test_a_fit_works_before_and_after_a_call_and_jax_is_left_as_it_was():
+    x, scales = np.array([0.1, 0.2, 0.3]), np.array([1.0, 2.0, 3.0])
+    layer = jax.jit(lambda w: w * x)  # its cache outlives our trace
+
+    def model(y=None):
+        w = numpyro.sample("w", dist.Normal(0, scales).to_event(1))
+        numpyro.sample("y", dist.Normal(numpyro.deterministic("g", layer(w))).to_event(1), obs=y)
+
+    def density():
+        return jax.jit(lambda w: log_density(model, (x,), {}, {"w": w})[0])
+
+    report = bp.check(model, x, draws=200, probe=False, progress=False)
+    fitted = density()
+    expected = stats.norm.logpdf(1, 0, scales).sum() + stats.norm.logpdf(np.zeros(3)).sum()
+    assert fitted(jnp.ones(3)) == pytest.approx(expected, rel=1e-6)
+    again = bp.check(model, x, draws=200, probe=False, progress=False)
+    np.testing.assert_array_equal(again.idata["prior"]["g"], report.idata["prior"]["g"])
+    assert dtypes.canonicalize_value is JAXS_OWN_CONVERSION

@@ -13,6 +13,7 @@ from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph, Renamed, Site
 from bnnprior.graph.nodes import KEY, Node, as_node
 from bnnprior.graph.scans import without_steps
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import parameters_of, replace_parameters
 from bnnprior.priors.stretching import centre_of, stretched
 
@@ -42,7 +43,7 @@ def can_rescale(site: Site) -> bool:
     """Whether a handler around the model can stretch its prior. None reaches into a scan."""
     if without_steps(site.name) != site.name or site.stream is None or site.improper:
         return False
-    with suppress(ValueError), np.errstate(invalid="ignore"), jax.enable_x64(True):
+    with suppress(ValueError), np.errstate(invalid="ignore"), float64():
         return bool(stretched(site.fixed_distribution(), 1.0))
     return False
 
@@ -83,5 +84,5 @@ def centre_node(prior: Any) -> Node:
 
     if nodes:
         return expression(centre, *nodes)
-    with jax.enable_x64(True):
+    with float64():
         return as_node(np.asarray(centre_of(prior), float))

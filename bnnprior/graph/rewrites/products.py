@@ -12,6 +12,7 @@ from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, as_node, key_node, opaque
 from bnnprior.graph.rewrites.sites import NORMAL, redrawn
 from bnnprior.graph.rewrites.weights import Layer, with_layers_replaced
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import class_of
 from bnnprior.priors.family import gaussian_deviation
 from bnnprior.priors.generator import exponential_sums
@@ -106,7 +107,7 @@ def _tabulated_units(layer: Layer) -> Node | None:
 
 @lru_cache(maxsize=8)
 def _table(law: dist.Distribution, x: bytes) -> WeightedSum | None:
-    with jax.core.eval_context(), jax.enable_x64(True):
+    with jax.core.eval_context(), float64():
         return WeightedSum.of(law, np.frombuffer(x))
 
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.graph.nodes import Node
+from bnnprior.precision import float64
 from bnnprior.probe.growth.wide import LOST, ZERO, Wide, settled, unbroadcast
 
 # With the operands that they move; the others are indices.
@@ -67,7 +68,7 @@ def plainly(node: Node, operands: Sequence[Any]) -> Any:
     # Logarithms and bands need float64, whatever the model's own precision.
     types = (float if jnp.issubdtype(of.dtype, jnp.floating) else of.dtype for of in node.inputs)
     typed = [x.astype(kind, copy=False) for x, kind in zip(operands, types, strict=True)]
-    with jax.enable_x64(True):
+    with float64():
         if node.op in _SCATTERS:
             return np.asarray(
                 _SCATTERS[node.op](*typed, params["dimension_numbers"], mode=params["mode"])

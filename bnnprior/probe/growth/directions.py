@@ -9,6 +9,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from bnnprior.graph.nodes import Node, evaluate
+from bnnprior.precision import float64
 from bnnprior.probe.growth.network import ERRORS, Network
 
 _FAR = 1e4  # a weight at which a smooth ReLU is the ReLU
@@ -28,7 +29,7 @@ def silent_directions(
     They are guesses until a ray along them bears them out.
     """
     errors = network.graph.outputs[ERRORS]
-    with jax.enable_x64(True):
+    with float64():
         flat, unravel = ravel_pytree([np.zeros(node.shape) for node in moving])
     work = _STEPS * flat.size * errors.size * min(flat.size, errors.size)
     starts = round(effort * min(_STARTS, _MOST_WORK / work)) if work else 0
@@ -42,7 +43,7 @@ def silent_directions(
     compiled = jax.jit(differentiate(outputs, has_aux=True))
 
     def linearised(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        with jax.enable_x64(True):
+        with float64():
             jacobian, values = compiled(weights)
         return np.asarray(jacobian), np.asarray(values)
 
@@ -50,7 +51,7 @@ def silent_directions(
         if (
             weights := _solved(linearised, rng.standard_normal(flat.size), network.side)
         ) is not None:
-            with jax.enable_x64(True):
+            with float64():
                 parts = [*map(np.asarray, unravel(jnp.where(abs(weights) < _ZERO, 0, weights)))]
             yield dict(zip(moving, parts, strict=True))
 

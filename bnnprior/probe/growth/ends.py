@@ -14,6 +14,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import AbsTransform
 
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import class_of, laws_in
 from bnnprior.priors.limits import TRANSFORMED, declared_limits, steps_of, support_bounds
 
@@ -47,7 +48,7 @@ class Ends:
     @classmethod
     def of(cls, law: dist.Distribution, is_readable: bool = True) -> "Ends":
         """A law that is not readable has parameters that are not known."""
-        with jax.enable_x64(True):
+        with float64():
             limits = declared_limits(law.support)
             if any(map(_misstates_its_density, laws_in(law))):
                 limits, is_readable = support_bounds(law), False
@@ -103,7 +104,7 @@ def log_density(law: dist.Distribution, values: np.ndarray) -> np.ndarray:
     def within(values: jax.Array) -> jax.Array:
         return jnp.where(law.support(values), law.log_prob(values), -jnp.inf)
 
-    with jax.enable_x64(True):
+    with float64():
         is_whole = getattr(law.support, "is_discrete", False) and np.isfinite(values).all()
         is_small = is_whole and np.abs(values).max() < 2**53
         return np.asarray(jax.jit(within)(values.astype(int) if is_small else values))

@@ -13,6 +13,7 @@ from bnnprior.graph.model import Site, Target
 from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate
 from bnnprior.graph.rewrites.cut import whole
 from bnnprior.graph.rewrites.sites import NORMAL
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import replace_parameters, unwrap
 from bnnprior.probe.growth.arrays import ADDING, BILINEAR, MOVING
 from bnnprior.probe.growth.ends import Ends, ends_of_standard
@@ -92,7 +93,7 @@ class Network:
         ):
             return "The unit is computed from a constant that is NaN. Look at the input."
         draws = (node for node, source in self.sources.items() if source.name == KEY)
-        with jax.enable_x64(True):
+        with float64():
             keys = evaluate([*filter(None, map(_key_of, draws))], key=self.words)
             words = [
                 tuple(row)
@@ -119,7 +120,7 @@ class Network:
         """That of a node that depends on no source: a constant, or whole numbers from the key."""
         if not node.is_random:
             return node.compact
-        with jax.enable_x64(True):
+        with float64():
             return np.asarray(evaluate([node], key=self.words)[0])
 
     def _latent(self, rng: np.random.Generator) -> dict[Node, Source]:
@@ -137,7 +138,7 @@ class Network:
         if not site.has_random_parameters:
             ends = ends_of_standard(law) if site.scalar_law else Ends.of(law)
             return Source(site.name, site.node, law, ends, ends)
-        with jax.enable_x64(True):
+        with float64():
             given = replace_parameters(
                 unwrap(site.distribution),
                 Node,

@@ -8,6 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.nodes import Node
+from bnnprior.precision import float64
 from bnnprior.probe.growth.ends import RAREST, End, Ends, between, log_density
 from bnnprior.probe.growth.ranges import Range
 from bnnprior.probe.growth.wide import ZERO, Wide, where
@@ -92,7 +93,7 @@ class Source:
         low, high, shape = self.ends.low.limit, self.ends.high.limit, self.node.shape
         if self.ends.is_dense:
             return between(low, high, self.ends.is_whole, rng, shape)
-        with jax.enable_x64(True):
+        with float64():
             key = jax.random.key(int(rng.integers(2**31)))
             drawn = self.law.sample(key, shape[: len(shape) - len(self.law.shape())])
         drawn = np.broadcast_to(drawn, shape)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 
@@ -22,6 +21,7 @@ from bnnprior.graph.nodes import RESHAPING, Node, ancestors
 from bnnprior.graph.rewrites.cut import cut
 from bnnprior.graph.rewrites.sites import standardised
 from bnnprior.graph.trace import trace_model
+from bnnprior.precision import float64
 
 _COMPARISONS = ("ge", "gt", "le", "lt", "sign")
 _KEEPING_DEGREE = ("abs", "add", "max", "min", "neg", "sub")
@@ -211,7 +211,7 @@ def _activated(node: Node, operands: list[Any]) -> Units | None:
     else:
         return None
     arrays = [np.full(2, at, each.dtype) for at, each in zip(ends, node.inputs, strict=True)]
-    with jax.enable_x64(True):
+    with float64():
         low, high = np.asarray(node.apply(arrays), float).tolist()
     return replace(units[0], ends=(low, high), degree=degree) if np.isfinite(low + high) else None
 

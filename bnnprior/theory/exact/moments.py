@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -13,6 +12,7 @@ from scipy.special import expit, log_expit, logsumexp
 
 from bnnprior.arguments import Index
 from bnnprior.graph.model import Target
+from bnnprior.precision import float64
 from bnnprior.priors.anatomy import half_overridden
 from bnnprior.priors.family import Family
 from bnnprior.priors.limits import support_bounds
@@ -86,7 +86,7 @@ def _variance_and_kurtosis(prior: dist.Distribution) -> tuple[float, float]:
     name = type(prior).__name__
     if half_overridden(prior):
         raise out_of_scope(f"Exact moments need a density that is that of this {name}'s draws.")
-    with jax.enable_x64(True):
+    with float64():
         if (closed_form := Family.of(prior).moments) and not np.any(prior.loc):
             variance, kurtosis = (np.asarray(value).item() for value in closed_form(prior))
             return variance, kurtosis
