@@ -66,7 +66,7 @@ def is_normalised(site: Node, consumers: Consumers) -> bool:
     pending, seen = [site], {site}
     while pending:
         for after in consumers[pending.pop()]:
-            if after.op in ("rsqrt", "sqrt") and after.size < site.size:
+            if after.power in (-0.5, 0.5) and after.size < site.size:
                 return True
             if after.op not in PRODUCTS and after not in seen:
                 seen.add(after)

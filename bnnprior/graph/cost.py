@@ -8,12 +8,13 @@ import psutil
 
 from bnnprior.graph.axes import roles_in
 from bnnprior.graph.flatten import Flattened
+from bnnprior.graph.functions import FUNCTIONS
 from bnnprior.graph.nodes import Node, ancestors
 
 BYTES_PER_VALUE = 8
 # Time per element, relative to drawing one normal with JAX.
-_WORK = {"random_bits": 1.0, "random_gamma": 150.0}
-_WORK |= dict.fromkeys("cos erf erfc exp expm1 log log1p logistic pow sin tanh".split(), 0.5)
+_WORK = {name: 0.5 for name, function in FUNCTIONS.items() if function.is_slow}
+_WORK |= {"pow": 0.5, "random_bits": 1.0, "random_gamma": 150.0}
 _WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD, _WORK_OF_CONVOLUTION = 0.02, 0.01, 0.05
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8

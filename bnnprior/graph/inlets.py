@@ -79,7 +79,7 @@ def is_bent(node: Node, consumers: Consumers, classes: Container[Node]) -> bool:
 
 def is_phase(node: Node, consumers: Consumers) -> bool:
     """Whether it goes into a sine, whose frequency its scale then is."""
-    return any(after.op in ("sin", "cos") for after in consumers[node])
+    return any(after.function and after.function.shape == "wave" for after in consumers[node])
 
 
 def first_merge(product: Node, consumers: Consumers, rows: int) -> Node | None:

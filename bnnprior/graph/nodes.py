@@ -11,16 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.graph.functions import FUNCTIONS, Function
 from bnnprior.graph.primitives import bound, has_gradient
 from bnnprior.precision import float64
 
 # The source of any randomness that is not a latent site, such as `numpyro.prng_key()`.
 KEY = "<key>"
-ELEMENTWISE = frozenset(
-    "abs acos add add_any and asin asinh atan cbrt ceil clamp convert_element_type copy cos "
-    "cosh div eq erf erfc exp exp2 expm1 floor ge gt integer_pow is_finite le log log1p log2 "
-    "logistic lt max min mul name ne neg not or pow rem round rsqrt select_n sign sin sinh sqrt "
-    "square stop_gradient sub tan tanh".split()
+ELEMENTWISE = frozenset(FUNCTIONS).union(
+    "abs add add_any and clamp convert_element_type copy div eq ge gt integer_pow is_finite le lt "
+    "max min mul name ne neg not or pow rem select_n stop_gradient sub tan".split()
 )
 # These give their one operand another shape, and keep every element.
 RESHAPING = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose"])
@@ -65,6 +64,18 @@ class Node:
             from_whole = not jnp.issubdtype(self.inputs[0].dtype, jnp.floating)
             return jnp.issubdtype(self.dtype, jnp.floating) or (from_whole and self.dtype != bool)
         return self.op in ("copy", "name", "stop_gradient")
+
+    @property
+    def function(self) -> Function | None:
+        """What is known of its operation, if that is a real function of one variable."""
+        return FUNCTIONS.get(self.op)
+
+    @property
+    def power(self) -> float | None:
+        """Its exponent, if the operation itself is a power of its one operand."""
+        if self.op == "integer_pow":
+            return self.params["y"]
+        return self.function.power if self.function else None
 
     @property
     def has_gradient(self) -> bool:

@@ -12,13 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.graph.functions import FUNCTIONS
 from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node
 from bnnprior.probe.rays import SCREENED_AT, Growth, Rays, growth_along
 from bnnprior.probe.unit import Points, Unit
 
 _COMPARISONS = {"eq", "ge", "gt", "le", "lt", "ne"}
-_FLAT_IN_PARTS = set("ceil erf erfc exp exp2 expm1 floor logistic round sign tanh".split())
+_FLAT_IN_PARTS = {name for name, each in FUNCTIONS.items() if each.is_stepped or each.flat_ends}
+_SIGMOIDS = {n for n, each in FUNCTIONS.items() if each.flat_ends == 2 and not each.is_stepped}
 _RAISING = set("abs cummax max reduce_max reduce_window_max sort sqrt".split())
 _LOWERING = set("cummin min reduce_min reduce_window_min".split())
 _LOOKUPS = {"gather", "dynamic_slice", "select_n"}
@@ -42,7 +44,7 @@ def has_windows(steps: Sequence[Node]) -> bool:
             return len(random) < 2 or random[0].sources.isdisjoint(random[1].sources)
         if node.op == "div":
             return not node.inputs[1].is_random
-        return node.op in _LINEAR or node.op in ("max", "tanh", "logistic") or not random
+        return node.op in {*_LINEAR, *_SIGMOIDS, "max"} or not random
 
     one_each = len({gate.sources for gate in gates}) == len(gates)
     return bool(gates) and not (one_each and all(map(is_plain, steps)))

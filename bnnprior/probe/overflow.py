@@ -10,18 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.graph.functions import LikeLogarithm, explodes
 from bnnprior.graph.nodes import Node
 from bnnprior.probe.rays import Rays
 from bnnprior.probe.unit import Points, Unit
 
-_EXPONENTIALS = {"cosh", "exp", "exp2", "expm1", "sinh"}
-_LOGARITHMS = {"asinh", "log", "log1p", "log2"}
 _CAP, _HUGE, _FAINT_POWER = 300.0, 1e100, 0.1
 _RADII = 10.0 ** np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 13, 20, 30, 45, 65, 90])
 
 
 def may_overflow(steps: Sequence[Node]) -> bool:
-    return any(node.is_random and (node.op in _EXPONENTIALS or _shrinks(node)) for node in steps)
+    return any(node.is_random and (_is_exponential(node) or _shrinks(node)) for node in steps)
 
 
 class Capped:
@@ -50,11 +49,12 @@ class Capped:
         at_risk = [jnp.array(False)]
 
         def apply(node: Node, operands: Sequence[Any]) -> Any:
-            if node.is_random and node.op in _EXPONENTIALS:
-                operands = [jnp.clip(operands[0], -_CAP if node.op[-1] == "h" else None, _CAP)]
+            function = node.function
+            if node.is_random and function and _is_exponential(node):
+                operands = [jnp.clip(operands[0], -_CAP if explodes(function.left) else None, _CAP)]
             elif node.is_random and _shrinks(node):
                 x, limits = jnp.asarray(operands[0]), jnp.finfo(node.dtype)
-                has_pole = node.op in ("log", "log2")
+                has_pole = function is not None and 0 in function.poles
                 at_risk.append(
                     jnp.any((jnp.abs(x) > min(_HUGE, float(limits.max))) | (has_pole & (x == 0)))
                 )
@@ -66,8 +66,12 @@ class Capped:
         return self.unit.height(values), jnp.stack(at_risk).any()
 
 
+def _is_exponential(node: Node) -> bool:
+    return node.function is not None and explodes(node.function.right)
+
+
 def _shrinks(node: Node) -> bool:
     """Whether it makes an ordinary number of one that has overflowed."""
     if node.op == "pow" and not node.inputs[1].is_random:
         return bool(np.abs(node.inputs[1].compact).min() < _FAINT_POWER)
-    return node.op in _LOGARITHMS
+    return node.function is not None and isinstance(node.function.right, LikeLogarithm)

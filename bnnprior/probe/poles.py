@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.devices import jit
+from bnnprior.graph.functions import FUNCTIONS
 from bnnprior.graph.nodes import Node
 from bnnprior.precision import float64
 from bnnprior.probe.chains import Chains
@@ -23,7 +24,8 @@ from bnnprior.probe.unit import Unit, closure_free
 _NUDGES = 10.0 ** np.arange(-13, -2, 2)
 _NEWTON_STEPS, _GATE_SETTINGS = 90, 3
 # The operand that must not be 0, for each operation that has one.
-_DIVISORS = {"div": 1, "log": 0, "log2": 0, "rsqrt": 0, "pow": 0, "integer_pow": 0}
+_DIVISORS = {name: 0 for name, function in FUNCTIONS.items() if 0 in function.poles}
+_DIVISORS |= {"div": 1, "pow": 0, "integer_pow": 0}
 
 
 def pole_order(chains: Chains, zeros: Mapping[Node, np.ndarray]) -> float:

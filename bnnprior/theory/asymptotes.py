@@ -4,13 +4,23 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from bnnprior.graph.functions import (
+    FUNCTIONS,
+    FarForm,
+    Function,
+    LikeExponential,
+    LikeLogarithm,
+    LikePower,
+    Limit,
+    Vanishing,
+)
 from bnnprior.theory import intervals
 from bnnprior.theory.intervals import Interval
 from bnnprior.theory.leading import ONE, ZERO, Term, Undecided
@@ -104,17 +114,51 @@ def _leading_term(op: str, params: Mapping[str, Any], *operands: Asymptote) -> T
         return x**exponent.low
     if op in _RULES:
         return _RULES[op](x, *others)
-    if op in _SLOPES_AT_ZERO and x.trend < 0:
-        return _times(_SLOPES_AT_ZERO[op], x)
-    if op in _FAR_OUT and x.trend > 0 and x.sign:
-        return _FAR_OUT[op](x)
+    return _by_form(FUNCTIONS[op], x) or _by_limits(op, x)
+
+
+def _by_form(function: Function, x: Term) -> Term | None:
+    """The leading term, where x is in a part of the function that has a known form."""
+    if function.power is not None:
+        return x**function.power
+    match function.right if function.is_exact else None:
+        case LikePower(exponent):  # an odd root
+            low, high = function.value([x.low, x.high]).tolist()
+            return Term(low, high, (abs(x) ** exponent).order)
+        case LikeExponential() | LikeLogarithm() as form:
+            return _in_form(form, x)
+    if function.slope and x.trend < 0:
+        return _times(function.slope, x)
+    if x.trend > 0 and x.sign:
+        return _in_form(function.right if x.sign > 0 else function.left, abs(x))
+    return None
+
+
+def _in_form(form: FarForm | None, size: Term) -> Term | None:
+    match form:
+        case LikePower(exponent, factor):
+            return _times(factor, size**exponent)
+        case LikeExponential(rate, factor):
+            return _times(factor, _times(rate, size).exp())
+        case LikeLogarithm(factor):
+            return _times(factor, size.log())
+        case Vanishing():
+            return Term(0, 0) * (-size).exp()
+        case Limit(value) if float(value).is_integer():  # any other has been rounded
+            return Term(value, value)
+    return None
+
+
+def _by_limits(op: str, x: Term) -> Term:
     low, high, _ = x.limits
-    if x.order is not None:  # it may lie on either side of its limit
+    if x.trend < 0 and x.sign:
+        low = high = x.sign * math.ulp(0)
+    elif x.order is not None:  # it may lie on either side of its limit
         low, high = np.nextafter([low, high], [-np.inf, np.inf])
-    low, high, fault = intervals.evaluate(op, params, Interval(low, high))
+    low, high, fault = intervals.evaluate(op, {}, Interval(low, high))
     if fault != "" or not math.isfinite(high - low):
         raise Undecided
-    return ZERO if op in _STEPS and low == high == 0 else Term(float(low), float(high))
+    return ZERO if FUNCTIONS[op].is_stepped and low == high == 0 else Term(float(low), float(high))
 
 
 def _known(asymptote: Asymptote) -> Term:
@@ -147,34 +191,11 @@ _RULES: dict[str, Callable[..., Term]] = {
     **{name: getattr(operator, name) for name in ("abs", "add", "mul", "neg", "sub")},
     **{name: partial(_compare, getattr(operator, name)) for name in "eq ge gt le lt ne".split()},
     "and": _min,
-    "cbrt": lambda x: Term(math.cbrt(x.low), math.cbrt(x.high), (abs(x) ** (1 / 3)).order),
     "clamp": lambda low, x, high: _min(_max(x, low), high),
     "div": lambda x, y: x * y**-1,
-    "exp": Term.exp,
-    "exp2": lambda x: _times(math.log(2), x).exp(),
-    "log": Term.log,
-    "log2": lambda x: _times(1 / math.log(2), x.log()),
-    "logistic": lambda x: (ONE + (-x).exp()) ** -1,
     "max": _max,
     "min": _min,
     "not": lambda x: ZERO if x.sign else ONE if x.order is None else Term(0, 1),
     "or": _max,
     "pow": lambda x, y: (y * x.log()).exp(),
-    "rsqrt": lambda x: x**-0.5,
-    "sign": lambda x: Term(x.sign, x.sign) if x.sign else Term(-1, 1) if x != ZERO else ZERO,
-    "sqrt": lambda x: x**0.5,
-    "square": lambda x: x**2,
-}
-_STEPS = ("ceil", "floor", "round")
-_SLOPES_AT_ZERO = dict.fromkeys("asinh atan expm1 log1p sin sinh tanh".split(), 1.0)
-_SLOPES_AT_ZERO["erf"] = 2 / math.sqrt(math.pi)
-# For an operand that tends to +∞ or to −∞.
-_FAR_OUT: dict[str, Callable[[Term], Term]] = {
-    **dict.fromkeys(_STEPS, replace),  # a copy, since a term less itself is exactly 0
-    "asinh": lambda x: _times(x.sign, abs(x).log()),
-    "cosh": lambda x: _times(0.5, abs(x).exp()),
-    "erfc": lambda x: Term(0, 0) * (-x).exp() if x.sign > 0 else Term(2, 2),
-    "expm1": lambda x: x.exp() - ONE,
-    "log1p": Term.log,
-    "sinh": lambda x: _times(0.5 * x.sign, abs(x).exp()),
 }

@@ -17,6 +17,8 @@ import numpyro.distributions as dist
 from scipy.optimize import linprog
 
 from bnnprior.arguments import Side
+from bnnprior.graph.functions import FUNCTIONS
+from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import Node
 from bnnprior.priors.anatomy import class_of
 from bnnprior.priors.known_tails import index_at_zero, tail_of
@@ -25,15 +27,15 @@ from bnnprior.theory.fact import Unknown
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.rules.movement import MOVES
 from bnnprior.theory.rules.normalisation import regrouped
-from bnnprior.theory.witness.operations import MONOTONE, PRODUCTS
+from bnnprior.theory.witness.operations import MONOTONE
 from bnnprior.theory.witness.paths import Paths
 from bnnprior.theory.witness.search import needs_one_element_each
 
 _MOST_KEPT = 64
 # No larger than a multiple of their largest operand, plus a constant.
 _AT_MOST_LINEAR = frozenset(
-    "abs add add_any asinh ceil clamp floor max min neg round select_n sort sub top_k".split()
-).union(MOVES, MONOTONE)
+    name for name, function in FUNCTIONS.items() if function.is_at_most_linear
+).union(MOVES, MONOTONE, "abs add add_any clamp max min neg select_n sort sub top_k".split())
 
 
 class End(NamedTuple):

@@ -6,11 +6,12 @@ cannot hold: it lies between the largest float and ∞, or between 0 and the sma
 """
 
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+
+from bnnprior.graph.functions import FUNCTIONS, Function
 
 _ROUNDING = 4 * np.finfo(float).eps
 LARGEST, _SMALLEST = float(np.finfo(float).max), float(np.finfo(float).tiny)
@@ -35,10 +36,6 @@ def _signed(value: Any, nonzero: Any = True) -> Any:
 def _rounded_up(high: Any) -> Any:
     high = np.where(np.abs(high) < _SMALLEST, _SMALLEST * (high > 0), high)
     return np.where(np.isnan(high), np.inf, np.maximum(high, -LARGEST))
-
-
-def _monotone(function: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
-    return lambda x: _hull(function(x.low), function(x.high))
 
 
 def _abs(x: Interval) -> Interval:
@@ -70,35 +67,50 @@ def _power(base: Any, exponent: Any) -> Any:
     return _signed(np.float_power(base, exponent), base != 0)
 
 
-def _positive(function: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
-    return _monotone(lambda value: _signed(function(value)))
-
-
 def _sub(x: Interval, y: Interval) -> Interval:
     return Interval(0.0, 0.0) if x is y else _add(x, Interval(-y.high, -y.low))
 
 
 def _integer_power(x: Interval, power: int) -> Interval:
-    return _monotone(lambda value: _power(value, power))(x if power % 2 else _abs(x))
+    base = x if power % 2 else _abs(x)
+    return _hull(_power(base.low, power), _power(base.high, power))
 
 
 def _pow(x: Interval, y: Interval) -> Interval:
     if _is_whole(y):
         return _integer_power(x, int(y.low))
-    return _hull(*(_power(a, b) for a in x[:2] for b in y[:2]))
+    return _outward(_hull(*(_power(a, b) for a in x[:2] for b in y[:2])), -np.inf, np.inf)
 
 
 def _is_whole(y: Interval) -> bool:
     return np.ndim(y.low) == 0 and y.low == y.high and float(y.low).is_integer()
 
 
-def _wave(function: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
-    def enclose(x: Interval) -> Interval:
-        middle = function((x.low + x.high) / 2)
-        radius = (x.high - x.low) / 2 + _ROUNDING * np.abs(x.high)
-        return Interval(np.fmax(middle - radius, -1), np.fmin(middle + radius, 1))
+def _wave(function: Callable[[Any], Any], x: Interval) -> Interval:
+    middle = function((x.low + x.high) / 2)
+    radius = (x.high - x.low) / 2 + _ROUNDING * np.abs(x.high)
+    return Interval(np.fmax(middle - radius, -1), np.fmin(middle + radius, 1))
 
-    return enclose
+
+def _of_function(function: Function, x: Interval) -> Interval:
+    if function.power == 2:
+        return _integer_power(x, 2)
+    if function.shape == "wave":
+        result = _wave(function.value, x)
+    else:
+        ends = map(function.value, (_abs(x) if function.shape == "even" else x)[:2])
+        result = _hull(*(map(_signed, ends) if function.log_value else ends))
+    if function.is_stepped:
+        return result
+    # A value that rounds to 1, or to a limit that it never reaches, hides what a logarithm shows.
+    least, most = function.image
+    return _outward(result, np.floor(least), np.ceil(most))
+
+
+def _leaves_domain(function: Function, x: Interval) -> Any:
+    low, high = function.domain
+    below = x.low <= low if low in function.poles else x.low < low
+    return below | (x.high >= high if high in function.poles else x.high > high)
 
 
 def _truth(surely: Any, possibly: Any) -> Interval:
@@ -134,66 +146,34 @@ def _select(which: Interval, *cases: Interval) -> Interval:
     return Interval(low, high, fault)
 
 
-_MONOTONE: dict[str, Callable[[Any], Any]] = {
-    **{
-        name: getattr(np, name)
-        for name in "cbrt ceil expm1 floor log log1p log2 round sign sinh sqrt tanh".split()
-    },
-    "asinh": np.arcsinh,
-    "atan": np.arctan,
-    "erf": special.erf,
-    "neg": np.negative,
-    "rsqrt": lambda value: 1 / np.sqrt(value),
-}
 _RULES: dict[str, Callable[..., Interval]] = {
-    **{name: _monotone(function) for name, function in _MONOTONE.items()},
+    **{name: partial(_of_function, function) for name, function in FUNCTIONS.items()},
     "abs": _abs,
     "add": _add,
     "and": _min,
     "clamp": lambda low, x, high: _min(_max(x, low), high),
-    "cos": _wave(np.cos),
-    "cosh": lambda x: _monotone(np.cosh)(_abs(x)),
     "div": _div,
     "eq": _equal,
-    "erfc": _positive(special.erfc),
-    "exp": _positive(np.exp),
-    "exp2": _positive(np.exp2),
     "ge": lambda x, y: _truth(x.low >= y.high, x.high >= y.low),
     "gt": lambda x, y: _truth(x.low > y.high, x.high > y.low),
     "le": lambda x, y: _truth(y.low >= x.high, y.high >= x.low),
-    "logistic": _positive(special.expit),
     "lt": lambda x, y: _truth(y.low > x.high, y.high > x.low),
     "max": _max,
     "min": _min,
     "mul": _mul,
     "ne": lambda x, y: _not(_equal(x, y)),
+    "neg": lambda x: _hull(np.negative(x.low), np.negative(x.high)),
     "not": _not,
     "or": _max,
     "pow": _pow,
-    "sin": _wave(np.sin),
-    "square": lambda x: _integer_power(x, 2),
     "sub": _sub,
 }
 _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+    **{name: partial(_leaves_domain, each) for name, each in FUNCTIONS.items() if each.is_partial},
     "div": lambda _, y: (y.low <= 0) & (y.high >= 0),
-    "log": lambda x: x.low <= 0,
-    "log1p": lambda x: x.low <= -1,
-    "log2": lambda x: x.low <= 0,
     "pow": lambda x, y: (
         ((x.low < 0) & (not _is_whole(y))) | ((x.low <= 0) & (x.high >= 0) & (y.low < 0))
     ),
-    "rsqrt": lambda x: x.low <= 0,
-    "sqrt": lambda x: x.low < 0,
-}
-# These round to 1, or to a limit that they never reach, and so lose what a logarithm would show.
-_ROUNDED_WITHIN = {
-    **dict.fromkeys(["cos", "erf", "sin", "tanh"], (-1, 1)),
-    **dict.fromkeys(["exp", "exp2", "rsqrt", "sqrt"], (0, np.inf)),
-    **dict.fromkeys(["atan", "cbrt", "pow"], (-np.inf, np.inf)),
-    "cosh": (1, np.inf),
-    "erfc": (0, 2),
-    "expm1": (-1, np.inf),
-    "logistic": (0, 1),
 }
 OPERATIONS = frozenset([*_RULES, "integer_pow", "select_n"])
 PARTIAL = frozenset([*_OUTSIDE_DOMAIN, "integer_pow"])  # not defined everywhere
@@ -215,8 +195,6 @@ def evaluate(op: str, params: Mapping[str, Any], *operands: Interval) -> Interva
         if op == "select_n":
             return _select(*operands)
         result = _RULES[op](*operands)
-        if op in _ROUNDED_WITHIN and not (op == "pow" and _is_whole(operands[1])):
-            result = _outward(result, *_ROUNDED_WITHIN[op])
         fault = np.where(_OUTSIDE_DOMAIN[op](*operands), op, "") if op in _OUTSIDE_DOMAIN else ""
     for operand in operands:
         fault = np.where(operand.fault == "", fault, operand.fault)

@@ -19,7 +19,6 @@ from bnnprior.theory.arrays import ArrayFact, Reader, long_axes
 from bnnprior.theory.fact import Fact, Half, Unknown
 from bnnprior.theory.rules.priors import has_plain_density
 
-_POWERS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5}
 _MOST_KEPT, _DEEPEST = 16, 40
 
 
@@ -204,7 +203,7 @@ def _power_in(node: Node) -> float:
     if node.op == "pow" and not node.inputs[1].is_random:
         powers = np.unique(node.inputs[1].compact)
         return float(powers[0]) if len(powers) == 1 else 0
-    return node.params["y"] if node.op == "integer_pow" else _POWERS.get(node.op, 0)
+    return node.power or 0
 
 
 def _of_constant(node: Node) -> Size:

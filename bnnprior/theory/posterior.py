@@ -15,6 +15,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import Side
 from bnnprior.graph.flatten import expression
+from bnnprior.graph.functions import FUNCTIONS
 from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.likelihoods import (
     learned_noise,
@@ -40,13 +41,11 @@ _OF_LOGITS = (
     dist.NegativeBinomialLogits,
 )
 _OF_RATES = (dist.Poisson, dist.GammaPoisson, dist.NegativeBinomial2)
-_CONTINUOUS = (
-    RESHAPING
-    | {*PRODUCTS}
-    | set(
-        "abs add concatenate convert_element_type copy exp integer_pow logistic max min mul neg "
-        "reduce_max reduce_sum slice split square stop_gradient sub tanh".split()
-    )
+_CONTINUOUS = RESHAPING.union(
+    PRODUCTS,
+    (name for name, each in FUNCTIONS.items() if not (each.is_partial or each.is_stepped)),
+    "abs add concatenate convert_element_type copy integer_pow max min mul neg reduce_max "
+    "reduce_sum slice split stop_gradient sub".split(),
 )
 _DENSE_AT_ZERO = (dist.Normal, dist.Laplace, dist.Logistic, dist.StudentT, dist.Cauchy)
 
@@ -96,9 +95,8 @@ class AfterData:
 
     def _is_tame(self, scale: Node) -> bool:
         scale = unrepeated(scale)
-        is_power = scale.op in ("integer_pow", "pow", "rsqrt", "sqrt") and not random_nodes(
-            scale.inputs[1:]
-        )
+        is_fixed_pow = scale.op == "pow" and not scale.inputs[1].is_random
+        is_power = is_fixed_pow or scale.power is not None
         base = unrepeated(scale.inputs[0]) if is_power else scale
         site = self.fitted.sites[base.params["site"]] if base.op == "sample" else None
         if site and class_of(unwrap(site.distribution)) is dist.LogNormal:
@@ -258,7 +256,8 @@ def _is_positive(node: Node, sources: frozenset[str]) -> bool:
     node = unrepeated(node)
     if not node.is_random:
         return bool((node.compact > 0).all())
-    if not node.sources & sources or node.op in ("exp", "logistic") or "softplus" in node.calls:
+    is_positive = "softplus" in node.calls or (node.function and node.function.log_value)
+    if is_positive or not node.sources & sources:
         return True
     keeps = node.op in ("add", "mul", "div", "slice", "reduce_sum")
     return keeps and all(_is_positive(operand, sources) for operand in node.inputs)

@@ -74,7 +74,7 @@ def guess_kind(cells: Cells) -> str:
     texts = [text for text in sample if not GAP_AMONG_VALUES.fullmatch(text)]
     if not texts:
         return "words" if filled.nunique() > 1 else "number"
-    is_date = np.isfinite([*readings_of(texts).values()]).any(0)
+    is_date = np.isfinite(np.fmax.reduce([*readings_of(texts).values()]))
     if 2 * sum(is_date & ~np.char.isdigit(texts)) >= len(texts):
         return "words" if _are_levels(texts, is_date) else "date"
     if _are_levels(texts, fits := _fit_as_numbers(texts)):

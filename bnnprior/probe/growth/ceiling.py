@@ -13,7 +13,6 @@ from bnnprior.probe.growth.ranges import Range, any_of, chosen, over_ranges
 from bnnprior.probe.growth.ratios import divides, ratio_bound
 from bnnprior.probe.growth.wide import INFINITY, ZERO, Wide
 
-_PARTIAL = ("acos", "acosh", "asin", "atanh", "erf_inv")
 _MOST_REDONE = 30  # operations, with more known of an operand
 _FAR = Wide.positive(np.float64(25))  # beyond it an exponential outweighs any power of the radius
 _PIECES = [Range(*ends) for ends in pairwise([-INFINITY, -_FAR, ZERO, _FAR, INFINITY])]
@@ -51,14 +50,17 @@ class Ceiling(dict[Node, Range]):
         return max(float(np.max(end.upward)) for end in ends)
 
     def _may_be_nan(self, node: Node) -> bool:
-        if node.op in ("log", "log1p", "pow", "rsqrt", "sqrt"):
-            return bool(np.any(self[node.inputs[0]].low.value < -(node.op == "log1p")))
+        if node.function and node.function.is_partial:
+            x, (low, high) = self[node.inputs[0]], node.function.domain
+            return bool(np.any(x.low.value < low) or np.any(x.high.value > high))
+        if node.op == "pow":
+            return bool(np.any(self[node.inputs[0]].low.value < 0))
         if node.op == "div":
             return bool(np.any(abs(self[node.inputs[1]]).low.sign == 0))
         has_infinity = any(
             not x.is_random and np.max(self[x].reach, initial=0) == np.inf for x in node.inputs
         )
-        return node.op in _PARTIAL or (has_infinity and node.op not in ("max", "min"))
+        return node.op == "erf_inv" or (has_infinity and node.op not in ("max", "min"))
 
     def _of(self, node: Node) -> Range:
         if node.op == "ne" and len({*node.inputs} - self._undefined) == len({*node.inputs}) == 1:

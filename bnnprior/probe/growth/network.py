@@ -24,7 +24,7 @@ from bnnprior.probe.placement import CannotProbe, require_own_density
 
 COST, ERRORS = "<cost>", "<errors>"
 MOST_VALUES = 200_000_000  # in all of a unit's random arrays; each takes about 30 bytes
-_POLYNOMIAL = {*ADDING, *BILINEAR, *MOVING, "add", "mul", "neg", "reduce_sum", "square", "sub"}
+_POLYNOMIAL = {*ADDING, *BILINEAR, *MOVING, "add", "mul", "neg", "reduce_sum", "sub"}
 # What `jax.random` draws from a key, by the name of its function.
 _DRAWS = {
     "_cauchy": lambda: dist.Cauchy(),
@@ -109,7 +109,7 @@ class Network:
         """The nodes after which a step may be larger at 0 than elsewhere, as a divisor's is."""
         found = set[Node]()
         for node in reversed(ancestors([self.unit], stop=self.sources)):
-            is_polynomial = node.op in _POLYNOMIAL or node.is_copy or node.params.get("y", 0) > 0
+            is_polynomial = node.op in _POLYNOMIAL or node.is_copy or (node.power or 0) >= 1
             if node in found or not (is_polynomial or node.op == "div"):
                 found.update(node.inputs)
             elif node.op == "div":

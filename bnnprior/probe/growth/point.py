@@ -7,13 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.graph.functions import LikeLogarithm, decays
 from bnnprior.graph.nodes import ELEMENTWISE, Node
 from bnnprior.probe.growth import arrays, wide
 from bnnprior.probe.growth.wide import LOST, Wide
-
-POWERS = {"sqrt": 0.5, "rsqrt": -0.5, "square": 2}
-_UNDERFLOWING = {"erfc", "exp", "logistic"}
-_PRECISE = 25  # a logarithm up to which a sine still has digits
 
 
 class Lost(ArithmeticError):
@@ -29,17 +26,15 @@ def _power(base: Wide, exponent: Wide) -> Wide:
 
 
 _REAL: dict[str, Callable[..., Wide]] = {
-    **wide.INCREASING,
-    **wide.DECREASING,
     "abs": abs,
     "add": Wide.__add__,
     "add_any": Wide.__add__,
     "clamp": lambda low, x, high: wide.minimum(wide.maximum(x, low), high),
-    "cosh": wide.cosh,
     "div": lambda a, b: a * b**-1,
     "max": wide.maximum,
     "min": wide.minimum,
     "mul": Wide.__mul__,
+    "neg": Wide.__neg__,
     "pow": _power,
     "sub": Wide.__sub__,
 }
@@ -58,12 +53,14 @@ def at_point(node: Node, operands: Sequence[Any]) -> Any:
         return _whole(node, operands)
     op, x = node.op, operands[0]
     if op in _REAL:
-        result = _REAL[op](*map(_as_wide, operands))
+        return _REAL[op](*map(_as_wide, operands))
+    if node.power is not None:
+        return x**node.power
+    if function := node.function:
+        result = wide.applied(function, _as_wide(x))
         # The logarithm of what overflowed, or underflowed, is a number that was not kept.
-        lost = op in ("log", "log1p", "asinh") and result.log == np.inf
-        return wide.where(lost, LOST, result)
-    if op in POWERS or op == "integer_pow":
-        return x ** POWERS.get(op, node.params.get("y"))
+        may_lose = bool(function.poles) or isinstance(function.right, LikeLogarithm)
+        return wide.where(result.log == np.inf, LOST, result) if may_lose else result
     if node.is_copy:
         return _as_wide(x)
     if op == "select_n":
@@ -119,10 +116,15 @@ def _compared(node: Node, a: Wide, b: Wide) -> np.ndarray:
     _require_known(a.log, b.log)
     ties, (left, right) = a.ties(b), node.inputs
     # Values that are huge, or that underflowed, may differ by what was not kept.
-    is_blurred = (a.log > wide.HUGE) | ((a.sign == 0) & bool({left.op, right.op} & _UNDERFLOWING))
+    is_blurred = (a.log > wide.HUGE) | ((a.sign == 0) & (_underflows(left) or _underflows(right)))
     if left is not right and np.any(ties & is_blurred):
         raise Lost
     return _COMPARING[node.op](np.where(ties, 0, np.where(a > b, 1, -1)), 0)
+
+
+def _underflows(node: Node) -> bool:
+    function = node.function
+    return function is not None and (decays(function.left) or decays(function.right))
 
 
 def _ranked(node: Node, operands: Sequence[Any]) -> list[Any]:
@@ -147,7 +149,7 @@ def _as_wide(x: Any) -> Wide:
 
 
 def _ordinary(x: Any) -> Any:
-    return np.where(x.log < _PRECISE, x.value, np.nan) if isinstance(x, Wide) else x
+    return wide.ordinary(x) if isinstance(x, Wide) else x
 
 
 def _require_known(*values: Any) -> None:

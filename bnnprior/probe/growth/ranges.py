@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from bnnprior.graph.functions import Function
 from bnnprior.graph.nodes import Node
 from bnnprior.probe.growth import arrays, wide
-from bnnprior.probe.growth.point import POWERS, is_real, product
+from bnnprior.probe.growth.point import is_real, product
 from bnnprior.probe.growth.wide import INFINITY, ONE, ZERO, Wide, maximum, minimum, where
 
 
@@ -76,8 +77,7 @@ class Range:
 
 
 ANYTHING, POSITIVE, FLAG = Range(-INFINITY, INFINITY), Range(ZERO, INFINITY), Range(ZERO, ONE)
-_NOTHING, _UNIT = Range(INFINITY, -INFINITY), Range(-ONE, ONE)
-_DOMAINS = {"asin": _UNIT, "log": POSITIVE, "log1p": Range(-ONE, INFINITY)}
+_NOTHING = Range(INFINITY, -INFINITY)
 
 
 def _smaller(a: Range, b: Range) -> Range:
@@ -106,14 +106,19 @@ def _power(base: Range, exponent: Range) -> Range:
     return Range(where(base.low.sign < 0, -size.high, size.low), size.high)
 
 
+def _of_function(function: Function, x: Range) -> Range:
+    if function.shape == "wave":
+        return Range(-ONE, ONE)
+    if function.is_partial:
+        x &= Range.between(*function.domain)
+    ends = (abs(x) if function.shape == "even" else x).map(partial(wide.applied, function))
+    return Range(ends.high, ends.low) if function.shape == "falling" else ends
+
+
 _REAL: dict[str, Callable[..., Range]] = {
-    "acos": lambda x: Range.between(0, np.pi),
     "atan2": lambda y, x: Range.between(-np.pi, np.pi),
-    "cos": lambda x: _UNIT,
-    "cosh": lambda x: abs(x).map(wide.cosh),
     "div": lambda a, b: a * b.reciprocal(),
     "pow": _power,
-    "sin": lambda x: _UNIT,
 }
 _ANY_TYPE: dict[str, Callable[..., Range]] = {
     "abs": abs,
@@ -166,13 +171,9 @@ def _elementwise(node: Node, operands: Sequence[Range]) -> Range | None:
         return None
     if op in _REAL:
         return _REAL[op](*operands)
-    if op in POWERS or op == "integer_pow":
-        return x ** POWERS.get(op, node.params.get("y", 0))
-    if op in wide.INCREASING:
-        return (x & _DOMAINS[op] if op in _DOMAINS else x).map(wide.INCREASING[op])
-    if op in wide.DECREASING:
-        return Range(x.high, x.low).map(wide.DECREASING[op])
-    return None
+    if node.power is not None:
+        return x**node.power
+    return _of_function(node.function, x) if node.function else None
 
 
 def chosen(which: Range, cases: Sequence[Range]) -> Range:

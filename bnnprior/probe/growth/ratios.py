@@ -13,7 +13,6 @@ import numpy as np
 
 from bnnprior.graph.nodes import RESHAPING, Node
 from bnnprior.probe.growth.arrays import full, plainly
-from bnnprior.probe.growth.point import POWERS
 from bnnprior.probe.growth.ranges import Range
 
 RangeOf = Callable[[Node], Range]
@@ -94,7 +93,7 @@ def _exponent(node: Node) -> float | None:
         return 2
     if node.op == "pow" and not math.isnan(_number(node.inputs[1])):
         return _number(node.inputs[1])
-    return node.params["y"] if node.op == "integer_pow" else POWERS.get(node.op)
+    return node.power
 
 
 def _scaling(node: Node) -> tuple[int, float] | None:

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+
+from bnnprior.graph.functions import FarForm, Function, LikeExponential, LikeLogarithm, LikePower
 
 _ROUNDING = 1e-12  # of a logarithm, relative to its size, after many operations
 _NO_DIGITS = 0.1  # with this much rounding, a sum that cancels is lost
 _TINY, HUGE = -30.0, 36.0  # logarithms: below one, f(x) is f'(0) x; above the other, x is whole
+_PRECISE, _EXPONENTIAL_FROM = 25, 4  # logarithms too
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,47 +135,49 @@ def log(x: Wide) -> Wide:
     return Wide.of(np.where(x.sign < 0, np.nan, x.log))
 
 
-def _through_origin(function: Callable[[Wide], Wide], slope: float = 1) -> Callable[[Wide], Wide]:
-    return lambda x: where(x.log < _TINY, Wide(x.sign, x.log + np.log(slope)), function(x))
+def applied(function: Function, x: Wide) -> Wide:
+    """Its value at ordinary numbers, and its known form at tiny and at huge ones."""
+    if function.log_value:
+        return Wide.positive(function.log_value(x.value))
+    if function.power is not None:
+        return x**function.power
+    match function.right if function.is_exact else None:
+        case LikePower(exponent):  # an odd root
+            return Wide(x.sign, x.log * exponent)
+        case LikeLogarithm(factor):
+            return log(x) * Wide.of(factor)
+    result = Wide.of(function.value(_as_argument(function, x)))
+    for side, form in (-1, function.left), (1, function.right):
+        if far := _in_form(form, x):
+            reach = _EXPONENTIAL_FROM if isinstance(form, LikeExponential) else HUGE
+            result = where((x.sign == side) & (x.log > reach), far, result)
+    if function.slope:
+        result = where(x.log < _TINY, Wide(x.sign, x.log + np.log(function.slope)), result)
+    return result
 
 
-def _plainly(function: Callable[[Any], Any]) -> Callable[[Wide], Wide]:
-    return lambda x: Wide.of(function(x.value))
-
-
-def _unless_huge(function: Callable[[Any], Any], huge: Callable[[Wide], Wide]) -> Any:
-    return lambda x: where(x.log > HUGE, huge(x), Wide.of(function(x.value)))
-
-
-def _rounding(function: Callable[[Any], Any]) -> Callable[[Wide], Wide]:
+def _as_argument(function: Function, x: Wide) -> np.ndarray:
+    if function.shape == "wave":
+        return ordinary(x)
+    if not function.is_stepped:
+        return x.value
     # exp(log(3)) may lie on either side of 3, and a tiny value must keep its side of 0.
-    return _unless_huge(lambda x: function(np.where(abs(x) < 0.25, x, x.round(11))), lambda x: x)
+    value = x.sign * np.exp(np.maximum(x.log, _TINY))
+    return np.where(np.abs(value) < 0.25, value, value.round(11))
 
 
-def cosh(x: Wide) -> Wide:
-    return Wide.positive(np.logaddexp(x.value, -x.value) - np.log(2))
+def _in_form(form: FarForm | None, x: Wide) -> Wide | None:
+    """None for a form that float64 holds however large x is."""
+    match form:
+        case LikePower(exponent, factor):
+            return Wide.positive(x.log * exponent) * Wide.of(factor)
+        case LikeExponential(rate, factor):
+            return Wide.positive(rate * np.exp(x.log)) * Wide.of(factor)
+        case LikeLogarithm(factor):
+            return Wide.of(factor * x.log)
+    return None
 
 
-INCREASING: dict[str, Callable[[Wide], Wide]] = {
-    "asin": _through_origin(_plainly(np.arcsin)),
-    "asinh": _through_origin(_unless_huge(np.arcsinh, lambda x: Wide.of(x.sign * x.log))),
-    "atan": _through_origin(_plainly(np.arctan)),
-    "cbrt": lambda x: Wide(x.sign, x.log / 3),
-    "ceil": _rounding(np.ceil),
-    "erf": _through_origin(_plainly(special.erf), 2 / np.sqrt(np.pi)),
-    "exp": exp,
-    "exp2": lambda x: exp(x) ** np.log(2),
-    "expm1": _through_origin(lambda x: where(x.log > 0, exp(x) - ONE, _plainly(np.expm1)(x))),
-    "floor": _rounding(np.floor),
-    "log": log,
-    "log1p": _through_origin(_unless_huge(np.log1p, log)),
-    "logistic": lambda x: Wide.positive(special.log_expit(x.value)),
-    "round": _rounding(np.round),
-    "sign": lambda x: Wide.of(np.where(np.isnan(x.log), np.nan, x.sign)),
-    "sinh": _through_origin(lambda x: Wide(x.sign, cosh(x).log) * abs(_plainly(np.tanh)(x))),
-    "tanh": _through_origin(_plainly(np.tanh)),
-}
-DECREASING: dict[str, Callable[[Wide], Wide]] = {
-    "erfc": lambda x: Wide.positive(np.log(2) + special.log_ndtr(-np.sqrt(2) * x.value)),
-    "neg": Wide.__neg__,
-}
+def ordinary(x: Wide) -> np.ndarray:
+    """Its values, with NaN for those so large that a sine of them would have no digits."""
+    return np.where(x.log < _PRECISE, x.value, np.nan)

@@ -9,8 +9,6 @@ import numpy as np
 
 from bnnprior.graph.nodes import RESHAPING, Node
 
-_ROOTS = {"sqrt": 0.5, "rsqrt": -0.5}
-
 
 class View:
     """The elements `index` of `node`, as flat positions. Copies and reshapings are seen through.
@@ -106,8 +104,8 @@ def as_power(view: View, power: float) -> Power:
     coefficient = 1.0
     while True:
         other, number, place = view.with_scalar() or (view, math.nan, 0)
-        if view.op in _ROOTS or view.op == "integer_pow":
-            power *= _ROOTS.get(view.op) or view.node.params["y"]
+        if view.node.power is not None:
+            power *= view.node.power
             other = view.operand(0)
         elif view.op == "pow" and place == 1:
             power *= number
@@ -122,8 +120,7 @@ def as_power(view: View, power: float) -> Power:
 def square_root(view: View) -> View | None:
     """x, if this is x²."""
     node = view.node
-    is_square = node.op == "square" or (node.op == "mul" and node.inputs[0] is node.inputs[1])
-    is_square |= node.op == "integer_pow" and node.params["y"] == 2
+    is_square = node.power == 2 or (node.op == "mul" and node.inputs[0] is node.inputs[1])
     is_square |= node.op == "pow" and (view.with_scalar() or [])[1:] == (2, 1)
     return view.operand(0) if is_square else None
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from bnnprior.graph.axes import roles_in
+from bnnprior.graph.functions import LikePower
+from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import intervals
 from bnnprior.theory.fact import Unknown
@@ -19,9 +21,7 @@ from bnnprior.theory.witness import growth
 from bnnprior.theory.witness.growth import ANYTHING, ONE, ZERO, Growth, larger, where
 from bnnprior.theory.witness.shortcuts import applied
 
-PRODUCTS = ("dot_general", "conv_general_dilated")
 _EITHER = Growth.of(0.0, 1.0, 0.0)
-_POWERS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 MONOTONE = frozenset(
     "cummax cummin cumsum reduce_max reduce_min reduce_sum reduce_window_max reduce_window_min "
@@ -58,8 +58,8 @@ def result_of(node: Node, values: Sequence[Any]) -> Any:
         return operands[0] ** 2.0
     if op in _ARITHMETIC:
         return _ARITHMETIC[op](*operands)
-    if op in _POWERS or op == "integer_pow":
-        return operands[0] ** float(_POWERS.get(op) or node.params["y"])
+    if node.power is not None:
+        return operands[0] ** float(node.power)
     if op == "pow" and not isinstance(values[1], Growth):
         return operands[0] ** np.asarray(values[1], float)
     if op in PRODUCTS:
@@ -129,7 +129,7 @@ def _of_limits(node: Node, operands: Sequence[Growth]) -> Growth:
     ]
     low, high, fault = intervals.evaluate(node.op, node.params, *limits)
     found = where(fault == "", Growth.of(low, high, 0.0), ANYTHING)
-    if node.op in ("ceil", "floor", "round"):
+    if node.function and node.function.right == LikePower(1):  # a rounding
         return where(operands[0].degree > growth.SAME_DEGREE, operands[0], found)
     return found
 
