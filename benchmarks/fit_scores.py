@@ -34,9 +34,9 @@ def priors_of(model: Callable[..., Any], x: np.ndarray) -> dict[str, Any]:
     return jax.tree.map(lambda parameter: np.asarray(parameter, np.float32), priors)
 
 
-def sampler(model: Callable[..., Any], draws: int = DRAWS) -> MCMC:
+def sampler(model: Callable[..., Any], draws: int = DRAWS, **of_nuts: Any) -> MCMC:
     options = {"num_chains": CHAINS, "chain_method": "vectorized", "progress_bar": False}
-    kernel = NUTS(model, max_tree_depth=TREE_DEPTH)
+    kernel = NUTS(model, max_tree_depth=TREE_DEPTH, **of_nuts)
     return MCMC(kernel, num_warmup=draws, num_samples=draws, **options)
 
 

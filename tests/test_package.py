@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from helpers import ROOT
@@ -60,3 +61,9 @@ def test_every_public_name_is_in_the_manual_and_in_the_reference():
     texts = {page.name: page.read_text("utf-8") for page in PAGES}
     assert sorted(re.findall(r"::: bnnprior\.(\w+)", texts.pop("api.md"))) == sorted(bp.__all__)
     assert [name for name in bp.__all__ if name not in "".join(texts.values())] == []
+
+
+def test_each_class_name_has_one_meaning():
+    sources = (path.read_text("utf-8") for path in (ROOT / "bnnprior").rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"(?m)^class (\w+)", text))
+    assert [name for name, count in names.items() if count > 1] == []

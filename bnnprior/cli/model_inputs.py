@@ -13,10 +13,10 @@ from bnnprior.cli.models import explaining, needs_input
 from bnnprior.cli.observed import Observer
 from bnnprior.cli.tables.files import WORKBOOK_SUFFIXES, blaming
 from bnnprior.cli.tables.kinds import WholeNumbers
-from bnnprior.cli.tables.learning import Lesson, Training
+from bnnprior.cli.tables.learning import LearnedTable, Lesson
 from bnnprior.cli.tables.selection import Selection
 from bnnprior.cli.tables.sources import ArraySource, Source, open_source
-from bnnprior.cli.tables.targets import Target
+from bnnprior.cli.tables.targets import TargetColumns
 from bnnprior.encoding.cells import folded
 from bnnprior.encoding.columns import NumberColumn
 from bnnprior.encoding.encoding import Encoding
@@ -42,7 +42,7 @@ class Data:
 
 class TrainingFile(NamedTuple):
     source: Source
-    training: Training
+    training: LearnedTable
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class DataOptions:
         return None if self.posterior is None else StoredDraws.of(self.posterior)
 
     def training_file(
-        self, own: Callable[..., Any] | None, vet: Callable[[Target], Any] = id
+        self, own: Callable[..., Any] | None, vet: Callable[[TargetColumns], Any] = id
     ) -> TrainingFile | None:
         """The training rows, read for a model of the user's own or else for an MLP."""
         if self.fit_data is not None:
@@ -87,8 +87,8 @@ class DataOptions:
         return TrainingFile(source, self._learn(source, own, vet))
 
     def _learn(
-        self, source: Source, own: Callable[..., Any] | None, vet: Callable[[Target], Any]
-    ) -> Training:
+        self, source: Source, own: Callable[..., Any] | None, vet: Callable[[TargetColumns], Any]
+    ) -> LearnedTable:
         wrapper = WithEncoding.within(own)
         known = wrapper.encoding if wrapper else None
         if known and self.standardize and not known.standardises:
@@ -139,7 +139,7 @@ class DataOptions:
         return Data([new], _filled([*notes, *on_new]), encoding, of_fit)
 
     def _observed(
-        self, observer: Observer, training: Training, target: Target
+        self, observer: Observer, training: LearnedTable, target: TargetColumns
     ) -> tuple[np.ndarray, Encoding, str]:
         encoding, names = training.encoding, [each.column.name for each in target.columns]
         raw = training.rows.cells[names]

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice
 from bnnprior.cli.lists import whole_numbers
-from bnnprior.cli.tables.targets import Target
+from bnnprior.cli.tables.targets import TargetColumns
 from bnnprior.nn.mlp import LIKELIHOODS, MLP
 from bnnprior.posterior.stored import StoredDraws
 from bnnprior.priors.named import NamedPrior, NoisePrior
@@ -28,7 +28,7 @@ class NetworkOptions:
     likelihood: str | None = None
     noise: str | None = None
 
-    def suiting(self, target: Target, fit: StoredDraws | None) -> "NetworkOptions":
+    def suiting(self, target: TargetColumns, fit: StoredDraws | None) -> "NetworkOptions":
         """With what y calls for wherever nothing was given. A fit shows what its network had."""
         likelihood = self._likelihood or self._likelihood_for(target, fit)
         outputs, noise = len(target.columns), self.noise
@@ -45,7 +45,7 @@ class NetworkOptions:
             noise=noise,
         )
 
-    def _likelihood_for(self, target: Target, fit: StoredDraws | None) -> str:
+    def _likelihood_for(self, target: TargetColumns, fit: StoredDraws | None) -> str:
         if self.noise is not None and not target.words and not _is_prior(self.noise):
             return "regression"
         widths = whole_numbers("--widths", self.widths)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bnnprior.cli.tables.learning import moments
 from bnnprior.cli.tables.summary import listed
-from bnnprior.cli.tables.targets import Target
+from bnnprior.cli.tables.targets import TargetColumns
 from bnnprior.encoding.columns import WordColumn
 from bnnprior.encoding.encoding import Encoding
 from bnnprior.graph.inputs import ModelCall
@@ -33,7 +33,7 @@ class Observer:
         self.model, self.x, self.keywords = model, x, keywords
 
     def with_target(
-        self, encoding: Encoding, target: Target, raw: pd.DataFrame, standardize: bool
+        self, encoding: Encoding, target: TargetColumns, raw: pd.DataFrame, standardize: bool
     ) -> Encoding:
         """The encoding, with y as the model's classes or numbers and in the model's shape."""
         columns = [each.column for each in target.columns]

@@ -20,7 +20,7 @@ from bnnprior.priors.stretching import centre_of
 VALUE, PER_INPUT = "value", "per input"  # two more kinds of `Knob`
 
 
-class Coordinates:
+class KnobSpace:
     """Factors are held as logarithms, shifts as they are, and a global site's value unconstrained.
 
     Attributes:

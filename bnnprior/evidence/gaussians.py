@@ -25,7 +25,7 @@ class Posterior(Protocol):
         """The symmetric part of left rightᵀ − R/2, as a gradient in the prior's covariance."""
 
 
-class Joint:
+class JointGaussian:
     """Any K and W, through a square root of K, which stays accurate however wide the prior is."""
 
     def __init__(self, covariance: np.ndarray, shape: tuple[int, int]) -> None:
@@ -156,4 +156,4 @@ class _ColumnPosterior:
         return (outer + outer.T - held) / 2
 
 
-Prior = Joint | ByColumn
+Prior = JointGaussian | ByColumn

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.evidence.coordinates import Coordinates
+from bnnprior.evidence.coordinates import KnobSpace
 from bnnprior.evidence.programs import compiled
 from bnnprior.evidence.roles import Roles
 from bnnprior.graph.axes import row_axis
@@ -46,7 +46,7 @@ def as_columns(arrays: Sequence[jax.Array], axes: Sequence[Any]) -> jax.Array:
 class Likelihood:
     """Only those terms count that read no other rows than the chosen ones."""
 
-    def __init__(self, graph: Graph, roles: Roles, coordinates: Coordinates, rows: Rows) -> None:
+    def __init__(self, graph: Graph, roles: Roles, coordinates: KnobSpace, rows: Rows) -> None:
         self._coordinates, self._rows, self._predictors = coordinates, rows, roles.predictors
         self._axes: list[Any] = [row_axis(node, rows.total) for node in roles.predictors]
         self._sites = [name for name, parts in roles.terms.items() for _ in parts]

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.evidence.coordinates import PER_INPUT, VALUE, Coordinates
+from bnnprior.evidence.coordinates import PER_INPUT, VALUE, KnobSpace
 from bnnprior.evidence.likelihood import as_columns, row_window
 from bnnprior.evidence.roles import Roles
 from bnnprior.graph.axes import row_axis
@@ -28,9 +28,7 @@ class Network:
     reads: The coordinates that the predictors depend on.
     """
 
-    def __init__(
-        self, subject: Subject, roles: Roles, coordinates: Coordinates, rows: Rows
-    ) -> None:
+    def __init__(self, subject: Subject, roles: Roles, coordinates: KnobSpace, rows: Rows) -> None:
         self.coordinates, self.rows, self.predictors = coordinates, rows, len(roles.predictors)
         self.hidden = [name for name in subject.layers if name in subject.hidden]
         nodes = [*roles.predictors, *(subject.units[name].measured[0] for name in self.hidden)]

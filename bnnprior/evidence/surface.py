@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnprior.evidence.coordinates import PER_INPUT, VALUE, Coordinates
-from bnnprior.evidence.gaussians import ByColumn, Joint, Prior
+from bnnprior.evidence.coordinates import PER_INPUT, VALUE, KnobSpace
+from bnnprior.evidence.gaussians import ByColumn, JointGaussian, Prior
 from bnnprior.evidence.integrals import Centre, Integral, by_bound, by_laplace
 from bnnprior.evidence.level import kind_of, level_of
 from bnnprior.evidence.likelihood import Likelihood
@@ -49,7 +49,7 @@ class Surface:
 
     def __init__(self, subject: Subject, seed: Any, per_input: bool = False) -> None:
         self.subject, self._seed, self.roles = subject, seed, roles_in(subject)
-        self.coordinates = Coordinates(
+        self.coordinates = KnobSpace(
             subject.graph, _knobs(subject, self.roles, per_input), self.roles.globals
         )
         self._rng = np.random.default_rng(seed_words(seed))
@@ -112,7 +112,7 @@ class Surface:
             prior: Prior = (
                 ByColumn(moments.covariance, self.kind.is_softmax)
                 if self._is_by_column
-                else Joint(moments.covariance, self.likelihood.shape)
+                else JointGaussian(moments.covariance, self.likelihood.shape)
             )
             self._prior = moments, prior
         method = by_laplace if self.kind.is_concave else by_bound

@@ -15,7 +15,7 @@ _ALONG = {
 _REDUCTIONS = ("argmax", "argmin", "reduce_and", "reduce_or", "reduce_max", "reduce_min")
 
 
-class Roles(NamedTuple):
+class DotAxes(NamedTuple):
     """The axes of one operand of a `dot_general`. The result has batch, left's own, right's own."""
 
     batch: tuple[int, ...]
@@ -23,9 +23,9 @@ class Roles(NamedTuple):
     summed: tuple[int, ...]
 
 
-def roles_in(product: Node) -> list[Roles]:
+def roles_in(product: Node) -> list[DotAxes]:
     return [
-        Roles((*batch,), (*(a for a in range(rank) if a not in (*summed, *batch)),), (*summed,))
+        DotAxes((*batch,), (*(a for a in range(rank) if a not in (*summed, *batch)),), (*summed,))
         for rank, summed, batch in zip(
             (len(operand.shape) for operand in product.inputs),
             *product.params["dimension_numbers"],

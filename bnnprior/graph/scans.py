@@ -15,10 +15,12 @@ from numpyro.primitives import Messenger
 from bnnprior.graph.promotion import widened
 
 MOST_STEPS = 100
-STEPS = "bnnprior_steps"  # in a message: its `Step` in each scan around it, the innermost first
+STEPS = (
+    "bnnprior_steps"  # in a message: its `ScanPlace` in each scan around it, the innermost first
+)
 
 
-class Step(NamedTuple):
+class ScanPlace(NamedTuple):
     """NumPyro records a series of values by `position` in `xs`, but hands them out by `turn`."""
 
     position: int
@@ -56,7 +58,7 @@ class UnrolledScans(Messenger):
 
 class _InStep(Messenger):
     def __init__(
-        self, step: Step, fixed: Sequence[tuple[str, Any]], recorded: dict[str, dict[int, Any]]
+        self, step: ScanPlace, fixed: Sequence[tuple[str, Any]], recorded: dict[str, dict[int, Any]]
     ) -> None:
         super().__init__()
         self.step, self.fixed, self.recorded = step, fixed, recorded
@@ -107,7 +109,7 @@ def _loop(
     recorded: dict[str, dict[int, Any]] = defaultdict(dict)
     steps, ys = _length(xs, length), {}
     for turn, position in enumerate(range(steps)[:: -1 if reverse else 1]):
-        with _InStep(Step(position, turn, reverse), substitute_stack, recorded):
+        with _InStep(ScanPlace(position, turn, reverse), substitute_stack, recorded):
             carry, ys[position] = f(
                 jax.tree.map(jnp.asarray, carry),
                 jax.tree.map(lambda x, i=position: jnp.asarray(x)[i], xs),

@@ -21,7 +21,7 @@ from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import ancestors
-from bnnprior.graph.scans import STEPS, Step
+from bnnprior.graph.scans import STEPS, ScanPlace
 from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.mismatch import extra_sites, missing_site
 from bnnprior.posterior.reach import REQUEST, Message, from_normals, reaching, require_reached
@@ -60,7 +60,7 @@ def give(values: Mapping[str, Any], given: dict[str, None], msg: Message) -> Non
         msg["kwargs"]["sample_shape"] = ()
 
 
-def _at(values: Mapping[str, Any], site: str, suffix: str, steps: Sequence[Step]) -> Any:
+def _at(values: Mapping[str, Any], site: str, suffix: str, steps: Sequence[ScanPlace]) -> Any:
     """A guide has a scan's site as a whole series, or step by step if it scans too."""
     name = site.removesuffix("".join(f"[{step.position}]" for step in steps)) + suffix
     if (by_step := name + "".join(f"[{step.turn}]" for step in steps)) in values:

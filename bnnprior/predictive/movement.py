@@ -31,7 +31,7 @@ def away_from(x: np.ndarray) -> np.ndarray | None:
     return x.mean(0) + stretched.reshape(x.shape)
 
 
-class Moments:
+class RunningMoments:
     """Across draws, of each unit at each input; or if `pooled`, of all units at each input."""
 
     def __init__(self, pooled: bool) -> None:
@@ -138,8 +138,8 @@ class _Tally:
         self.node, self.stream, self.pooled, self.matched = units.node, stream, pooled, matched
         bare = replace(units, activations=(), merge=None)  # these are not streamed
         self.layer = LayerTally(bare, stream, draws, _PICKED, seed_words(seed))
-        self.all = Moments(pooled)
-        self.first = Moments(pooled) if matched < draws else self.all
+        self.all = RunningMoments(pooled)
+        self.first = RunningMoments(pooled) if matched < draws else self.all
         self.sizes: list[np.ndarray] = []
         self.followed: list[np.ndarray] = []
 

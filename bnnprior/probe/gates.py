@@ -15,7 +15,7 @@ import numpy as np
 from bnnprior.graph.functions import FUNCTIONS
 from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node
-from bnnprior.probe.rays import SCREENED_AT, Growth, Rays, growth_along
+from bnnprior.probe.rays import SCREENED_AT, Rays, Steepness, growth_along
 from bnnprior.probe.unit import Points, Unit
 
 _COMPARISONS = {"eq", "ge", "gt", "le", "lt", "ne"}
@@ -67,7 +67,7 @@ class Opened:
     def joined(self, z: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.hstack([z, start, rng.standard_normal((len(z), len(self.gates)))])
 
-    def growth(self, rng: np.random.Generator, rounds: int) -> Growth:
+    def growth(self, rng: np.random.Generator, rounds: int) -> Steepness:
         """Along the highest of many rays, each of which leaves some gate's weights still."""
         radius, best = np.resize(SCREENED_AT, _RAYS), np.full(_RAYS, -np.inf)
         chosen = self._rays(rng, 0)

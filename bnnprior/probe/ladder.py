@@ -9,7 +9,7 @@ from bnnprior.probe.chains import Chains
 from bnnprior.probe.gates import Opened, has_windows
 from bnnprior.probe.overflow import Capped, may_overflow
 from bnnprior.probe.poles import has_gated_pole, pole_order, zeros_of_divisors
-from bnnprior.probe.rays import Growth, Rays, growth_along, random_rays, scout
+from bnnprior.probe.rays import Rays, Steepness, growth_along, random_rays, scout
 from bnnprior.probe.unit import Points, Unit
 
 CHAINS = 8
@@ -38,7 +38,7 @@ class Ascent:
 
     chains: Chains
     heights: np.ndarray  # (level, chain); no rows if the ladder was not needed or could not start
-    growth: Growth
+    growth: Steepness
     pole_order: float
     hidden_by_overflow: bool
     hidden_by_gate: bool
@@ -74,20 +74,22 @@ def climb(
     if heights:
         z = chains.points.z
         onward = growth_along(unit, Rays(z, np.abs(z) > _LARGE))
-        growth = Growth(max(growth.theta, onward.theta), onward.explodes)
+        growth = Steepness(max(growth.theta, onward.theta), onward.explodes)
     zeros = {} if growth.explodes else zeros_of_divisors(unit, rng, CHAINS)
     order = 0.0 if growth.explodes else pole_order(chains, zeros)
     # Their own stream leaves the chains' as it is, whichever of these checks a model needs.
     (rng,), steps = rng.spawn(1), unit.placement.steps_as_written
     overflows = may_overflow(steps) and _overflow_hides(Capped(unit), scouts, growth, rng)
-    gated, has_room = False, Growth(ceiling, False).exceeds(growth)
+    gated, has_room = False, Steepness(ceiling, False).exceeds(growth)
     if has_room and not order > 0 and has_windows(steps):
         opened = Opened(unit)
         gated = opened.growth(rng, rounds).exceeds(growth) or has_gated_pole(opened, zeros, rng)
     return Ascent(chains, np.reshape(heights, (-1, CHAINS)), growth, order, overflows, gated)
 
 
-def _overflow_hides(capped: Capped, scouts: Rays, growth: Growth, rng: np.random.Generator) -> bool:
+def _overflow_hides(
+    capped: Capped, scouts: Rays, growth: Steepness, rng: np.random.Generator
+) -> bool:
     batches = (random_rays(capped.unit, rng, CHAINS, some_still=i % 2 == 1) for i in range(4))
     return any(
         capped.is_lost_along(rays) or growth_along(capped, rays).exceeds(growth)

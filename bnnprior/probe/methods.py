@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Literal, get_args
 
 from bnnprior.arguments import check_choice
-from bnnprior.probe.growth.reading import Growth
+from bnnprior.probe.growth.reading import GrowthReading
 from bnnprior.probe.tail import TailProbe
 
 Method = Literal["auto", "growth", "chains"]
@@ -15,7 +15,7 @@ def check_method(method: str) -> None:
     check_choice("method", method, get_args(Method))
 
 
-def combined(growth: Growth, chains: TailProbe) -> TailProbe:
+def combined(growth: GrowthReading, chains: TailProbe) -> TailProbe:
     """The answer of either, unless the other rules it out."""
     own = growth.probe
     if not chains.resolved:

@@ -18,7 +18,7 @@ from bnnprior.graph.nodes import Node
 from bnnprior.precision import float64
 from bnnprior.probe.chains import Chains
 from bnnprior.probe.gates import Opened
-from bnnprior.probe.rays import Surface
+from bnnprior.probe.rays import Probeable
 from bnnprior.probe.unit import Unit, closure_free
 
 _NUDGES = 10.0 ** np.arange(-13, -2, 2)
@@ -59,7 +59,7 @@ def _is_steady(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _orders(
-    unit: Surface, z: np.ndarray, rng: np.random.Generator, nudged: Any = True
+    unit: Probeable, z: np.ndarray, rng: np.random.Generator, nudged: Any = True
 ) -> np.ndarray:
     """How fast log|g| falls with the log distance from each point, at several distances."""
     direction = rng.standard_normal(z.shape) * (1 + np.abs(z)) * nudged

@@ -21,7 +21,7 @@ from bnnprior.priors.limits import support_bounds
 from bnnprior.priors.tail import reciprocal
 from bnnprior.probe.growth.ends import between
 from bnnprior.probe.growth.fit import Fit, theta_of
-from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.network import UnitGraph
 from bnnprior.probe.growth.posterior import slopes
 from bnnprior.probe.tail import TailProbe
 
@@ -43,7 +43,7 @@ def probe_posterior(
     """`fitted` is the graph of the target's model with the training data."""
     with np.errstate(all="ignore"):
         fit, least = Fit.of(target, fitted), 0.0
-        network, prior = Network(fit.target, rng), probe_prior()
+        network, prior = UnitGraph(fit.target, rng), probe_prior()
         most, limit = prior.theta if prior.resolved else math.inf, "the prior's own tail"
         if most == 0:
             return _resolved(0, 0, limit)

@@ -15,7 +15,7 @@ SCREENED_AT = (30.0, 1e5, 1e20)
 _LOG_FARTHEST, _BISECTIONS, _STATIONS = np.log(1e90), 14, 49
 
 
-class Surface(Protocol):
+class Probeable(Protocol):
     """A unit, or a variant of it."""
 
     def at(self, z: np.ndarray) -> Points: ...
@@ -33,11 +33,11 @@ class Rays:
 
 
 @dataclass(frozen=True)
-class Growth:
+class Steepness:
     theta: float  # the steepest slope at the far end of any ray, or 0
     explodes: bool  # some ray grows faster than any power
 
-    def exceeds(self, other: "Growth") -> bool:
+    def exceeds(self, other: "Steepness") -> bool:
         return not other.explodes and (self.explodes or self.theta > 1.02 * other.theta + 0.01)
 
 
@@ -68,7 +68,7 @@ def scout(unit: Unit, rng: np.random.Generator, count: int, rounds: int) -> Rays
     return Rays(start, moving)
 
 
-def growth_along(unit: Surface, rays: Rays) -> Growth:
+def growth_along(unit: Probeable, rays: Rays) -> Steepness:
     # Where each ray overflows or dies, by bisection in log radius.
     reach, stride = np.zeros(len(rays.start)), _LOG_FARTHEST
     for _ in range(_BISECTIONS):
@@ -86,7 +86,9 @@ def growth_along(unit: Surface, rays: Rays) -> Growth:
             # The lesser of two slopes: g is steep for a while after it passes through 0.
             slopes.append(np.min(np.diff(height[far]) / np.diff(log_energy[far])))
         explodes |= _explodes(height, log_energy)
-    return Growth(max([0.0, *(float(slope) for slope in slopes if np.isfinite(slope))]), explodes)
+    return Steepness(
+        max([0.0, *(float(slope) for slope in slopes if np.isfinite(slope))]), explodes
+    )
 
 
 def _explodes(height: np.ndarray, log_energy: np.ndarray) -> bool:

@@ -15,7 +15,7 @@ from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.graph.model import Target
 from bnnprior.priors.tail import Tail
 from bnnprior.probe.api import generator, progress_bar
-from bnnprior.probe.growth.reading import Growth, measure_growth
+from bnnprior.probe.growth.reading import GrowthReading, measure_growth
 from bnnprior.probe.ladder import NoStart, climb
 from bnnprior.probe.methods import combined
 from bnnprior.probe.placement import CannotProbe
@@ -83,7 +83,7 @@ class Probes(ExitStack):
         run = partial(self._run, unit, growth, depths[0] if depths else None)
         return self._threads.submit(run).result if unit.can_run_beside_others else run
 
-    def _run(self, unit: Unit, growth: Growth, depth: float | None) -> Probed:
+    def _run(self, unit: Unit, growth: GrowthReading, depth: float | None) -> Probed:
         # A bounded unit's gates are still forced: one may hide a larger bound.
         ceiling = growth.probe.theta if growth.probe.resolved and growth.probe.theta else math.inf
         try:

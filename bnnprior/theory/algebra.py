@@ -11,7 +11,7 @@ _DEPENDENT = "the factors of a product depend on each other"
 _MAY_CANCEL = "the terms of a sum may cancel"
 
 
-class Term(NamedTuple):
+class Summand(NamedTuple):
     """One of two terms of a sum, and what randomness it has that the other lacks.
 
     Attributes:
@@ -46,7 +46,7 @@ def _listed(word: str, facts: Sequence[Fact]) -> str:
     return f"{word} {' and '.join(fact.quoted for fact in distinct)}"
 
 
-def add(first: Term, second: Term, independent: bool) -> Fact:
+def add(first: Summand, second: Summand, independent: bool) -> Fact:
     """The heavier term wins, unless the terms may cancel."""
     if first.fact.is_zero or second.fact.is_zero:
         return second.fact if first.fact.is_zero else first.fact

@@ -12,7 +12,7 @@ from bnnprior.arguments import Index, element_of
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.nn.mlp import MLP
 from bnnprior.priors.named import NamedPrior
-from bnnprior.theory.exact.chain import Chain, Draw, Layer
+from bnnprior.theory.exact.chain import Chain, ChainLayer, Draw
 from bnnprior.theory.exact.moments import moments_of
 
 _HEAVIEST, _LIGHTEST = 0.1, 50.0  # the weights' β
@@ -62,7 +62,9 @@ def designed_priors(
     def kurtosis_at(shape: float) -> float:
         weights = (Draw(prior.distribution) for prior in priors(shape))
         slopes = [(1, 1), *[(0, 1)] * (depth - 1)]
-        return moments_of(Chain(x, (*map(Layer, [len(x), *plain.widths], slopes, weights),)))[1]
+        return moments_of(Chain(x, (*map(ChainLayer, [len(x), *plain.widths], slopes, weights),)))[
+            1
+        ]
 
     if beta is not None:
         beta = _require_within("β", beta, _HEAVIEST / depth, _LIGHTEST / depth, "number of layers")

@@ -26,7 +26,7 @@ _CONTINUOUS = {"add", "sub", "mul", "div", "neg"}
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class Composition:
     """φ(root), enclosed on each cell of a grid, and followed beyond its left and right end."""
 
     root: Fact
@@ -35,16 +35,18 @@ class Chain:
     ops: frozenset[str] = frozenset()
 
     @classmethod
-    def start(cls, root: Fact) -> "Chain":
+    def start(cls, root: Fact) -> "Composition":
         points, right = _points(root), Asymptote(Interval(_OUTWARD[-1], math.inf), U)
         left = Asymptote(Interval(0.0, points[0]), U**-1) if root.nears_zero else -right
         return cls(root, Interval(points[:-1], points[1:]), (left, right))
 
     @classmethod
-    def after(cls, node: Node, *operands: "Chain | Interval") -> "Chain":
-        chains = [part for part in operands if isinstance(part, Chain)]
-        values = [part.values if isinstance(part, Chain) else part for part in operands]
-        ends = [p.ends if isinstance(p, Chain) else [Asymptote.constant(p)] * 2 for p in operands]
+    def after(cls, node: Node, *operands: "Composition | Interval") -> "Composition":
+        chains = [part for part in operands if isinstance(part, Composition)]
+        values = [part.values if isinstance(part, Composition) else part for part in operands]
+        ends = [
+            p.ends if isinstance(p, Composition) else [Asymptote.constant(p)] * 2 for p in operands
+        ]
         result = intervals.evaluate(node.op, node.params, *values)
         if node.op in intervals.PARTIAL:
             result = result._replace(

@@ -38,15 +38,17 @@ _AT_MOST_LINEAR = frozenset(
 ).union(MOVES, MONOTONE, "abs add add_any clamp max min neg select_n sort sub top_k".split())
 
 
-class End(NamedTuple):
-    """A draw (1) or its reciprocal (−1), with the index of that."""
+class PowerLawSource(NamedTuple):
+    """A draw (direction 1) or its reciprocal (−1), whose power law has the index `alpha`."""
 
     draw: Node
     direction: int
     alpha: float
 
 
-Degrees = dict[End, float]  # a size is below Π (1 + largest element)^degree, times light factors
+Degrees = dict[
+    PowerLawSource, float
+]  # a size is below Π (1 + largest element)^degree, times light factors
 Bounds = list[Degrees]  # all of which hold; none if nothing is known
 _LIGHT: Bounds = [{}]
 
@@ -63,7 +65,7 @@ def index_of(paths: Paths, side: Side, wanted: np.ndarray) -> float | None:
     return None
 
 
-def _cheapest(bounds: Bounds) -> Iterator[tuple[float, dict[End, float]]]:
+def _cheapest(bounds: Bounds) -> Iterator[tuple[float, dict[PowerLawSource, float]]]:
     """The least total, with each of some ways to reach t at that price."""
     if not bounds or not all(bounds):
         return
@@ -134,7 +136,11 @@ def _of_draw(draw: Node, direction: int) -> Bounds:
         return _LIGHT
     alpha = tail_of(prior).tail_index if direction > 0 else index_at_zero(prior)
     return (
-        [] if alpha is None else _LIGHT if math.isinf(alpha) else [{End(draw, direction, alpha): 1}]
+        []
+        if alpha is None
+        else _LIGHT
+        if math.isinf(alpha)
+        else [{PowerLawSource(draw, direction, alpha): 1}]
     )
 
 

@@ -10,7 +10,7 @@ from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors, is_key
 from bnnprior.theory import intervals
 from bnnprior.theory.arrays import ArrayFact, Elements, by_sign, combine, derived
-from bnnprior.theory.elementwise import Chain
+from bnnprior.theory.elementwise import Composition
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.intervals import Interval
 from bnnprior.theory.monomials import Sizes
@@ -34,7 +34,7 @@ class Interpreter:
         self._facts: dict[Node, ArrayFact | Unknown] = {}
         self._sources: dict[Node, Sources] = {}
         # An elementwise function of one random array, its root, is read as a whole.
-        self._chains: dict[Node, tuple[Node, Elements[Chain]]] = {}
+        self._chains: dict[Node, tuple[Node, Elements[Composition]]] = {}
         self._affine: set[Node] = set()
         self._meanings: dict[Node, Node] = {}
         self.sizes = Sizes(self)
@@ -151,7 +151,7 @@ class Interpreter:
     def _start(self, node: Node, fact: ArrayFact) -> None:
         self._facts[node] = fact
         self._affine.add(node)
-        self._chains[node] = node, self(node).elements.map(Chain.start)
+        self._chains[node] = node, self(node).elements.map(Composition.start)
 
     def _continue(self, node: Node, random: list[Node]) -> None:
         for constant in node.inputs if node.op != "select_n" else ():
@@ -164,7 +164,7 @@ class Interpreter:
             for operand in node.inputs
         ]
         root = self._chains[random[0]][0]
-        self._chains[node] = root, combine(partial(Chain.after, node), *operands)
+        self._chains[node] = root, combine(partial(Composition.after, node), *operands)
         is_affine = node.op in ("add", "sub", "mul", "neg") or (
             node.op == "div" and random[0] is node.inputs[0]
         )
@@ -179,4 +179,4 @@ class Interpreter:
 
     def _of_chain(self, node: Node) -> ArrayFact:
         root, chains = self._chains[node]
-        return ArrayFact(chains.map(Chain.fact), replace(self(root).joint, spread=None))
+        return ArrayFact(chains.map(Composition.fact), replace(self(root).joint, spread=None))

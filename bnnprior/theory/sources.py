@@ -10,7 +10,7 @@ import numpy as np
 from bnnprior.graph.nodes import ELEMENTWISE, KEY, Node
 
 
-class Rows(NamedTuple):
+class Stretch(NamedTuple):
     """A stretch of a site's first axis, independent of the rest of the site."""
 
     site: str
@@ -22,8 +22,8 @@ class Rows(NamedTuple):
 class Sources:
     """Of the `aligned` stretches, the value's row i depends on row i alone."""
 
-    whole: frozenset[Rows] = frozenset()
-    aligned: frozenset[Rows] = frozenset()
+    whole: frozenset[Stretch] = frozenset()
+    aligned: frozenset[Stretch] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.whole or self.aligned)
@@ -44,9 +44,11 @@ class Sources:
 
 def sources_of(node: Node, operands: Sequence[Sources]) -> Sources:
     if node.op == "key":
-        return Sources(frozenset([Rows(KEY)]))
+        return Sources(frozenset([Stretch(KEY)]))
     if (kept := _kept_rows(node)) is not None:
-        rows = (Rows(site, at + kept.start, at + kept.stop) for site, at, _ in operands[0].aligned)
+        rows = (
+            Stretch(site, at + kept.start, at + kept.stop) for site, at, _ in operands[0].aligned
+        )
         cut = Sources(operands[0].whole, frozenset(rows))
         return cut.mixed if node.op == "unstack" else cut
     result = Sources()
@@ -55,14 +57,14 @@ def sources_of(node: Node, operands: Sequence[Sources]) -> Sources:
     if node.op == "draw":
         site = node.params["site"]
         if node.params["independent_rows"]:
-            return result.mixed | Sources(aligned=frozenset([Rows(site, 0, node.shape[0])]))
-        return result.mixed | Sources(frozenset([Rows(site)]))
+            return result.mixed | Sources(aligned=frozenset([Stretch(site, 0, node.shape[0])]))
+        return result.mixed | Sources(frozenset([Stretch(site)]))
     return result
 
 
 def of_mask(key: Node) -> Sources:
     """Masks from different keys are independent of each other."""
-    return Sources(frozenset([Rows(KEY, key.order, key.order + 1)]))
+    return Sources(frozenset([Stretch(KEY, key.order, key.order + 1)]))
 
 
 def _kept_rows(node: Node) -> range | None:

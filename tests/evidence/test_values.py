@@ -13,7 +13,7 @@ from numpyro import sample
 from scipy import special, stats
 
 import bnnprior as bp
-from bnnprior.evidence.gaussians import ByColumn, Joint
+from bnnprior.evidence.gaussians import ByColumn, JointGaussian
 from bnnprior.evidence.sizes import MOST_ROWS
 from bnnprior.evidence.surface import Surface
 
@@ -238,7 +238,7 @@ def test_the_algebra_by_column_equals_that_of_whole_matrices(seed, is_softmax):
     posterior = np.linalg.solve(inner, prior)
     held = curvature.reshape(15, 15) @ np.linalg.inv(inner)
     gradient = (np.outer(force, other) + np.outer(other, force) - held).reshape(5, 3, 5, 3) / 2
-    for each in (ByColumn(kernel, is_softmax), Joint(kernel, (5, 3))):
+    for each in (ByColumn(kernel, is_softmax), JointGaussian(kernel, (5, 3))):
         found = each.given(precision, logits)
         assert found.log_determinant == pytest.approx(np.linalg.slogdet(inner)[1], abs=1e-8)
         for ours, theirs in [

@@ -17,7 +17,7 @@ from bnnprior.graph.nodes import evaluate
 from bnnprior.graph.trace import trace_model
 from bnnprior.probe.growth.ceiling import Ceiling
 from bnnprior.probe.growth.ends import Ends
-from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.network import UnitGraph
 from bnnprior.probe.growth.ray import Place, Ray
 from bnnprior.probe.growth.sources import Course
 from bnnprior.probe.growth.wide import Wide
@@ -49,7 +49,7 @@ def plain(value, node):
 def test_a_ray_is_what_jax_computes_and_lies_under_the_ceiling(model):
     target = Target.of(trace_model(ModelCall.of(model, (), None)), "unit", None, "both")
     with np.errstate(all="ignore"), jax.enable_x64(True):
-        network = Network(target, np.random.default_rng(0))
+        network = UnitGraph(target, np.random.default_rng(0))
         ceiling = Ceiling(network, 30, in_pieces=True)
         for seed, way in enumerate(["still", "mixed", "up", "down"]):
             place = Place(Course(way, seed), 0.5, 0.005)

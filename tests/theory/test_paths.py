@@ -14,7 +14,7 @@ from bnnprior.graph.trace import trace_model
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.witness import paths as module
-from bnnprior.theory.witness.growth import Growth
+from bnnprior.theory.witness.growth import LeadingPower
 from bnnprior.theory.witness.paths import Paths
 
 FAR, MATRIX = 1e9, np.random.default_rng(0).normal(size=(4, 4))
@@ -69,7 +69,7 @@ def random_paths(seed):
 
 def far_out(make):
     def value(*arguments):
-        if not isinstance(found := make(*arguments), Growth):
+        if not isinstance(found := make(*arguments), LeadingPower):
             return found
         return (found.low + found.high) / 2 * FAR**found.degree
 
@@ -132,6 +132,6 @@ def test_no_path_passes_the_rules_bound():
 
 def test_degrees_that_differ_by_rounding_alone_may_cancel():
     with np.errstate(all="ignore"):
-        x = Growth.of(2.0, 2.0, 1 / 3)
+        x = LeadingPower.of(2.0, 2.0, 1 / 3)
         assert ((x ** (1 / 7)) ** 7.0 - x).sign == 0
         assert (x**1.01 - x).sign == 1

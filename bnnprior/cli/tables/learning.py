@@ -11,9 +11,9 @@ from bnnprior.arguments import check_choice
 from bnnprior.cli.lists import positions
 from bnnprior.cli.tables.files import picked_columns
 from bnnprior.cli.tables.kinds import KINDS, Learned, WholeNumbers, learn_input
-from bnnprior.cli.tables.rows import Rows
+from bnnprior.cli.tables.rows import DataRows
 from bnnprior.cli.tables.selection import Selection
-from bnnprior.cli.tables.targets import Target
+from bnnprior.cli.tables.targets import TargetColumns
 from bnnprior.encoding.cells import Cells, Problems, folded
 from bnnprior.encoding.columns import WordColumn
 from bnnprior.encoding.encoding import Encoding
@@ -56,34 +56,34 @@ class Lesson:
     standardize: bool = False
     whole: WholeNumbers = WholeNumbers.MAY_BE_KEYS_OR_CODES
     known: Encoding | None = None
-    vet: Callable[[Target], Any] = id
+    vet: Callable[[TargetColumns], Any] = id
 
 
 @dataclass(frozen=True)
-class Training:
+class LearnedTable:
     """What the training rows taught. The model has yet to settle the form of y.
 
     Attributes:
         left_out: By column, the reason.
     """
 
-    rows: Rows
+    rows: DataRows
     encoding: Encoding
-    target: Target | None
+    target: TargetColumns | None
     left_out: dict[str, str]
     target_positions: list[int]
 
 
-def learn(cells: pd.DataFrame, selection: Selection, lesson: Lesson) -> Training:
+def learn(cells: pd.DataFrame, selection: Selection, lesson: Lesson) -> LearnedTable:
     """Raises once, with all the table's problems."""
     names, problems = list(cells.columns), Problems()
-    rows, found, targets, declared = Rows(cells), None, list[str](), dict[str, str]()
+    rows, found, targets, declared = DataRows(cells), None, list[str](), dict[str, str]()
     with problems.collecting():
         declared = declared_kinds(selection.types, names)
     with problems.collecting():
-        rows = Rows.of(cells, targets := picked(lesson.target, names))
+        rows = DataRows.of(cells, targets := picked(lesson.target, names))
         if targets:
-            found = Target.learn([Cells(rows.cells[name]) for name in targets], declared)
+            found = TargetColumns.learn([Cells(rows.cells[name]) for name in targets], declared)
             lesson.vet(found)
     inputs = [name for name in names if name not in targets]
     with problems.collecting():
@@ -98,7 +98,7 @@ def learn(cells: pd.DataFrame, selection: Selection, lesson: Lesson) -> Training
         problems.append("--standardize needs several rows, but there is one.")
     problems.raise_any()
     encoding = lesson.known or encoder.finished()
-    return Training(rows, encoding, found, encoder.left_out, [*map(names.index, targets)])
+    return LearnedTable(rows, encoding, found, encoder.left_out, [*map(names.index, targets)])
 
 
 class _InputEncoder:

@@ -16,7 +16,7 @@ _FEWEST_ADDED, _MOST_TOTALS, _TRIED_FIRST = 5, 4, 100
 
 
 @dataclass(frozen=True)
-class Rows:
+class DataRows:
     """The rows that can be used, and how many others there were."""
 
     cells: pd.DataFrame
@@ -24,7 +24,7 @@ class Rows:
     totals: int = 0
 
     @classmethod
-    def of(cls, cells: pd.DataFrame, targets: list[str]) -> "Rows":
+    def of(cls, cells: pd.DataFrame, targets: list[str]) -> "DataRows":
         totals = 0
         while totals < _MOST_TOTALS and _ends_in_a_total(cells):
             cells, totals = cells.iloc[:-1], totals + 1

@@ -17,11 +17,11 @@ from bnnprior.cli.tables.files import (
     read_rows,
     read_table,
 )
-from bnnprior.cli.tables.learning import Lesson, Training, learn, moments
+from bnnprior.cli.tables.learning import LearnedTable, Lesson, learn, moments
 from bnnprior.cli.tables.numeric import as_numbers
-from bnnprior.cli.tables.rows import Rows
+from bnnprior.cli.tables.rows import DataRows
 from bnnprior.cli.tables.selection import Selection
-from bnnprior.cli.tables.targets import Target
+from bnnprior.cli.tables.targets import TargetColumns
 from bnnprior.encoding.cells import Cells
 from bnnprior.encoding.encoding import Encoding
 
@@ -48,13 +48,13 @@ class TableSource:
     table: Table
     selection: Selection
 
-    def learn(self, lesson: Lesson) -> Training:
+    def learn(self, lesson: Lesson) -> LearnedTable:
         with blaming(self.table.path, f"{self.table.hint} {_WAYS_OUT}".strip()):
             return learn(self.table.cells, self.selection, lesson)
 
-    def inputs(self, encoding: Encoding, training: Training | None, role: str) -> Inputs:
+    def inputs(self, encoding: Encoding, training: LearnedTable | None, role: str) -> Inputs:
         """`training` is what this file taught, or None if it holds other rows."""
-        rows = Rows.of(self.table.cells, []) if training is None else training.rows
+        rows = DataRows.of(self.table.cells, []) if training is None else training.rows
         cells = rows.cells
         with blaming(self.table.path, self.table.hint):
             names = self.table.names
@@ -76,7 +76,7 @@ class ArraySource:
     array: np.ndarray
     selection: Selection
 
-    def learn(self, lesson: Lesson) -> Training:
+    def learn(self, lesson: Lesson) -> LearnedTable:
         if self.selection.types:
             raise ValueError(f"--type is for tables, and {self.path} holds an array of numbers.")
         count = self.array.shape[-1]
@@ -85,20 +85,20 @@ class ArraySource:
         if targets:
             values = np.atleast_2d(self.array[..., targets])
             y = pd.DataFrame(values.reshape(len(values), -1)).rename(columns="y{}".format)
-            target = Target.learn([Cells(y[name]) for name in y], {})
+            target = TargetColumns.learn([Cells(y[name]) for name in y], {})
             lesson.vet(target)
-        training = Training(Rows(y), lesson.known or Encoding(), target, {}, targets)
+        training = LearnedTable(DataRows(y), lesson.known or Encoding(), target, {}, targets)
         if lesson.known or not lesson.standardize:
             return training
         return replace(training, encoding=_standardising(self._raw(training)))
 
-    def inputs(self, encoding: Encoding, training: Training | None, role: str) -> Inputs:
+    def inputs(self, encoding: Encoding, training: LearnedTable | None, role: str) -> Inputs:
         raw = self._raw(training)
         with blaming(self.path):
             x = encoding.x(np.atleast_2d(raw) if encoding.inputs else raw)
         return Inputs(x, [summary.on_array(role, x, self.path)])
 
-    def _raw(self, training: Training | None) -> np.ndarray:
+    def _raw(self, training: LearnedTable | None) -> np.ndarray:
         count, targets = self.array.shape[-1], training.target_positions if training else []
         kept = [i for i in picked_columns(self.selection, count) if i not in targets]
         return self.array if kept == list(range(count)) else self.array[..., kept]

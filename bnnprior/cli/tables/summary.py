@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bnnprior.cli.tables.files import Table
-from bnnprior.cli.tables.rows import Rows
+from bnnprior.cli.tables.rows import DataRows
 from bnnprior.encoding.columns import Column, DateColumn, NumberColumn, WordColumn
 from bnnprior.encoding.encoding import Encoded, Encoding
 
@@ -29,7 +29,7 @@ def on_array(role: str, x: np.ndarray, path: Path) -> str:
     return f"The {role} has shape {x.shape}, from {path.name}."
 
 
-def on_omissions(rows: Rows, left_out: dict[str, str]) -> str:
+def on_omissions(rows: DataRows, left_out: dict[str, str]) -> str:
     parts = [f"the column {name} ({why})" for name, why in left_out.items()]
     if rows.without_y:
         parts.append(f"{_counted(rows.without_y, 'row')} without y")

@@ -33,7 +33,7 @@ _HINTS = {
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetColumns:
     """The columns of y, in the rows that have it.
 
     Attributes:
@@ -44,7 +44,7 @@ class Target:
     is_declared: bool = False
 
     @classmethod
-    def learn(cls, columns: Sequence[Cells], declared: Mapping[str, str]) -> "Target":
+    def learn(cls, columns: Sequence[Cells], declared: Mapping[str, str]) -> "TargetColumns":
         problems, learned = Problems(), []
         for cells in columns:
             with problems.collecting():

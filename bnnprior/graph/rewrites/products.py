@@ -11,7 +11,7 @@ from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, as_node, key_node, opaque
 from bnnprior.graph.rewrites.sites import NORMAL, redrawn
-from bnnprior.graph.rewrites.weights import Layer, with_layers_replaced
+from bnnprior.graph.rewrites.weights import StandardProduct, with_layers_replaced
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import class_of
 from bnnprior.priors.family import gaussian_deviation
@@ -35,7 +35,7 @@ def with_gaussian_products(graph: Graph) -> Graph:
     )
 
 
-def _gaussian_units(layer: Layer) -> Node | None:
+def _gaussian_units(layer: StandardProduct) -> Node | None:
     h, scale = layer.inputs, layer.weight_scale
     batch, rows, fan_in = h.shape
     # A root that differs from draw to draw takes about rows² × fan_in steps.
@@ -95,7 +95,7 @@ def with_tabulated_sums(graph: Graph) -> Graph:
     )
 
 
-def _tabulated_units(layer: Layer) -> Node | None:
+def _tabulated_units(layer: StandardProduct) -> Node | None:
     h, shape = layer.inputs, (1, 1, layer.width)
     if h.is_random or not _is_one_large_sum(layer):
         return None
@@ -120,7 +120,7 @@ def with_laplace_mixtures(graph: Graph) -> Graph:
     return with_layers_replaced(graph, is_centred_laplace, _mixed_units, "mixture_shortcut")
 
 
-def _mixed_units(layer: Layer) -> Node | None:
+def _mixed_units(layer: StandardProduct) -> Node | None:
     if not _is_one_large_sum(layer) or layer.inputs.size * layer.width > _MOST_MIXED:
         return None
 
@@ -136,7 +136,7 @@ def _mixed_units(layer: Layer) -> Node | None:
     return opaque("mixture", units, z.shape, layer.inputs, z, key_node(), work=work)
 
 
-def _is_one_large_sum(layer: Layer) -> bool:
+def _is_one_large_sum(layer: StandardProduct) -> bool:
     h = layer.inputs
     is_large = h.size >= _FEWEST_TERMS and h.size * layer.width >= _FEWEST_WEIGHTS
     return is_large and h.shape[:2] == (1, 1) and not layer.weight_scale

@@ -20,7 +20,7 @@ Groups = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
-class Layer:
+class StandardProduct:
     """A product as `inputs @ (z * weight_scale) * unit_scale + mean`, for the site's values z.
 
     Attributes:
@@ -46,7 +46,7 @@ def uses_in(graph: Graph) -> Counter[Node]:
 def with_layers_replaced(
     graph: Graph,
     suits: Callable[[dist.Distribution], bool],
-    units: Callable[[Layer], Node | None],
+    units: Callable[[StandardProduct], Node | None],
     record: str,
 ) -> Graph:
     """`units` gives `(batch, rows, width)` values for a layer whose law `suits`, or None."""
@@ -87,7 +87,7 @@ def _linear_in(node: Node) -> list[Node]:
     return [node.inputs[0]] if node.op == "div" and node.inputs[0].size == node.size else []
 
 
-def _layer(site: Site, path: list[Node], product: Node, now: Renamed) -> Layer:
+def _layer(site: Site, path: list[Node], product: Node, now: Renamed) -> StandardProduct:
     weight, side = path[-1], product.inputs.index(path[-1])
     of_weight, of_inputs = roles_in(product)[:: 1 - 2 * side]
     inputs = _grouped(now(h := product.inputs[1 - side]), h.shape, of_inputs, spread=True)
@@ -119,7 +119,7 @@ def _layer(site: Site, path: list[Node], product: Node, now: Renamed) -> Layer:
         return expression(jnp.add, result, at_zero)
 
     width = math.prod(weight.shape[axis] for axis in of_weight.own)
-    return Layer(site, site.scalar_law, inputs, weight_scale, width, assembled)
+    return StandardProduct(site, site.scalar_law, inputs, weight_scale, width, assembled)
 
 
 def _factors(path: list[Node], now: Renamed) -> list[Node]:

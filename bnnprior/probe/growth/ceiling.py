@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from bnnprior.graph.nodes import ELEMENTWISE, Node
-from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.network import UnitGraph
 from bnnprior.probe.growth.ranges import Range, any_of, chosen, over_ranges
 from bnnprior.probe.growth.ratios import divides, ratio_bound
 from bnnprior.probe.growth.wide import INFINITY, ZERO, Wide
@@ -28,7 +28,7 @@ class Ceiling(dict[Node, Range]):
         unnormalised: For each product that holds a bounded ratio, its other factors.
     """
 
-    def __init__(self, network: Network, log_radius: float, in_pieces: bool = False) -> None:
+    def __init__(self, network: UnitGraph, log_radius: float, in_pieces: bool = False) -> None:
         self.in_pieces, self._undefined = in_pieces, set[Node]()
         self.network, self.unnormalised = network, dict[Node, list[Node]]()
         self.update({node: each.range_at(log_radius) for node, each in network.sources.items()})

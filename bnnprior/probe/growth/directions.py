@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 
 from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.precision import float64
-from bnnprior.probe.growth.network import ERRORS, Network
+from bnnprior.probe.growth.network import ERRORS, UnitGraph
 
 _FAR = 1e4  # a weight at which a smooth ReLU is the ReLU
 _MOST_WORK, _STARTS, _STEPS = 4e9, 8, 60  # the first in multiplications, over all steps
@@ -18,7 +18,7 @@ _SOLVED, _ZERO = 1e-11, 1e-9  # an error over the unit, and a weight on its way 
 
 
 def silent_directions(
-    network: Network,
+    network: UnitGraph,
     moving: list[Node],
     fixed: dict[Node, Any],
     rng: np.random.Generator,

@@ -14,7 +14,7 @@ from bnnprior.graph.model import Graph, Renamed, Site, Target
 from bnnprior.graph.nodes import KEY, Node, as_node
 from bnnprior.priors.anatomy import class_of, is_masked, replace_parameters, unwrap
 from bnnprior.probe.growth.ceiling import Ceiling
-from bnnprior.probe.growth.network import COST, ERRORS, Network
+from bnnprior.probe.growth.network import COST, ERRORS, UnitGraph
 from bnnprior.probe.growth.search import LOG_RADIUS
 from bnnprior.probe.placement import CannotProbe
 
@@ -67,7 +67,7 @@ def theta_of(node: Node, graph: Graph) -> float:
     if not node.is_random:
         return 0.0
     largest = Site("", expression(lambda x: jnp.abs(x).max(), node))
-    network = Network(
+    network = UnitGraph(
         Target(replace(graph, outputs={}), largest, (), "both"), np.random.default_rng(0)
     )
     return max(Ceiling(network, LOG_RADIUS).height / (2 * LOG_RADIUS), 0)

@@ -36,7 +36,7 @@ _DRAWS = {
 }
 
 
-class Network:
+class UnitGraph:
     """The operations that lead to a unit.
 
     Attributes:

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from bnnprior.probe.growth.ceiling import Ceiling
 from bnnprior.probe.growth.directions import silent_directions
-from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.network import UnitGraph
 from bnnprior.probe.growth.ray import Place, Ray
 from bnnprior.probe.growth.search import LOG_RADIUS, steepest
 from bnnprior.probe.growth.shares import fractions_of_growth
@@ -24,7 +24,7 @@ _HEAVY_SHARE = 0.02  # of it for heavy weights, so that a heavy noise can outrun
 
 
 def slopes(
-    network: Network, prior_theta: float, rng: np.random.Generator, effort: float
+    network: UnitGraph, prior_theta: float, rng: np.random.Generator, effort: float
 ) -> Iterator[float]:
     """Lower limits on the posterior's θ, the cheapest first."""
     is_heavy = prior_theta == math.inf

@@ -19,7 +19,7 @@ RangeOf = Callable[[Node], Range]
 _MOST_NESTED = 3  # products within a product, or sums within a divisor
 
 
-class Term(NamedTuple):
+class PowerOfBase(NamedTuple):
     """exp(log_factor) |base|^power at these flat positions; `signed` if it keeps base's sign."""
 
     base: Node
@@ -28,32 +28,32 @@ class Term(NamedTuple):
     log_factor: float = 0
     signed: bool = True
 
-    def operand(self, number: int) -> "Term":
+    def operand(self, number: int) -> "PowerOfBase":
         """The same of that operand of an elementwise base."""
         base = self.base.inputs[number]
         at = self.at if base.shape == self.base.shape else _positions(base, self.base)[self.at]
         return self._replace(base=base, at=at)
 
-    def raised(self, power: float) -> "Term":
+    def raised(self, power: float) -> "PowerOfBase":
         return self._replace(power=self.power * power, signed=self.signed and power == 1)
 
-    def is_of(self, other: "Term") -> bool:
+    def is_of(self, other: "PowerOfBase") -> bool:
         return self.base is other.base and np.array_equal(self.at, other.at)
 
 
-def _positions_in(base: Node, x: Term) -> np.ndarray | None:
+def _positions_in(base: Node, x: PowerOfBase) -> np.ndarray | None:
     """Where x's elements are in that node, also if each is v − mean(v) written anew."""
     if base is x.base:
         return x.at
     if not base.op == x.base.op == "sub":
         return None
-    whole, part = Term(base, _positions(base)), Term(x.base, x.at)
+    whole, part = PowerOfBase(base, _positions(base)), PowerOfBase(x.base, x.at)
     values, wanted = (_stripped(term.operand(0)) for term in (whole, part))
     if values.base is not wanted.base:
         return None
     where = np.zeros(values.base.size, int)
     where[values.at] = whole.at
-    found = Term(base, where[wanted.at])
+    found = PowerOfBase(base, where[wanted.at])
     pairs = ([_stripped(term.operand(number)) for term in (found, part)] for number in (0, 1))
     same = all(a.is_of(b) and np.allclose(a[2:], b[2:], rtol=0, atol=1e-12) for a, b in pairs)
     return found.at if same else None
@@ -63,7 +63,7 @@ def _positions(node: Node, within: Node | None = None) -> np.ndarray:
     return full(np.arange(node.size).reshape(node.shape), (within or node).shape).ravel()
 
 
-def _stripped(term: Term) -> Term:
+def _stripped(term: PowerOfBase) -> PowerOfBase:
     """Down to the first node that is no rearrangement, power or positive multiple of another."""
     while (node := term.base).is_random and node.op != "sample":
         if node.op in (*RESHAPING, "slice"):
@@ -105,7 +105,7 @@ def _scaling(node: Node) -> tuple[int, float] | None:
     return None
 
 
-def _factors(term: Term, depth: int) -> Iterator[Term]:
+def _factors(term: PowerOfBase, depth: int) -> Iterator[PowerOfBase]:
     term = _stripped(term)
     if not (depth and term.base.op in ("mul", "div") and term.base.is_random):
         yield term
@@ -127,7 +127,7 @@ def divides(node: Node, depth: int = 2 * _MOST_NESTED) -> bool:
 
 def ratio_bound(node: Node, range_of: RangeOf) -> tuple[Range, list[Node]] | None:
     """Limits on a product in which a divisor holds other factors, and the factors that remain."""
-    whole, best = Term(node, _positions(node)), None
+    whole, best = PowerOfBase(node, _positions(node)), None
     for log, rest in itertools.chain(_normalised(whole, range_of), _saturated(whole, range_of)):
         logs = sum((_reach(term, range_of) for term in rest), np.full(node.size, log))
         if best is None or np.max(logs) < np.max(best[0]):
@@ -137,7 +137,7 @@ def ratio_bound(node: Node, range_of: RangeOf) -> tuple[Range, list[Node]] | Non
     return (Range.within(best[0].reshape(node.shape)), [term.base for term in best[1]])
 
 
-def _normalised(whole: Term, range_of: RangeOf) -> Iterator[tuple[float, list[Term]]]:
+def _normalised(whole: PowerOfBase, range_of: RangeOf) -> Iterator[tuple[float, list[PowerOfBase]]]:
     """The logarithm of a limit on two factors together, and the other factors."""
     for depth in range(1, _MOST_NESTED + 1):
         factors = list(_factors(whole, depth))
@@ -148,7 +148,7 @@ def _normalised(whole: Term, range_of: RangeOf) -> Iterator[tuple[float, list[Te
                 return
 
 
-def _saturated(whole: Term, range_of: RangeOf) -> Iterator[tuple[float, list[Term]]]:
+def _saturated(whole: PowerOfBase, range_of: RangeOf) -> Iterator[tuple[float, list[PowerOfBase]]]:
     """The same with a sum that divides cut down to one term, as in τλ / √(1 + τ²λ²)."""
     factors = list(_factors(whole, 2 * _MOST_NESTED))
     for below in (term for term in factors if term.power < 0 and term.base.op == "add"):
@@ -157,11 +157,13 @@ def _saturated(whole: Term, range_of: RangeOf) -> Iterator[tuple[float, list[Ter
         for number in range(2):
             terms = [term for term in factors if term is not below]
             terms += _factors(below.operand(number), _MOST_NESTED)
-            merged: list[Term] = []
+            merged: list[PowerOfBase] = []
             for term in terms:
                 same = next((other for other in merged if other.is_of(term)), None)
                 merged = [other for other in merged if other is not same]
-                merged.append(Term(term.base, term.at, term.power + (same.power if same else 0)))
+                merged.append(
+                    PowerOfBase(term.base, term.at, term.power + (same.power if same else 0))
+                )
             if len(merged) < len(terms):
                 yield sum(term.log_factor for term in terms), [t for t in merged if t.power]
 
@@ -170,12 +172,12 @@ def _is_positive(values: Range) -> bool:
     return bool(np.all(values.low.sign >= 0))
 
 
-def _reach(term: Term, range_of: RangeOf) -> np.ndarray:
+def _reach(term: PowerOfBase, range_of: RangeOf) -> np.ndarray:
     log = (abs(range_of(term.base)) ** term.power).high.log
     return full(log, term.base.shape).ravel()[term.at] + term.log_factor
 
 
-def _bounded(above: Term, below: Term, range_of: RangeOf) -> float | None:
+def _bounded(above: PowerOfBase, below: PowerOfBase, range_of: RangeOf) -> float | None:
     """The logarithm of a limit on the product of the two, if the powers cancel."""
     for held in _held(below._replace(power=1, log_factor=0), above, range_of, _MOST_NESTED):
         if math.isclose(held.power * below.power, -above.power):
@@ -183,7 +185,9 @@ def _bounded(above: Term, below: Term, range_of: RangeOf) -> float | None:
     return None
 
 
-def _held(divisor: Term, x: Term, range_of: RangeOf, depth: int) -> Iterator[Term]:
+def _held(
+    divisor: PowerOfBase, x: PowerOfBase, range_of: RangeOf, depth: int
+) -> Iterator[PowerOfBase]:
     """Powers of x's base, with their factors, that the divisor is never less than."""
 
     def is_positive(node: Node) -> bool:
@@ -209,7 +213,7 @@ def _held(divisor: Term, x: Term, range_of: RangeOf, depth: int) -> Iterator[Ter
         yield x._replace(power=2 * divisor.power, log_factor=log_factor)
 
 
-def _member(total: Term, x: Term) -> Term | None:
+def _member(total: PowerOfBase, x: PowerOfBase) -> PowerOfBase | None:
     """The total as if it had no term but the one with x's element, if each has that one."""
     (terms,) = total.base.inputs
     axes = total.base.params["axes"]
@@ -222,13 +226,13 @@ def _member(total: Term, x: Term) -> Term | None:
     return inner if np.array_equal(group_of[at], total.at) else None
 
 
-def _is_variance(term: Term, x: Term) -> int:
+def _is_variance(term: PowerOfBase, x: PowerOfBase) -> int:
     """If this is mean(v²) − mean(v)² and x is v − mean(v), how many the mean is of; else 0."""
     term = _stripped(term)
     if term.base.op != "sub" or x.base.op != "sub":
         return 0
     squares, squared, v, mean = (
-        _stripped(Term(each.base, each.at).operand(number))
+        _stripped(PowerOfBase(each.base, each.at).operand(number))
         for each in (term, x)
         for number in (0, 1)
     )
@@ -238,7 +242,7 @@ def _is_variance(term: Term, x: Term) -> int:
     if not (of_squares and of_values and of_values.signed and v.signed):
         return 0
     totals = squares.base, mean.base
-    members = [_stripped(Term(t.inputs[0], _positions(t.inputs[0]))) for t in totals]
+    members = [_stripped(PowerOfBase(t.inputs[0], _positions(t.inputs[0]))) for t in totals]
     if (
         not members[0].is_of(members[1])
         or len({(t.inputs[0].shape, t.params["axes"]) for t in totals}) > 1

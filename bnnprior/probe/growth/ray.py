@@ -7,7 +7,7 @@ import numpy as np
 
 from bnnprior.graph.likelihoods import unrepeated
 from bnnprior.graph.nodes import Node
-from bnnprior.probe.growth.network import COST, Network
+from bnnprior.probe.growth.network import COST, UnitGraph
 from bnnprior.probe.growth.point import Lost, at_point, is_real
 from bnnprior.probe.growth.sources import Course
 from bnnprior.probe.growth.wide import HUGE, LOST, Wide
@@ -33,7 +33,7 @@ class Ray(dict[Node, Any]):
     """Every node's value with the sites at these places, reusing those of an earlier ray."""
 
     def __init__(
-        self, network: Network, places: Mapping[str, Place], earlier: "Ray | None" = None
+        self, network: UnitGraph, places: Mapping[str, Place], earlier: "Ray | None" = None
     ) -> None:
         self.network, self.places, self.work, self.is_lost = network, places, 0, False
         moved = {name for name in places if earlier is None or earlier.places[name] != places[name]}

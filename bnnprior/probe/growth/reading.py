@@ -8,7 +8,7 @@ import pandas as pd
 
 from bnnprior.graph.model import Target
 from bnnprior.probe.growth.ceiling import Ceiling
-from bnnprior.probe.growth.network import Network
+from bnnprior.probe.growth.network import UnitGraph
 from bnnprior.probe.growth.ray import Ray
 from bnnprior.probe.growth.search import LOG_RADIUS, steepest
 from bnnprior.probe.growth.shares import fractions_of_growth
@@ -20,7 +20,7 @@ _PATH = [1e100, 1e300]
 
 
 @dataclass(frozen=True)
-class Growth:
+class GrowthReading:
     """A result, and if it is unresolved the limits that θ is known to lie within."""
 
     probe: TailProbe
@@ -37,7 +37,7 @@ class Growth:
         """In elements computed, at most."""
         return 0 if self.ray is None else self.ray.network.size * len(self.ray.moving)
 
-    def finished(self, with_shares: bool = True) -> "Growth":
+    def finished(self, with_shares: bool = True) -> "GrowthReading":
         """With the path and the shares, and without the ray's memory."""
         if self.ray is None:
             return self
@@ -49,12 +49,12 @@ class Growth:
                 probe = replace(probe, k_range=(_PATH[-1], math.inf), path=path)
             if with_shares:
                 probe = replace(probe, shares=theta * fractions_of_growth(self.ray))
-        return Growth(probe)
+        return GrowthReading(probe)
 
 
-def measure_growth(target: Target, rng: np.random.Generator, effort: float = 1) -> Growth:
+def measure_growth(target: Target, rng: np.random.Generator, effort: float = 1) -> GrowthReading:
     with np.errstate(all="ignore"):
-        network = Network(target, rng)
+        network = UnitGraph(target, rng)
         if objection := network.objection:
             return _unresolved(objection)
         plain = Ceiling(network, LOG_RADIUS)
@@ -65,13 +65,13 @@ def measure_growth(target: Target, rng: np.random.Generator, effort: float = 1) 
         return growth
 
 
-def _read(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> Growth:
+def _read(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> GrowthReading:
     if ceiling.height == np.inf:
         return _without_ceiling(ceiling, rng, effort)
     return _flat(ceiling) or _under(ceiling, rng, effort)
 
 
-def _flat(ceiling: Ceiling) -> Growth | None:
+def _flat(ceiling: Ceiling) -> GrowthReading | None:
     if (height := ceiling.height) == -np.inf:
         side = ceiling.network.side
         where = "always 0" if side == "both" else f"never {side} of 0"
@@ -86,7 +86,7 @@ def _flat(ceiling: Ceiling) -> Growth | None:
     return _resolved(math.inf, "The unit is bounded, whatever the weights.")
 
 
-def _under(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> Growth:
+def _under(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> GrowthReading:
     most = ceiling.height / _LOG_K
     is_near = (1 - _LARGEST_GAP / 2) * ceiling.height
     ray = steepest(ceiling, lambda ray: ray.height > is_near, LOG_RADIUS, rng, effort)
@@ -105,7 +105,7 @@ def _under(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> Growth:
     )
 
 
-def _without_ceiling(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> Growth:
+def _without_ceiling(ceiling: Ceiling, rng: np.random.Generator, effort: float) -> GrowthReading:
     """A ray alone can still show that no Weibull tail holds the unit."""
 
     def grows(ray: Ray) -> bool:
@@ -127,13 +127,13 @@ def _without_ceiling(ceiling: Ceiling, rng: np.random.Generator, effort: float) 
     )
 
 
-def _resolved(beta: float, reason: str, se: float = 0.0, ray: Ray | None = None) -> Growth:
+def _resolved(beta: float, reason: str, se: float = 0.0, ray: Ray | None = None) -> GrowthReading:
     probe = TailProbe(beta=beta, se=se, resolved=True, reason=reason, method="growth")
-    return Growth(probe, ray=ray)
+    return GrowthReading(probe, ray=ray)
 
 
-def _unresolved(reason: str, least: float = 0, most: float = math.inf) -> Growth:
-    return Growth(TailProbe.unresolved(reason, method="growth"), least, most)
+def _unresolved(reason: str, least: float = 0, most: float = math.inf) -> GrowthReading:
+    return GrowthReading(TailProbe.unresolved(reason, method="growth"), least, most)
 
 
 def _slope(ray: Ray) -> float:

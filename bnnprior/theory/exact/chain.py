@@ -1,7 +1,7 @@
 """Reading a unit as a chain of layers: the networks that have closed forms.
 
 The graph is cut to one input and read forwards. Each random array in it must be a `Draw`, or the
-`Units` of one layer under an activation that is a power of the distance on each side of 0.
+`LastUnits` of one layer under an activation that is a power of the distance on each side of 0.
 """
 
 import math
@@ -45,7 +45,7 @@ class Draw:
 
 
 @dataclass(frozen=True)
-class Layer:
+class ChainLayer:
     """`slopes` are the gentler and the steeper one of the activation before it, without signs."""
 
     fan_in: int
@@ -57,11 +57,11 @@ class Layer:
 @dataclass(frozen=True)
 class Chain:
     x: np.ndarray
-    layers: tuple[Layer, ...]
+    layers: tuple[ChainLayer, ...]
 
 
 @dataclass(frozen=True)
-class Units:
+class LastUnits:
     """f(g) for the last layer's units g, where f(c g) = c^degree f(g) for all c > 0."""
 
     chain: Chain
@@ -108,7 +108,7 @@ def chains_of(targets: Sequence[Target]) -> dict[str, Chain | OutOfScope]:
     def chain(name: str, value: Any) -> Chain | OutOfScope:
         if isinstance(value, OutOfScope):
             return value
-        found = isinstance(value, Units) and value.before_activation()
+        found = isinstance(value, LastUnits) and value.before_activation()
         return found or out_of_scope(f"Exact results are for a pre-activation site, got {name!r}.")
 
     reasons = {each.site.name: without_draws(each.graph, each.site.node) for each in targets}
@@ -120,7 +120,7 @@ def chains_of(targets: Sequence[Target]) -> dict[str, Chain | OutOfScope]:
     }
 
 
-def _step(graph: Graph, node: Node, operands: list[Any]) -> Draw | Units | OutOfScope:
+def _step(graph: Graph, node: Node, operands: list[Any]) -> Draw | LastUnits | OutOfScope:
     """Constant operands are nodes."""
     if node.op == "sample":
         law = graph.sites[name := node.params["site"]].scalar_law
@@ -128,20 +128,20 @@ def _step(graph: Graph, node: Node, operands: list[Any]) -> Draw | Units | OutOf
         return Draw(law) if law else out_of_scope(rule)
     random = [each for each in node.inputs if each.is_random]
     kinds = {type(each) for each in operands} - {Node}
-    joins = len(random) == 2 and (node.op == "dot_general" or kinds == {Draw, Units})
+    joins = len(random) == 2 and (node.op == "dot_general" or kinds == {Draw, LastUnits})
     if joins and random[0].sources & random[1].sources:
         shared = min(random[0].sources & random[1].sources)
         return out_of_scope(f"Exact results need each weight to be used once, unlike {shared!r}.")
-    result: Draw | Units | None = None
+    result: Draw | LastUnits | None = None
     if node.op == "dot_general":
         result = _product(node, operands)
     elif node.op == "slice" or all(each.size == node.size for each in random):
         if node.op in ("slice", *RESHAPING):
             moved = operands[0]
-            result = replace(moved, layout=node) if isinstance(moved, Units) else moved
+            result = replace(moved, layout=node) if isinstance(moved, LastUnits) else moved
         elif node.is_copy and kinds == {Draw}:
             result = operands[0]
-        elif kinds == {Draw, Units}:
+        elif kinds == {Draw, LastUnits}:
             result = _with_bias(node, operands)
         elif kinds == {Draw}:
             result = _rescaled(node, operands)
@@ -157,7 +157,7 @@ def _step(graph: Graph, node: Node, operands: list[Any]) -> Draw | Units | OutOf
     )
 
 
-def _product(node: Node, operands: list[Any]) -> Units | None:
+def _product(node: Node, operands: list[Any]) -> LastUnits | None:
     side = int(isinstance(operands[1], Draw))
     weight, h, source = operands[side], operands[1 - side], node.inputs[1 - side]
     fan_in = math.prod(source.shape[axis] for axis in roles_in(node)[1 - side].summed)
@@ -165,21 +165,25 @@ def _product(node: Node, operands: list[Any]) -> Units | None:
         return None
     if isinstance(h, Node):
         x = np.asarray(h.constant, float).ravel()
-        return Units(Chain(x, (Layer(fan_in, (1, 1), weight),)), node)
-    if not (isinstance(h, Units) and h.degree == 1 and any(h.ends)):
+        return LastUnits(Chain(x, (ChainLayer(fan_in, (1, 1), weight),)), node)
+    if not (isinstance(h, LastUnits) and h.degree == 1 and any(h.ends)):
         return None
     gentle, steep = sorted(map(abs, h.ends))
-    return Units(Chain(h.chain.x, (*h.chain.layers, Layer(fan_in, (gentle, steep), weight))), node)
+    return LastUnits(
+        Chain(h.chain.x, (*h.chain.layers, ChainLayer(fan_in, (gentle, steep), weight))), node
+    )
 
 
-def _with_bias(node: Node, operands: list[Any]) -> Units | None:
+def _with_bias(node: Node, operands: list[Any]) -> LastUnits | None:
     if node.op not in ("add", "sub"):
         return None
-    bias, units = sorted(operands, key=lambda each: isinstance(each, Units))
+    bias, units = sorted(operands, key=lambda each: isinstance(each, LastUnits))
     chain = units.before_activation()
     if chain is None or chain.layers[-1].bias:
         return None
-    return Units(Chain(chain.x, (*chain.layers[:-1], replace(chain.layers[-1], bias=bias))), node)
+    return LastUnits(
+        Chain(chain.x, (*chain.layers[:-1], replace(chain.layers[-1], bias=bias))), node
+    )
 
 
 def _rescaled(node: Node, operands: list[Any]) -> Draw | None:
@@ -192,9 +196,9 @@ def _rescaled(node: Node, operands: list[Any]) -> Draw | None:
     return None
 
 
-def _activated(node: Node, operands: list[Any]) -> Units | None:
-    units = [each for each in operands if isinstance(each, Units)]
-    ends = [each.ends if isinstance(each, Units) else _number(each) for each in operands]
+def _activated(node: Node, operands: list[Any]) -> LastUnits | None:
+    units = [each for each in operands if isinstance(each, LastUnits)]
+    ends = [each.ends if isinstance(each, LastUnits) else _number(each) for each in operands]
     if None in ends or len({each.layout for each in units}) != 1:
         return None
     degrees = [getattr(each, "degree", 0) for each in operands]

@@ -17,7 +17,7 @@ from scipy.stats import binom
 _NEGLIGIBLE = 45.0  # in log space: terms this far below the largest are dropped
 
 
-class Factor(Protocol):
+class RandomFactor(Protocol):
     def log_moment(self, c: float, y: np.ndarray) -> np.ndarray:
         """log E[R^s; R > 0] at s = c + iy."""
 
@@ -69,7 +69,7 @@ class LeakyShare:
 
 
 @lru_cache(maxsize=32)
-def _layer_factors(width: int, slope: float) -> tuple[Factor, ...]:
+def _layer_factors(width: int, slope: float) -> tuple[RandomFactor, ...]:
     if slope == 0:
         live = np.arange(1, width + 1)
         return (ChiMixture(live, binom.logpmf(live, width, 0.5)),)

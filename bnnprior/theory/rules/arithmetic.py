@@ -29,7 +29,7 @@ def add(node: Node, read: Reader) -> ArrayFact:
 
     def added(*kinds: Fact) -> Fact:
         first, second = (
-            algebra.Term(kind, fresh is not None, fresh is not None and fresh.unbounded)
+            algebra.Summand(kind, fresh is not None, fresh is not None and fresh.unbounded)
             for kind, fresh in zip(kinds, own, strict=True)
         )
         return algebra.add(first, second, independent)

@@ -1,4 +1,4 @@
-"""`Growth`: the leading term of each element of an array as t → ∞, and its arithmetic.
+"""`LeadingPower`: the leading term of each element of an array as t → ∞, and its arithmetic.
 
 No value is computed at any t, so nothing overflows and no scale is too small to win in the end.
 Coefficients are intervals that allow for rounding, so terms that cancel leave one that holds 0.
@@ -21,7 +21,7 @@ SAME_DEGREE = 1e-6  # closer ones may differ by rounding alone, and so their ter
 
 
 @dataclass(frozen=True, eq=False)
-class Growth:
+class LeadingPower:
     """(c + o(1)) t^degree, for c from `low` to `high`. The three broadcast to the array's shape.
 
     A degree of −∞ is exactly 0. One of +∞ is an infinite constant, or with no sign, anything.
@@ -32,7 +32,7 @@ class Growth:
     degree: np.ndarray
 
     @classmethod
-    def of(cls, low: Any, high: Any, degree: Any) -> "Growth":
+    def of(cls, low: Any, high: Any, degree: Any) -> "LeadingPower":
         """Rounded outward."""
         low, high = low - (_ROUNDING * abs(low) + _FLOOR), high + (_ROUNDING * abs(high) + _FLOOR)
         degree = _unless_alike(degree).round(_DECIMALS)
@@ -41,7 +41,7 @@ class Growth:
         return where(degree == -np.inf, ZERO, found)
 
     @classmethod
-    def constant(cls, value: Any) -> "Growth":
+    def constant(cls, value: Any) -> "LeadingPower":
         value = np.asarray(value, float)
         sized = np.where(np.isinf(value), np.sign(value), value)
         return cls.of(sized, sized, np.select([value == 0, np.isinf(value)], [-np.inf, np.inf], 0))
@@ -70,31 +70,31 @@ class Growth:
             np.select(cases, [0, self.high], np.where(sign < 0, -np.inf, np.inf)),
         )
 
-    def __neg__(self) -> "Growth":
-        return Growth(-self.high, -self.low, self.degree)
+    def __neg__(self) -> "LeadingPower":
+        return LeadingPower(-self.high, -self.low, self.degree)
 
-    def __add__(self, other: "Growth") -> "Growth":
+    def __add__(self, other: "LeadingPower") -> "LeadingPower":
         return _joined(self, other, np.add, np.add)
 
-    def __sub__(self, other: "Growth") -> "Growth":
+    def __sub__(self, other: "LeadingPower") -> "LeadingPower":
         return self + -other
 
-    def __mul__(self, other: "Growth") -> "Growth":
+    def __mul__(self, other: "LeadingPower") -> "LeadingPower":
         ends = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
         degree = np.where(self.is_zero | other.is_zero, -np.inf, self.degree + other.degree)
-        return Growth.of(reduce(np.minimum, ends), reduce(np.maximum, ends), degree)
+        return LeadingPower.of(reduce(np.minimum, ends), reduce(np.maximum, ends), degree)
 
-    def __abs__(self) -> "Growth":
+    def __abs__(self) -> "LeadingPower":
         least = np.maximum(np.maximum(self.low, -self.high), 0)
-        return Growth(least, np.maximum(self.high, -self.low), self.degree)
+        return LeadingPower(least, np.maximum(self.high, -self.low), self.degree)
 
-    def __pow__(self, power: Any) -> "Growth":
+    def __pow__(self, power: Any) -> "LeadingPower":
         """A fraction's base is taken to be in its domain, which the rules have checked."""
         whole = power % 1 == 0
         base = where(power % 2 == 0, abs(self), self)
         low = np.where(whole, base.low, np.maximum(base.low, 0))
         ends = low**power, base.high**power
-        found = Growth.of(np.minimum(*ends), np.maximum(*ends), self.degree * power)
+        found = LeadingPower.of(np.minimum(*ends), np.maximum(*ends), self.degree * power)
         found = where((power < 0) & (self.sign == 0), ANYTHING, found)
         return where(power == 0, ONE, found)
 
@@ -105,33 +105,35 @@ def _unless_alike(degree: Any) -> np.ndarray:
     return np.asarray(degree.flat[0]) if degree.size and degree.min() == degree.max() else degree
 
 
-ZERO = Growth(np.array(0.0), np.array(0.0), np.array(-np.inf))
-ONE = Growth(np.array(1 - _ROUNDING), np.array(1 + _ROUNDING), np.array(0.0))
-ANYTHING = Growth(np.array(-1.0), np.array(1.0), np.array(np.inf))
+ZERO = LeadingPower(np.array(0.0), np.array(0.0), np.array(-np.inf))
+ONE = LeadingPower(np.array(1 - _ROUNDING), np.array(1 + _ROUNDING), np.array(0.0))
+ANYTHING = LeadingPower(np.array(-1.0), np.array(1.0), np.array(np.inf))
 
 
-def where(condition: Any, x: Growth, y: Growth) -> Growth:
+def where(condition: Any, x: LeadingPower, y: LeadingPower) -> LeadingPower:
     if not np.any(condition) or np.all(condition):
         return x if np.any(condition) else y
-    return Growth(*(np.where(condition, vars(x)[part], vars(y)[part]) for part in vars(x)))
+    return LeadingPower(*(np.where(condition, vars(x)[part], vars(y)[part]) for part in vars(x)))
 
 
-def _joined(x: Growth, y: Growth, lows: np.ufunc, highs: np.ufunc) -> Growth:
+def _joined(x: LeadingPower, y: LeadingPower, lows: np.ufunc, highs: np.ufunc) -> LeadingPower:
     degree = np.maximum(x.degree, y.degree)
     first, second = x.over(degree), y.over(degree)
-    return Growth.of(lows(first.low, second.low), highs(first.high, second.high), degree)
+    return LeadingPower.of(lows(first.low, second.low), highs(first.high, second.high), degree)
 
 
-def either(x: Growth, y: Growth) -> Growth:
+def either(x: LeadingPower, y: LeadingPower) -> LeadingPower:
     return _joined(x, y, np.minimum, np.maximum)
 
 
-def larger(x: Growth, y: Growth) -> Growth:
+def larger(x: LeadingPower, y: LeadingPower) -> LeadingPower:
     lead = (x - y).sign
     return where(lead > 0, x, where(lead < 0, y, _joined(x, y, np.maximum, np.maximum)))
 
 
-def monotone(function: Callable[..., Any], operands: Sequence[Growth], terms: int) -> Growth:
+def monotone(
+    function: Callable[..., Any], operands: Sequence[LeadingPower], terms: int
+) -> LeadingPower:
     """For a function that rises with each element and scales with them all: a sum, a maximum.
 
     Each result takes the lowest degree at which it stays finite.
@@ -141,11 +143,13 @@ def monotone(function: Callable[..., Any], operands: Sequence[Growth], terms: in
         limits = [x.over(degree) for x in operands]
         low = function(*(x.low * (1 - slack * np.sign(x.low)) for x in limits))
         high = function(*(x.high * (1 + slack * np.sign(x.high)) for x in limits))
-        found = where(np.isfinite(high - low), Growth.of(low, high, degree), found)
+        found = where(np.isfinite(high - low), LeadingPower.of(low, high, degree), found)
     return found
 
 
-def bilinear(function: Callable[..., Any], x: Growth, y: Growth, terms: int) -> Growth:
+def bilinear(
+    function: Callable[..., Any], x: LeadingPower, y: LeadingPower, terms: int
+) -> LeadingPower:
     """For sums of products of an element of each, taken degree by degree."""
     found, seconds = ZERO, _by_degree(y, terms)
     for first, a, around_a in _by_degree(x, terms):
@@ -153,11 +157,11 @@ def bilinear(function: Callable[..., Any], x: Growth, y: Growth, terms: int) -> 
             centre = function(a, b)
             radius = function(around_a, abs(b) + around_b) + function(abs(a), around_b)
             degree = np.where(radius == 0, -np.inf, first + second)
-            found += Growth.of(centre - radius, centre + radius, degree)
+            found += LeadingPower.of(centre - radius, centre + radius, degree)
     return found
 
 
-def _by_degree(x: Growth, terms: int) -> list[tuple[float, np.ndarray, np.ndarray]]:
+def _by_degree(x: LeadingPower, terms: int) -> list[tuple[float, np.ndarray, np.ndarray]]:
     """The centres and radii of the coefficients that have each degree, and 0 for the others."""
     centre = (x.low + x.high) / 2
     radius = (x.high - x.low) / 2 + terms * EPSILON * np.maximum(x.high, -x.low) + _FLOOR

@@ -1,4 +1,4 @@
-"""A graph's operations on `Growth`. A value that is the same for all large t is a plain array."""
+"""A graph's operations on leading powers. A value that settles for large t is a plain array."""
 
 import math
 import operator
@@ -18,16 +18,16 @@ from bnnprior.theory.intervals import LARGEST, Interval
 from bnnprior.theory.rules.exponentials import UNDERFLOW, own_maximum, unmasked
 from bnnprior.theory.rules.movement import MOVES, data_places
 from bnnprior.theory.witness import growth
-from bnnprior.theory.witness.growth import ANYTHING, ONE, ZERO, Growth, larger, where
+from bnnprior.theory.witness.growth import ANYTHING, ONE, ZERO, LeadingPower, larger, where
 from bnnprior.theory.witness.shortcuts import applied
 
-_EITHER = Growth.of(0.0, 1.0, 0.0)
+_EITHER = LeadingPower.of(0.0, 1.0, 0.0)
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 MONOTONE = frozenset(
     "cummax cummin cumsum reduce_max reduce_min reduce_sum reduce_window_max reduce_window_min "
     "reduce_window_sum scatter-add scatter-max scatter-min".split()
 )
-_ARITHMETIC: dict[str, Callable[..., Growth]] = {
+_ARITHMETIC: dict[str, Callable[..., LeadingPower]] = {
     "abs": abs,
     "add": operator.add,
     "add_any": operator.add,
@@ -40,12 +40,12 @@ _ARITHMETIC: dict[str, Callable[..., Growth]] = {
 }
 
 
-def as_growth(value: Any) -> Growth:
-    return value if isinstance(value, Growth) else Growth.constant(value)
+def as_growth(value: Any) -> LeadingPower:
+    return value if isinstance(value, LeadingPower) else LeadingPower.constant(value)
 
 
 def result_of(node: Node, values: Sequence[Any]) -> Any:
-    """Of an operation with a `Growth` among its operands."""
+    """Of an operation with a `LeadingPower` among its operands."""
     op = node.op
     if node.is_copy:
         return values[0]
@@ -60,7 +60,7 @@ def result_of(node: Node, values: Sequence[Any]) -> Any:
         return _ARITHMETIC[op](*operands)
     if node.power is not None:
         return operands[0] ** float(node.power)
-    if op == "pow" and not isinstance(values[1], Growth):
+    if op == "pow" and not isinstance(values[1], LeadingPower):
         return operands[0] ** np.asarray(values[1], float)
     if op in PRODUCTS:
         function = partial(_applied, node, {}, range(2))
@@ -92,12 +92,12 @@ def _applied(node: Node, fixed: dict[int, Any], places: Sequence[int], *data: An
 
 def _positions(node: Node, values: Sequence[Any]) -> dict[int, Any]:
     fixed = {i: value for i, value in enumerate(values) if i not in data_places(node)}
-    if any(isinstance(value, Growth) for value in fixed.values()):
+    if any(isinstance(value, LeadingPower) for value in fixed.values()):
         raise Unknown(f"the positions of '{node.op}' do not settle")
     return fixed
 
 
-def _monotone(node: Node, values: Sequence[Any]) -> Growth:
+def _monotone(node: Node, values: Sequence[Any]) -> LeadingPower:
     places = data_places(node)
     function = partial(_applied, node, _positions(node, values), places)
     shape = node.params.get("window_dimensions", node.inputs[-1].shape)
@@ -106,7 +106,7 @@ def _monotone(node: Node, values: Sequence[Any]) -> Growth:
     return growth.monotone(function, [as_growth(values[i]) for i in places], terms)
 
 
-def _moved(node: Node, values: Sequence[Any]) -> Growth:
+def _moved(node: Node, values: Sequence[Any]) -> LeadingPower:
     places = data_places(node)
     # What a gather finds outside its operand then counts as anything.
     mover = node.on(node.inputs, fill_value=math.nan) if node.op == "gather" else node
@@ -115,10 +115,10 @@ def _moved(node: Node, values: Sequence[Any]) -> Growth:
     low, high = move(*(x.low for x in operands)), move(*(x.high for x in operands))
     first, *others = degrees = [x.degree for x in operands]
     degree = move(*degrees) if first.ndim or others else first
-    return where(np.isnan(low), ANYTHING, Growth(low, high, degree))
+    return where(np.isnan(low), ANYTHING, LeadingPower(low, high, degree))
 
 
-def _of_limits(node: Node, operands: Sequence[Growth]) -> Growth:
+def _of_limits(node: Node, operands: Sequence[LeadingPower]) -> LeadingPower:
     """A function that stays bounded has the degree 0."""
     limits = [
         Interval(
@@ -128,13 +128,13 @@ def _of_limits(node: Node, operands: Sequence[Growth]) -> Growth:
         for low, high, _ in (x.over(0) for x in operands)
     ]
     low, high, fault = intervals.evaluate(node.op, node.params, *limits)
-    found = where(fault == "", Growth.of(low, high, 0.0), ANYTHING)
+    found = where(fault == "", LeadingPower.of(low, high, 0.0), ANYTHING)
     if node.function and node.function.right == LikePower(1):  # a rounding
         return where(operands[0].degree > growth.SAME_DEGREE, operands[0], found)
     return found
 
 
-def settled(node: Node, value: Growth) -> Any:
+def settled(node: Node, value: LeadingPower) -> Any:
     """A whole number that has only one value left, as a plain array."""
     low, high, _ = value.over(0)
     if np.dtype(node.dtype).kind == "f" or not np.all(high - low < 0.5):
@@ -142,13 +142,13 @@ def settled(node: Node, value: Growth) -> Any:
     return np.broadcast_to(np.round(low).astype(node.dtype), node.shape)
 
 
-def _compared(node: Node, x: Growth, y: Growth) -> Any:
+def _compared(node: Node, x: LeadingPower, y: LeadingPower) -> Any:
     gap = _difference(node, x, y)
     holds = where(getattr(operator, node.op)(gap.sign, 0), ONE, ZERO)
     return settled(node, where((gap.sign != 0) | gap.is_zero, holds, _EITHER))
 
 
-def _selected(node: Node, which: Growth, *cases: Growth) -> Any:
+def _selected(node: Node, which: LeadingPower, *cases: LeadingPower) -> Any:
     low, high, _ = which.over(0)
     found, seen = ANYTHING, np.array(False)
     for number, case in enumerate(cases):
@@ -159,7 +159,7 @@ def _selected(node: Node, which: Growth, *cases: Growth) -> Any:
     return settled(node, found)
 
 
-def _difference(node: Node, x: Growth, y: Growth) -> Growth:
+def _difference(node: Node, x: LeadingPower, y: LeadingPower) -> LeadingPower:
     """A score that is clearly the largest of its group, less that group's maximum, is 0."""
     gap = ZERO if node.inputs[0] is node.inputs[1] else x - y
     if (maximum := own_maximum(node)) is None:
@@ -172,16 +172,16 @@ def _difference(node: Node, x: Growth, y: Growth) -> Growth:
     )
 
 
-def _of_truths(node: Node, x: Growth) -> Any:
+def _of_truths(node: Node, x: LeadingPower) -> Any:
     reduce = np.max if node.op == "reduce_or" else np.min
     if node.dtype != bool:
         raise Unknown(f"no leading term for '{node.op}' of {node.dtype}")
     ends = (np.broadcast_to(end, node.inputs[0].shape) for end in x.over(0)[:2])
     low, high = (reduce(end, tuple(node.params["axes"])) for end in ends)
-    return settled(node, Growth.of(low, high, 0.0))
+    return settled(node, LeadingPower.of(low, high, 0.0))
 
 
-def _position(node: Node, x: Growth) -> Any:
+def _position(node: Node, x: LeadingPower) -> Any:
     """That of a clear winner."""
     (axis,), x = node.params["axes"], x if node.op == "argmax" else -x
     shape = node.inputs[0].shape
@@ -189,10 +189,10 @@ def _position(node: Node, x: Growth) -> Any:
     close = np.broadcast_to((x - top).sign == 0, shape)
     if np.all(close.sum(axis) == 1):
         return close.argmax(axis).astype(node.dtype)
-    return Growth.of(0.0, shape[axis] - 1.0, 0.0)
+    return LeadingPower.of(0.0, shape[axis] - 1.0, 0.0)
 
 
-def _is_finite(node: Node, x: Growth) -> Any:
+def _is_finite(node: Node, x: LeadingPower) -> Any:
     return settled(node, where(x.degree < np.inf, ONE, _EITHER))
 
 

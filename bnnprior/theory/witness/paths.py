@@ -16,7 +16,7 @@ from bnnprior.priors.anatomy import replace_parameters
 from bnnprior.theory.fact import Fact, Unknown
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.rules.priors import has_plain_density
-from bnnprior.theory.witness.growth import Growth
+from bnnprior.theory.witness.growth import LeadingPower
 from bnnprior.theory.witness.operations import PRODUCTS, as_growth, result_of, settled, terms_of
 
 # Work is counted in elements, of which a second holds about 2e7.
@@ -46,7 +46,9 @@ class Paths:
         fits = max(node.size for node in self.steps) <= _LARGEST_ARRAY
         self.left = int(_MOST_WORK // work) if fits else 0
 
-    def follow(self, degrees: Mapping[Node, Any], seed: int, one_sign: bool = False) -> Growth:
+    def follow(
+        self, degrees: Mapping[Node, Any], seed: int, one_sign: bool = False
+    ) -> LeadingPower:
         """The unit when these free draws have these degrees, and the others none.
 
         Args:
@@ -63,7 +65,9 @@ class Paths:
             if self.read.meaning(node):
                 (value,) = operands
                 values[node] = (
-                    settled(node, value) if isinstance(value, Growth) else value.astype(node.dtype)
+                    settled(node, value)
+                    if isinstance(value, LeadingPower)
+                    else value.astype(node.dtype)
                 )
             elif node in self.free:
                 _require_ordinary(operands)
@@ -74,7 +78,7 @@ class Paths:
                 values[node] = _SOURCES[node.op](node, operands, rng)
             elif not node.is_random and not is_key(node.dtype):
                 values[node] = node.constant
-            elif any(isinstance(operand, Growth) for operand in operands):
+            elif any(isinstance(operand, LeadingPower) for operand in operands):
                 values[node] = result_of(node, operands)
             else:
                 values[node] = apply(node, operands)
@@ -92,7 +96,7 @@ def _work(node: Node) -> float:
 
 def _placed(
     draw: Node, fact: Fact, degree: Any, rng: np.random.Generator, one_sign: bool
-) -> Growth:
+) -> LeadingPower:
     value = rng.uniform(0.25, 1.75, draw.shape) * rng.choice([0.25, 1, 1, 4])
     signs = rng.choice(
         [-1, 1], None if one_sign else draw.shape, p=[0.25, 0.75] if one_sign else None
@@ -101,13 +105,13 @@ def _placed(
         # A side that is lighter than the other cannot grow as fast.
         left, right = fact.left.at_least, fact.right.at_least
         value *= signs if left == right else np.where(degree > 0, 1 if right > left else -1, signs)
-    return Growth.of(value, value, degree)
+    return LeadingPower.of(value, value, degree)
 
 
 def _require_ordinary(parameters: list[Any]) -> None:
     """A draw has a chance that is bounded below only while its parameters stay where they are."""
     for value in parameters:
-        if isinstance(value, Growth):
+        if isinstance(value, LeadingPower):
             sharp = value.high - value.low < 1e-9 * np.maximum(abs(value.high), 1)
             if not np.all((sharp & (value.degree == 0)) | value.is_zero):
                 raise Unknown("a prior's parameters do not settle")
@@ -127,7 +131,7 @@ def _drawn(
     _require_ordinary(parameters)
     centres = [
         np.broadcast_to((x.low + x.high) / 2, node.shape).astype(node.dtype)
-        if isinstance(x, Growth)
+        if isinstance(x, LeadingPower)
         else x
         for node, x in zip(draw.inputs, parameters, strict=True)
     ]
@@ -141,7 +145,7 @@ def _drawn(
     is_joint = draw.params["prior"].distribution.event_dim
     size = np.abs(value).max(initial=0) if is_joint else np.abs(value)
     radius = _MARGIN * float(np.finfo(value.dtype).eps) * np.asarray(size, float)
-    return Growth.of(value - radius, value + radius, 0.0)
+    return LeadingPower.of(value - radius, value + radius, 0.0)
 
 
 def _literal(node: Node, *_: Any) -> Any:
@@ -151,13 +155,13 @@ def _literal(node: Node, *_: Any) -> Any:
 
 
 _SOURCES = {
-    "enclosure": lambda node, *_: Growth.of(node.params["low"], node.params["high"], 0.0),
+    "enclosure": lambda node, *_: LeadingPower.of(node.params["low"], node.params["high"], 0.0),
     "key": lambda _, __, rng: rng.integers(2**32, size=2, dtype=np.uint32),
     "literal": _literal,
 }
 
 
-def reached(unit: Growth, side: str, degree: float) -> np.ndarray:
+def reached(unit: LeadingPower, side: str, degree: float) -> np.ndarray:
     """The elements that grow at least that fast on that side."""
     on_side = {"both": unit.sign != 0, "left": unit.sign < 0, "right": unit.sign > 0}[side]
     return on_side & (unit.degree >= degree * (1 - 1e-7)) & (unit.degree < math.inf)
