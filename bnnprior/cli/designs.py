@@ -34,6 +34,7 @@ def describe(
     where = "the first input read" if data else "the default input of bnnprior check"
     notes = list(read.notes) if data else []
     listed = ",".join(map(str, sizes))
+    imports = ["import numpyro.distributions as dist"] if priors[0].code.startswith("dist") else []
     code = [
         f"# At {where}:",
         f"# {'site':<10}{'beta':<11}{'variance':<11}kurtosis",
@@ -41,7 +42,7 @@ def describe(
         f"# As options of bnnprior check: --widths {listed} --prior {','.join(map(str, priors))}",
         # Escaped, so that no name ends the comment and the file runs whatever saved it.
         *(f"# {ascii(note.replace('×', 'x'))[1:-1]}" for note in notes),
-        *["import numpyro.distributions as dist"] * priors[0].code.startswith("dist"),
+        *imports,
         "import bnnprior as bp",
         "",
         "priors = [",

@@ -91,6 +91,8 @@ def plot_moments(result: Result, *, ax: Axes | None = None) -> Axes:
         ax.set_xscale("log", base=2)
         ax.set_yscale("log")
         ax.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-    key = [key_entry("slope θ from theory", ":")] * any(site.has_theory_slope for site in sites)
-    add_legend(ax, lines, source_key(sites) + key, loc="upper left")
+    key = source_key(sites)
+    if any(site.has_theory_slope for site in sites):
+        key.append(key_entry("slope θ from theory", ":"))
+    add_legend(ax, lines, key, loc="upper left")
     return ax

@@ -92,11 +92,13 @@ def plot_posterior(result: Any, *, ax: Axes | None = None) -> Axes:
         key_entry(
             "guide" if result.posterior.is_guide else "posterior", "-", color=POSTERIOR, lw=4
         ),
-        *[key_entry("theory", marker="s", ms=5)] * ("exact" in statuses),
-        *[key_entry("theory, at least", marker="^")] * ("bound" in statuses),
-        key_entry("probe", marker="o", ms=11, mfc="none"),
-        key_entry("fitted to draws", "-", marker="."),
     ]
+    if "exact" in statuses:
+        key.append(key_entry("theory", marker="s", ms=5))
+    if "bound" in statuses:
+        key.append(key_entry("theory, at least", marker="^"))
+    key.append(key_entry("probe", marker="o", ms=11, mfc="none"))
+    key.append(key_entry("fitted to draws", "-", marker="."))
     ax.legend(
         handles=key, frameon=False, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5)
     )

@@ -30,7 +30,8 @@ def plot_scales(result: Any, *, ax: Axes | None = None) -> Axes:
         for column, style, fill in [("scale", "o-", colour), ("one_in_a_thousand", "^:", "none")]:
             values = survey.layers[column].where(lambda v: (v > 0) & (v < 1e300))
             ax.plot(depth, values, style, color=colour, markerfacecolor=fill)
-        key += [key_entry(label, "-", color=colour, linewidth=4)] * bool(label)
+        if label:
+            key.append(key_entry(label, "-", color=colour, linewidth=4))
     colour = GREY if key else surveys[0][1]
     key.append(key_entry("scale", "-", marker="o", color=colour))
     key.append(key_entry("1 value in 1,000", ":", marker="^", mfc="none", color=colour))
@@ -46,7 +47,8 @@ def plot_shares(result: Any, *, ax: Axes | None = None) -> Axes:
         depth = _depths(len(survey.layers), i, len(surveys))
         for column, style in _SHARES.items():
             ax.plot(depth, survey.layers[column], style, color=colour, markersize=5)
-        key += [key_entry(label, "-", color=colour, linewidth=4)] * bool(label)
+        if label:
+            key.append(key_entry(label, "-", color=colour, linewidth=4))
     colour = GREY if key else surveys[0][1]
     key += [key_entry(c, style[1:], marker=style[0], color=colour) for c, style in _SHARES.items()]
     ax.set(ylim=(min(ax.get_ylim()[0], -0.04), 1.04), ylabel="share, or correlation")

@@ -134,9 +134,11 @@ def _shown(site: Series, slopes: np.ndarray) -> np.ndarray:
 
 def _key(sites: list[Series]) -> list[Line2D]:
     key = source_key(sites)
-    key += [key_entry("theory's β", ":")] * any(site.has_theory_slope for site in sites)
-    probed = any(0 < site.probed < np.inf for site in sites)
-    return key + [key_entry("probed β", marker="D", markersize=5)] * probed
+    if any(site.has_theory_slope for site in sites):
+        key.append(key_entry("theory's β", ":"))
+    if any(0 < site.probed < np.inf for site in sites):
+        key.append(key_entry("probed β", marker="D", markersize=5))
+    return key
 
 
 _STEEPEST_PATH = 10

@@ -131,7 +131,8 @@ class FactorSearch:
             if self.wishes[name].site == outcome.name:
                 self._lead(name, outcome)
             return self._meet(name, keeps_bias and self.wishes[name].site == outcome.name)
-        self.notes += [_ON_CONFIDENCE] * bool(outcome.classes)
+        if outcome.classes:
+            self.notes.append(_ON_CONFIDENCE)
         silent = {levers.weights[head]: 0.0 for head in levers.heads[outcome.name]}
         rest = levers.tally(outcome.name, None, silent)
         if not keeps_bias and name in levers.biases:

@@ -72,7 +72,7 @@ class Columns(NamedTuple):
         if not self.names:
             return f"their values {figures[0]}"
         columns = [f"{self.names[i]} {text}" for i, text in figures.items()]
-        return f"column{'s' * (len(worst) > 1)} {listed(columns)}"
+        return f"{'columns' if len(worst) > 1 else 'column'} {listed(columns)}"
 
 
 def _causes(columns: Columns, layer: str, scale: float) -> dict[str, str]:

@@ -84,7 +84,7 @@ class Survey:
         inputs = f"all {self.rows:,} inputs" if self.rows > 1 else "one input"
         if self.rows < self.total_rows:
             inputs = f"a random subsample of {self.rows:,} of the {self.total_rows:,} inputs"
-        more = f" (dead: {self.rows_for_dead:,})" * (self.rows_for_dead > self.rows)
+        more = f" (dead: {self.rows_for_dead:,})" if self.rows_for_dead > self.rows else ""
         return f"{self.draws:,} draws at {inputs}{more}"
 
 

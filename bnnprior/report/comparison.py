@@ -100,7 +100,7 @@ class Comparison:
 
         from bnnprior.plots.overview import draw_comparison, files_of
 
-        names = FILES + ["scores.csv"] * bool(len(self.scores))
+        names = [*FILES, "scores.csv"] if len(self.scores) else FILES
         folder, (*opening, numbers) = prepare(folder, names, self.sources), self.sections()
         files = files_of(draw_comparison(self.reports, Figure()), "comparison")
         priors = [
@@ -175,9 +175,10 @@ def _scores_section(table: pd.DataFrame) -> Section:
         "gap: to the best fit, paired by observation. One within two of its errors may be chance.",
     ]
     doubts = [f"{printable(str(name))}: {text}" for name, text in table["warnings"].items() if text]
-    has_scores = cells.shape[1] > 1
-    paragraphs = {"How to read it": key * has_scores, "Warnings": doubts}
-    return Section("How well the fits predict", [cells] * has_scores, paragraphs)
+    title = "How well the fits predict"
+    if cells.shape[1] == 1:  # no fit has a score
+        return Section(title, [], {"Warnings": doubts})
+    return Section(title, [cells], {"How to read it": key, "Warnings": doubts})
 
 
 def _all_columns(report: Report) -> pd.DataFrame:

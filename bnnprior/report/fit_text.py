@@ -48,9 +48,12 @@ def section(fit: FitSurvey, before: Survey, is_guide: bool) -> Section:
     tables = [_arrows(rows, formats) for rows, formats in parts if len(rows)]
     moved = fit.movement["moved"].map(lambda value: "-" if pd.isna(value) else f"{value:.2f}")
     tables.append(_arrows(fit.movement, _OF_MOVEMENT).assign(moved=moved))
-    has_mixing = bool(fit.mixing.notna().any(axis=None))
-    tables += [survey_text.cells(fit.mixing, _OF_MIXING)] * has_mixing
-    key = [*_KEY, *[_AWAY] * ("away" in fit.movement.index), *[_MIXING] * has_mixing]
+    key = [*_KEY]
+    if "away" in fit.movement.index:
+        key.append(_AWAY)
+    if fit.mixing.notna().any(axis=None):
+        tables.append(survey_text.cells(fit.mixing, _OF_MIXING))
+        key.append(_MIXING)
     if fit.rows < fit.survey.rows:
         notes.append(f"sd, kurtosis and moved rest on {fit.rows:,} of the inputs.")
     if unseen := fit.held_out:

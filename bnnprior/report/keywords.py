@@ -70,8 +70,10 @@ class Keywords:
         if must and abs(fit.fun[worst]) > MET:
             points = [fit.x - 1, *itertools.product([0.0, 1.0], repeat=count)]
             found = [measured(*point)[worst] for point in points]
-            beside = f" Beside the other wishes, the nearest is {found[0]:.3g}." * (len(wishes) > 1)
-            raise OutOfReach(f"{OutOfReach.of(wishes[worst], found, lever)}{beside}")
+            message = str(OutOfReach.of(wishes[worst], found, lever))
+            if len(wishes) > 1:
+                message += f" Beside the other wishes, the nearest is {found[0]:.3g}."
+            raise OutOfReach(message)
         return self.values(fit.x - 1)
 
 

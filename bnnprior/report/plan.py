@@ -113,7 +113,8 @@ def make_plan(
     trial: NewInputs | None = None,
 ) -> Plan:
     batch, wanted = largest_batch(call, trace, sites, index, trial), draws or _DRAW_COUNTS[-1]
-    sampler, elements, notes = batch.sampler, batch.elements, [batch.note] * bool(batch.note)
+    sampler, elements = batch.sampler, batch.elements
+    notes = [batch.note] if batch.note else []
     windows, within, row = sampler.windows(), batch.index, None
     is_heavy = not _fits(windows, wanted) or wanted * sampler.cost(windows).work > _WORK_BUDGET
     if is_heavy and batch.has_rows:

@@ -106,9 +106,9 @@ class PosteriorCheck:
         warn(filter(None, [self.training.doubt]), stacklevel=3)
         notes = [
             self.training.doubt,
-            _HELD_OUT * self.training.is_held_out,
+            _HELD_OUT if self.training.is_held_out else None,
             *sampler.doubts,
-            _RETRAINED * self.retrained,
+            _RETRAINED if self.retrained else None,
         ]
         sampler.note = " ".join(filter(None, notes))
 
@@ -258,9 +258,8 @@ class PosteriorCheck:
             likelihood = likelihood | {
                 name: site.distribution for name, site in latent if name not in sampler.stored
             }
-        doubt = self.other_prior or _NO_LIKELIHOOD * (not likelihood)
-        if doubt:
-            return dict.fromkeys(tails, unknown_after_data(doubt))
+        if self.other_prior or not likelihood:
+            return dict.fromkeys(tails, unknown_after_data(self.other_prior or _NO_LIKELIHOOD))
         after = AfterData(fitted, likelihood)
         after.has_data &= self.fit is not None and not self.other_model
         own = graph if self.fit is self.call and after.has_data else None

@@ -156,7 +156,7 @@ class Report:
         """What `save` writes."""
         from bnnprior.plots.overview import figure_names, plots_for
 
-        stored = ["draws.nc"] * (draws and self.idata is not None)
+        stored = ["draws.nc"] if draws and self.idata is not None else []
         return ["report.html", *self._tables(), *stored, *figure_names(plots_for(self))]
 
     def _tables(self) -> dict[str, pd.DataFrame]:
@@ -216,9 +216,12 @@ def possible_files(*, draws: bool, posterior: bool, survey: bool) -> list[str]:
     from bnnprior.plots.overview import figure_names, plots  # Matplotlib is slow to import
 
     wanted = zip(_TABLES, [True, posterior, survey, survey, survey], strict=True)
-    names = [name for name, is_possible in wanted if is_possible] + _OF_FITS * posterior
+    names = [name for name, is_possible in wanted if is_possible]
+    if posterior:
+        names += _OF_FITS
+    stored = ["draws.nc"] if draws else []
     tables = [f"{name}.csv" for name in names]
-    return ["report.html", *tables, *["draws.nc"] * draws, *figure_names(plots(posterior, survey))]
+    return ["report.html", *tables, *stored, *figure_names(plots(posterior, survey))]
 
 
 def prepare(path: StrPath, names: list[str], inputs: Iterable[StrPath]) -> Path:

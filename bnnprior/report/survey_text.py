@@ -131,4 +131,5 @@ def sections(
 def priors_section(survey: Survey) -> Section:
     table = survey.priors.head(_MOST_PRIORS).reset_index().map(lambda cell: printable(str(cell)))
     more = len(survey.priors) - len(table)
-    return Section("What was checked" + f", with {more:,} more sites" * bool(more), [table], {})
+    title = f"What was checked, with {more:,} more sites" if more else "What was checked"
+    return Section(title, [table], {})

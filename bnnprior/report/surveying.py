@@ -79,8 +79,10 @@ def full_survey(
     if surveyor.is_scant:
         notes.append(
             f"The model is large, so the tables over all units rest on {survey.basis}, and are "
-            "rough." + " On few inputs, more units look dead than are." * is_subsample
+            "rough. A larger budget refines them."
         )
+        if is_subsample:
+            notes.append("On few inputs, more units look dead than are.")
     if survey.line and survey.line.is_thinned:
         count, points = survey.line.values.shape
         notes.append(f"To save time, the figure has {count} functions at {points} points.")

@@ -29,12 +29,14 @@ def paragraphs(
 ) -> dict[str, list[str]]:
     """What goes under the table, by heading."""
     notes = [note for note in notes if not any(note in e.warnings for e in estimates.values())]
+    key = _key(next(iter(estimates.values())), "theory" in table)
+    if "theory" in table and powerlike(table).any():
+        key = [*key, _OF_POWER_LAWS]
     return {
         "Verdicts": verdicts(table),
         "Warnings": warnings(table, estimates),
         "What makes the tail": _makers(probes),
-        "How to read it": _key(next(iter(estimates.values())), "theory" in table)
-        + [_OF_POWER_LAWS] * bool("theory" in table and powerlike(table).any()),
+        "How to read it": key,
         "Why the draws look lighter than the theory": _lighter(table),
         "Why the draws look heavier than the theory": _heavier(table),
         "Notes": [printable(" ".join(notes))] if notes else [],

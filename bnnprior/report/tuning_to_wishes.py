@@ -99,8 +99,11 @@ class Tuner:
         values = {name: float(f"{value:.4g}") for name, value in found.items()}
         listed = ", ".join(f"{name}={value!r}" for name, value in values.items())
         code = f"import functools\n\ntuned = functools.partial(model, {listed})"
-        notes = ["The default wishes were met as nearly as these keywords allow."] * (not asked)
-        notes += ["Before means the middle of each range."] * (not keywords.have_defaults)
+        notes = []
+        if not asked:
+            notes.append("The default wishes were met as nearly as these keywords allow.")
+        if not keywords.have_defaults:
+            notes.append("Before means the middle of each range.")
         return _result(first, self._fresh(WithKeywords(model, values)), wishes, values, code, notes)
 
     def _fresh(self, model: Callable[..., Any]) -> Trial:

@@ -226,8 +226,8 @@ class AfterData:
             is_plain = class_of(law) in _NOISES and not is_masked(outer)
             if is_plain and unrepeated(as_node(law.loc)) is unrepeated(site.node):
                 scale = self._tail_of(as_node(law.scale), graph=graph)
-                is_known = scale.status != "unknown" and name not in graph.random_values
-                thetas += [_NOISES[type(law)] + scale.theta] * is_known
+                if scale.status != "unknown" and name not in graph.random_values:
+                    thetas.append(_NOISES[type(law)] + scale.theta)
         return min(thetas)
 
 

@@ -36,7 +36,7 @@ def tails_in(graph: Graph, sites: list[Site], index: Index, side: Side) -> dict[
             alone = tails_in(part, [Site(name, part.outputs[name])], None, side)[name]
             found = alone if alone.status == "exact" else found
         if is_too_large and found.status == "bound":
-            hint = "; an index picks one element" * (element is None and unit.size > 1)
+            hint = "; an index picks one element" if element is None and unit.size > 1 else ""
             return replace(found, reason=f"{found.reason}, {_TOO_LARGE}{hint}")
         return found
 

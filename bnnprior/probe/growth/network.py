@@ -81,7 +81,7 @@ class UnitGraph:
             )
 
     @property
-    def objection(self) -> str:
+    def objection(self) -> str | None:
         """Why neither ray nor ceiling would describe the unit; empty if they do."""
         read = {operand for node in self.steps for operand in node.inputs}
         if any(jnp.issubdtype(node.dtype, jnp.complexfloating) for node in read):
@@ -100,9 +100,9 @@ class UnitGraph:
                 for key in keys
                 for row in np.reshape(np.asarray(jax.random.key_data(key)), (key.size, -1))
             ]
-        return "Two draws use one key, so they are not independent. Split it." * (
-            len({*words}) < len(words)
-        )
+        if len({*words}) < len(words):
+            return "Two draws use one key, so they are not independent. Split it."
+        return None
 
     @cached_property
     def sensitive(self) -> set[Node]:

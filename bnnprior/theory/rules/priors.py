@@ -222,7 +222,9 @@ def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Fact:
     return Fact(
         left,
         right,
-        doubt=f"the tail of {name} is only a bound ({tail.reason})" * (tail.status == "bound"),
+        doubt=f"the tail of {name} is only a bound ({tail.reason})"
+        if tail.status == "bound"
+        else "",
         fills_line=fills and min(left.at_least, right.at_least) > 0,
         nears_zero=known.nears_zero and not np.any(low),
     )
