@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -41,6 +41,7 @@ from bnnprior.cli.options import (
     Sites,
     Standardize,
     Target,
+    Times,
     Types,
     Widths,
     option,
@@ -109,6 +110,7 @@ def check(
     target: Target = None,
     standardize: Standardize = False,
     draws: Draws = None,
+    budget: Times = 1,
     seed: Seed = 0,
     probe: Probe = True,
     sites: Sites = None,
@@ -150,7 +152,8 @@ def check(
         selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
         files = model_inputs.DataOptions(data, selection, posterior, fit_data, target, standardize)
         candidate = commands.Candidate.of(model, arg or [], network, files)
-        options = {"draws": draws, "seed": seed, "probe": probe, "side": side, "method": method}
+        options: dict[str, Any] = {"draws": draws, "budget": budget, "seed": seed, "probe": probe}
+        options |= {"side": side, "method": method}
         deliver(commands.check(candidate, files, sites, index, **options))
 
 
@@ -191,6 +194,7 @@ def tune(
         bool, typer.Option("--per-input", help="Give each input column a factor of its own.")
     ] = False,
     draws: Annotated[float | None, option("N", "At most this many draws for each trial.")] = None,
+    budget: Times = 1,
     seed: Seed = 0,
     json: Annotated[bool, typer.Option("--json", help="Print the table and code as JSON.")] = False,
 ) -> None:
@@ -207,7 +211,7 @@ def tune(
             targets = tuned_files.targets(wish) or ({} if scale_one else None)
             wanted = {"targets": targets, "over": tuned_files.ranges(over), "per_input": per_input}
             candidate = commands.Candidate.of(model, arg or [], network, files)
-            tuned = candidate.tune(draws=draws, seed=seed, **wanted)
+            tuned = candidate.tune(draws=draws, budget=budget, seed=seed, **wanted)
         # As bytes, since Python reads a source file as UTF-8 whatever the terminal has.
         typer.echo(tuned_files.describe(candidate, tuned, json).encode(errors="backslashreplace"))
 
@@ -239,6 +243,7 @@ def compare(
     decimal: Decimal = None,
     separator: Separator = None,
     draws: Draws = None,
+    budget: Times = 1,
     seed: Seed = 0,
     probe: Probe = True,
     out: Annotated[
@@ -260,7 +265,7 @@ def compare(
         varied |= {"scaling": scaling, "activation": activation}
         selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
         files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
-        options = {"draws": draws, "seed": seed, "probe": probe}
+        options = {"draws": draws, "budget": budget, "seed": seed, "probe": probe}
         deliver(commands.compare(model or [], arg or [], network, varied, files, tuned, **options))
 
 

@@ -122,7 +122,8 @@ def compare(
     for name, candidate in candidates.items():
         reports[name] = candidate.check(**options)
         if with_tuned:
-            tuned = replace(candidate, model=candidate.tune(seed=options["seed"]).model)
+            model = candidate.tune(seed=options["seed"], budget=options["budget"]).model
+            tuned = replace(candidate, model=model)
             reports[f"{name}, tuned" if len(candidates) > 1 else "tuned"] = tuned.check(**options)
     return Comparison(reports)
 

@@ -155,6 +155,9 @@ Target = Annotated[
 Draws = Annotated[
     float | None, option("N", "How many draws.  [default: 1e6, or fewer for a slow model]")
 ]
+Times = Annotated[
+    float, option("TIMES", "Multiply the work: 0.1 is quick and rough, 10 is for a large model.")
+]
 Seed = Annotated[int, option("N", "The seed of the draws and the probe.")]
 Probe = Annotated[
     bool, typer.Option(help="Measure β itself, far beyond the draws, and give a verdict.")

@@ -13,7 +13,6 @@ from bnnprior.predictive.subject import Subject
 MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 500, 128, 24
 _MOST_COLUMNS = 200
 _MOST_JOINT, _MOST_CUBED = 600, 1.6e8  # rows times columns, and rows cubed times columns
-_WORK, _MOST_WORK = 3e6, 1.5e7  # of one pass through all draws, in normal draws
 _WORK_OF_MULTIPLY_ADD = 0.01
 _FEATURES, _FEWEST_DRAWS = 2048, 4
 
@@ -34,7 +33,7 @@ def affordable(
 ) -> tuple[Network, int]:
     """The network at as many rows as the work allows, and its number of draws."""
     most, columns = most_rows(subject, roles, by_column), _columns(subject, roles)
-    network = at(most)
+    network, budget = at(most), subject.call.budget
     if not network.is_random:
         return network, 1
     apart = columns if by_column else 1
@@ -52,12 +51,12 @@ def affordable(
         """With fewer features than rows, the covariance would rule out most functions."""
         return max(int(2 * rows / new), _FEWEST_DRAWS)
 
-    if (share := _WORK / (needed(most) * work(network))) < 1 and most > _ENOUGH_ROWS:
+    if (share := budget.evidence_pass / (needed(most) * work(network))) < 1 and most > _ENOUGH_ROWS:
         network = at(max(int(most * share**0.5), _ENOUGH_ROWS))
     fewest = needed(len(network.rows.chosen))
-    if fewest * work(network) > _MOST_WORK:
+    if fewest * work(network) > budget.evidence_pass_at_most:
         raise NoEvidence("the network is too large to run on enough rows")
-    return network, max(int(min(_WORK / work(network), _FEATURES / new)), fewest)
+    return network, max(int(min(budget.evidence_pass / work(network), _FEATURES / new)), fewest)
 
 
 def _columns(subject: Subject, roles: Roles) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from bnnprior.budget import Budget
 from bnnprior.fitting.reparam import as_written
 from bnnprior.fitting.tempering import Tempered
 from bnnprior.graph.frames import needs_the_frame
@@ -32,6 +33,7 @@ class ModelCall:
     kwargs: dict[str, Any]
     columns: tuple[str, ...] = ()  # the input's names for them, if it came with any
     has_masks: bool = False  # then NaN in an argument stands for a hidden value
+    budget: Budget = field(default_factory=Budget)
 
     @classmethod
     def of(
@@ -87,7 +89,12 @@ class ModelCall:
             raise TypeError(f"fit_args must be a tuple such as (x, y), got {type(args).__name__}.")
         for role, value in _roles(args or (), kwargs or {}).items():
             require_unmasked(role, value)
-        return None if args is None and kwargs is None else self.of(self.model, args or (), kwargs)
+        if args is None and kwargs is None:
+            return None
+        return self.of(self.model, args or (), kwargs).within(self.budget)
+
+    def within(self, budget: Budget) -> "ModelCall":
+        return replace(self, budget=budget)
 
     @property
     def input(self) -> np.ndarray | None:

@@ -15,8 +15,6 @@ from bnnprior.predictive.outcome_findings import fault_in
 from bnnprior.predictive.stream import Stream
 from bnnprior.sampling.densities import log_likelihoods
 
-_MOST_WORK = 2e9  # in normal draws
-
 
 class Observed(NamedTuple):
     """What a score is of. Two can be compared only if these are equal.
@@ -63,8 +61,8 @@ def held_out(subject: Fitted, training: ModelCall, draws: int, seed: Any) -> Hel
         raise ValueError("these rows are training data")
     nodes = [node for _, node in sorted(terms.items())]
     stream = Stream(subject, nodes, np.arange(subject.rows))
-    if draws * stream.price.work > _MOST_WORK:
-        raise ValueError("it would take long, so pass fewer rows")
+    if draws * stream.price.work > training.budget.fit_group:
+        raise ValueError("it would take long, so pass fewer rows or a larger budget")
     total: Any = -np.inf
     counts: Any = False
     for at, chunk in stream.run(draws, seed):

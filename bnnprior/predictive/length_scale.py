@@ -15,7 +15,7 @@ from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import Subject
 
 _CORRELATION = 0.6  # a Gaussian kernel has it at its own length scale
-_WORK, _FEWEST_DRAWS, _MOST_DRAWS, _FEWEST_ANCHORS = 1e8, 32, 500, 8
+_FEWEST_DRAWS, _MOST_DRAWS, _FEWEST_ANCHORS = 32, 500, 8
 
 
 class LengthScale:
@@ -29,7 +29,9 @@ class LengthScale:
         for anchors in (ANCHORS, _FEWEST_ANCHORS):
             rows = POINTS + ANCHORS * np.arange(len(STEPS) + 1)[:, None] + np.arange(anchors)
             self._stream = Stream(subject, [self._node], rows.ravel(), knobs)
-            self._draws = min(int(_WORK / self._stream.price.work), _MOST_DRAWS)
+            self._draws = min(
+                int(data.call.budget.length_scale / self._stream.price.work), _MOST_DRAWS
+            )
             if self._draws >= _FEWEST_DRAWS and self._stream.axes[self._node] is not None:
                 return
         raise ValueError("the model is too large")

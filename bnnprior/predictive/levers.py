@@ -13,7 +13,7 @@ from bnnprior.predictive.length_scale import LengthScale
 from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.search import Wish
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import WORK_BUDGET, Surveyor, beyond_noise
+from bnnprior.predictive.survey import Surveyor, beyond_noise
 
 _FEWEST_DRAWS, _RUNS_PER_LAYER, _HUGE = 32, 6, 1e4
 Factors = Mapping[str, float]
@@ -65,7 +65,8 @@ class Levers:
         self._knobs |= {Knob(site, SHIFT): () for site in self.biases.values() if site in shifted}
         self.surveyor = Surveyor(subject, seed, draws, self._knobs)
         self._lengths: dict[str, LengthScale | None] = {}
-        affordable = WORK_BUDGET / self.surveyor.work / _RUNS_PER_LAYER / max(len(layers), 1)
+        runs = _RUNS_PER_LAYER * max(len(layers), 1)
+        affordable = subject.call.budget.survey / self.surveyor.work / runs
         self.few = int(min(max(affordable, _FEWEST_DRAWS), self.surveyor.draws))
         self.factors: dict[str, float] = {}
         self.shifts: dict[str, float] = {}

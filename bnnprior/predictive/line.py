@@ -13,7 +13,7 @@ from bnnprior.predictive.new_inputs import POINTS, NewInputs
 from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import Subject
 
-_MOST_WORK, _FEWEST_POINTS, _FUNCTIONS, _FEWEST_FUNCTIONS = 3e8, 26, 20, 10
+_FEWEST_POINTS, _FUNCTIONS, _FEWEST_FUNCTIONS = 26, 20, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ def draw_line(
     except OtherFunction:
         return None
     stream = _thinned(own, Stream(own, [node], np.arange(POINTS)), node)
-    count = int(np.clip(_MOST_WORK / stream.price.work, _FEWEST_FUNCTIONS, _FUNCTIONS))
+    count = int(np.clip(own.call.budget.line / stream.price.work, _FEWEST_FUNCTIONS, _FUNCTIONS))
     chunks = stream.run(count, seed, most=count)
     values = np.concatenate([stream.by_row(node, chunk[node])[..., unit] for _, chunk in chunks])
     line = Line(label, new.positions[stream.rows], values, new.inputs, None, x[0].size == 1)
@@ -69,7 +69,8 @@ def draw_line(
 
 def _thinned(subject: Subject, stream: Stream, node: Node) -> Stream:
     """At fewer points, if all would take long and fewer are cheaper."""
-    points = max(int(POINTS * _MOST_WORK / _FUNCTIONS / stream.price.work), _FEWEST_POINTS)
+    affordable = POINTS * subject.call.budget.line / _FUNCTIONS / stream.price.work
+    points = max(int(affordable), _FEWEST_POINTS)
     if points >= POINTS:
         return stream
     fewer = Stream(subject, [node], np.linspace(0, POINTS - 1, points).round().astype(int))

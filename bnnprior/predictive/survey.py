@@ -21,11 +21,10 @@ from bnnprior.predictive.tallies import LayerTally, flat_and_dead
 from bnnprior.sampling.labelling import predictive_groups
 from bnnprior.sampling.sampler import draw_bar
 
-WORK_BUDGET = 2.5e8  # normal draws: a few seconds on two cores
 _FEWEST_ROWS, MOST_ROWS = 64, 2000
 _FEWEST_DRAWS, _ENOUGH_DRAWS, _MOST_DRAWS, _DRAWS_FOR_DEAD = 100, 500, 4000, 16
-# Where even those would take more than this work, there are fewer: first rows, then draws.
-_MOST_WORK, _SCANT_ROWS, _SCANT_DRAWS = 1e9, 4, 32
+# Where even those would pass the budget, there are fewer: first rows, then draws.
+_SCANT_ROWS, _SCANT_DRAWS = 4, 32
 _SIMULATED, _PICKED, _PICKED_IN_ALL = 2**21, 2**18, 2**22  # values kept
 _WORK_OF_TALLY, _MOST_SCRATCH = 0.1, 4e8
 
@@ -99,17 +98,20 @@ class Surveyor:
         knobs: Shapes | None = None,
     ) -> None:
         self.subject, self.seed, self._knobs = subject, seed, knobs
+        self.budget = subject.call.budget
         self._order = np.random.default_rng(seed_words(seed)).permutation(subject.rows)
         nodes = [node for units in subject.units.values() for node in units.nodes]
         nodes += [n for each in subject.outcomes for n in (each.drawn, each.expected) if n]
-        self.stream = self._largest(nodes, WORK_BUDGET / _ENOUGH_DRAWS, _FEWEST_ROWS)
-        self.is_scant = _FEWEST_DRAWS * self._work(self.stream) > _MOST_WORK
+        self.stream = self._largest(nodes, self.budget.survey / _ENOUGH_DRAWS, _FEWEST_ROWS)
+        self.is_scant = _FEWEST_DRAWS * self._work(self.stream) > self.budget.survey_at_most
         if self.is_scant:
             most = len(self.stream.rows)
-            self.stream = self._largest(nodes, _MOST_WORK / _SCANT_DRAWS, _SCANT_ROWS, most)
+            self.stream = self._largest(
+                nodes, self.budget.survey_at_most / _SCANT_DRAWS, _SCANT_ROWS, most
+            )
         self.work = self._work(self.stream)
-        fewest = np.clip(_MOST_WORK / self.work, _SCANT_DRAWS, _FEWEST_DRAWS)
-        affordable = np.clip(WORK_BUDGET / self.work, fewest, _MOST_DRAWS)
+        fewest = np.clip(self.budget.survey_at_most / self.work, _SCANT_DRAWS, _FEWEST_DRAWS)
+        affordable = np.clip(self.budget.survey / self.work, fewest, _MOST_DRAWS)
         self.draws = min(int(float(f"{affordable:.2g}")), most_draws or _MOST_DRAWS)
 
     @property
@@ -142,7 +144,7 @@ class Surveyor:
         sizes = {node: site.node.size for node, site in zip(stream.axes, stream.sites, strict=True)}
         stored = sum(sizes.get(each.drawn, 0) for each in self.subject.outcomes)
         work = stream.price.work + _WORK_OF_TALLY * sum(sizes.values())
-        return max(work, stored * WORK_BUDGET / _SIMULATED)
+        return max(work, stored * self.budget.survey / _SIMULATED)
 
     def tallies(
         self,
@@ -193,10 +195,12 @@ class Surveyor:
     def _with_more_rows(self, table: pd.DataFrame, settings: Settings | None) -> int:
         """A unit that is dead on some rows may wake on others, so `dead` trades draws for rows."""
         rows = len(self.stream.rows)
-        stream = self._largest(self._activated, 2 * WORK_BUDGET / _DRAWS_FOR_DEAD, rows)
+        stream = self._largest(self._activated, 2 * self.budget.survey / _DRAWS_FOR_DEAD, rows)
         if len(stream.rows) <= rows:
             return rows
-        draws = int(np.clip(WORK_BUDGET / 2 / self._work(stream), _DRAWS_FOR_DEAD, self.draws))
+        draws = int(
+            np.clip(self.budget.survey / 2 / self._work(stream), _DRAWS_FOR_DEAD, self.draws)
+        )
         activated = {name: each for name, each in self.subject.units.items() if each.activations}
         dead = dict.fromkeys(activated, 0.0)
         for _, chunk in stream.run(draws, self.seed, settings):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bnnprior.arguments import Index, Side, site_names, whole_number
+from bnnprior.budget import Budget
 from bnnprior.estimators.estimate import Estimator, require_draws
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
@@ -28,20 +29,21 @@ from bnnprior.report.blanks import (
 from bnnprior.report.fit_survey import FitSurveyor
 from bnnprior.report.plan import Plan, make_plan
 from bnnprior.report.posterior import PosteriorCheck
-from bnnprior.report.prior import MOST_SITES, Probes, spread_over, start_site
+from bnnprior.report.prior import Probes, spread_over, start_site
 from bnnprior.report.report import Report
 from bnnprior.report.surveying import full_survey, subject_of
 from bnnprior.sampling.labelling import draw_labelled
 from bnnprior.theory.exact.chain import chains_of
 from bnnprior.theory.fact import IDENTICALLY_ZERO
 
-_TOO_MANY = f"Only {MOST_SITES} sites are probed by default. Name the ones you want in sites."
+_TOO_MANY = "Only {} sites are probed. Name the ones you want in sites, or raise the budget."
 
 
 def check(
     model: Callable[..., Any],
     *args: Any,
     draws: int | None = None,
+    budget: float = 1,
     seed: Any = 0,
     posterior: Any = None,
     probe: bool = True,
@@ -62,6 +64,8 @@ def check(
         model: Any NumPyro model; `*args` and `model_kwargs` go to it. Pass y as for a fit.
         draws: For the tails: a million, or fewer if that would take long. The tables over all
             inputs take at most 4,000. The report says how many.
+        budget: Multiplies the work that each part may take: 0.1 is quick and rough, and 10 gives a
+            large model more draws, rows and probes.
         seed: An int or a JAX key.
         posterior: As in `sample_units`. The report then sets it beside the prior.
         probe: Measure β itself. Without that, every verdict is `unresolved`.
@@ -77,7 +81,8 @@ def check(
     estimator = Estimator(method=method, side=side)
     if draws is not None:
         require_draws(draws := whole_number("draws", draws))
-    call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
+    call = ModelCall.of(model, args, model_kwargs).within(Budget.of(budget))
+    names = site_names(sites)
     fit = call.fitted_on(fit_args, fit_kwargs)
     if fit and posterior is None:
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
@@ -87,7 +92,8 @@ def check(
     x = call.input
     line = NewInputs.of(call, len(x)) if x is not None and x.ndim > 1 and not fit else None
     plan = make_plan(call, after.trace if after else trace_model, names, draws, index, line)
-    settings = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe, "sites": names}
+    settings: dict[str, Any] = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe}
+    settings |= {"sites": names, "budget": None if budget == 1 else budget}
     elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
     elided |= {"fit_args": fit_args, "fit_kwargs": fit_kwargs or None}
     recipe = _recipe(call, settings | {"index": index, "side": side, "method": method}, elided)
@@ -97,15 +103,18 @@ def check(
     targets, tails = plan.targets(sampler.graph, side), plan.tails(sampler.graph, side)
     _require_live_input(plan, tails)
     chains, finish = chains_of([*targets.values()]), {}
-    chosen = (list(tails) if names else spread_over(list(tails))) if probe else []
+    chosen, not_probed = list[str](), "The probe was not run."
+    if probe:
+        chosen = list(tails) if names else spread_over(list(tails), call.budget.probed_sites)
+        not_probed = _TOO_MANY.format(len(chosen))
     subject = subject_of(call, plan.batch, names, seed)
     warn(cautions := [*subject.cautions])
     warn(filter(None, (fault_in(subject, outcome) for outcome in subject.outcomes)))
     if x is not None and x.ndim == 1 and not fit:
         line = NewInputs.of(call, subject.rows)
-    with Probes(**options) as probes:
+    with Probes(call.budget, **options) as probes:
         for name, target in targets.items():
-            why_not = "" if name in chosen else _TOO_MANY if probe else "The probe was not run."
+            why_not = "" if name in chosen else not_probed
             finish[name] = start_site(target, tails[name], chains[name], probes, why_not)
         survey, advice, predicted, savings = full_survey(call, subject, line, draws, **options)
         beside = after.hyperparameters if after else []

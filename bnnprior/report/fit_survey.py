@@ -21,12 +21,12 @@ from bnnprior.predictive.movement import Run, away_from, movement
 from bnnprior.predictive.new_inputs import NewInputs
 from bnnprior.predictive.stream import Stream
 from bnnprior.predictive.subject import Subject
-from bnnprior.predictive.survey import WORK_BUDGET, Survey, Surveyor
+from bnnprior.predictive.survey import Survey, Surveyor
 from bnnprior.report.plan import largest_batch
 from bnnprior.report.results import FitSurvey
 from bnnprior.report.surveying import subject_of
 
-_MOST_ROWS, _MOST_OF_PRIOR, _MOST_WORK = 256, 1000, 1e9  # the last in normal draws
+_MOST_ROWS, _MOST_OF_PRIOR = 256, 1000
 
 
 @dataclass
@@ -89,7 +89,7 @@ class FitSurveyor:
     def _surveyor(self, subject: Fitted) -> Surveyor:
         """It runs equally many draws of each chain; of a guide, no more than of the prior."""
         surveyor = Surveyor(subject, self.seed)
-        if ENOUGH_DRAWS * surveyor.work <= _MOST_WORK:
+        if ENOUGH_DRAWS * surveyor.work <= surveyor.budget.survey_at_most:
             surveyor.draws = max(surveyor.draws, ENOUGH_DRAWS)
         each = min(-(-surveyor.draws // subject.chains), subject.length or self.before.draws)
         surveyor.draws = subject.chains * each
@@ -109,7 +109,7 @@ class FitSurveyor:
     def _runs(self, subject: Fitted, rows: np.ndarray, surveyor: Surveyor) -> tuple[Run, Run]:
         """Before the data and after. A short chain does not cut the prior's draws short."""
         prior, draws = subject.prior, surveyor.draws
-        more = max(draws, min(int(WORK_BUDGET / surveyor.work), _MOST_OF_PRIOR))
+        more = max(draws, min(int(surveyor.budget.survey / surveyor.work), _MOST_OF_PRIOR))
         return (
             Run.of(prior, prior.hidden, rows, more, draws, self.seed),
             Run.of(subject, prior.hidden, rows, draws, draws, self.seed),

@@ -22,9 +22,8 @@ from bnnprior.theory.sites import tails_in
 _DRAW_COUNTS = (
     [200, 500] + [lead * 10**power for power in (3, 4, 5) for lead in (1, 2, 5)] + [10**6]
 )
-_WORK_BUDGET = 2e9  # normal draws: about half a minute on two cores
 _USEFUL_DRAWS, _LEEWAY = 1000, 2  # for that many, the budget may be passed by this factor
-_MOST_WORK, _WORK_AIMED_AT = 2e6, 2e5  # of one draw, with all rows and with fewer
+_SHARE_AIMED_AT = 0.1  # of the budget for a draw that mixes rows, once it gets fewer
 _VALUE_BUDGET = 2**25  # 270 MB
 _MOST_UNITS = 8
 _MOST_READ = 2**20  # values in an array of the batch; past it the theory reads one row
@@ -116,7 +115,7 @@ def make_plan(
     sampler, elements = batch.sampler, batch.elements
     notes = [batch.note] if batch.note else []
     windows, within, row = sampler.windows(), batch.index, None
-    is_heavy = not _fits(windows, wanted) or wanted * sampler.cost(windows).work > _WORK_BUDGET
+    is_heavy = not _fits(windows, wanted) or wanted * sampler.cost(windows).work > call.budget.draws
     if is_heavy and batch.has_rows:
         windows, within, first = batch.one_row, _in_row(0, index), max(elements.values())[0]
         if not batch.note and not batch.mixing:
@@ -130,7 +129,7 @@ def make_plan(
         )
 
     def is_slow(count: int) -> bool:
-        return count * sampler.cost(windows).work > _LEEWAY * _WORK_BUDGET
+        return count * sampler.cost(windows).work > _LEEWAY * call.budget.draws
 
     def kept(count: int) -> dict[str, Window]:
         if _fits(windows, count) and (batch.has_rows or not is_slow(count)):
@@ -142,7 +141,9 @@ def make_plan(
     if sites is None and len(sampler.sites) < len(sampler.graph.units):
         notes.append("A recurrent cell is described at its last step. Name any other in sites.")
     if draws is None:
-        most = min(_WORK_BUDGET / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows))
+        most = min(
+            call.budget.draws / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows)
+        )
         most = max(most, min(_LEEWAY * most, _USEFUL_DRAWS))
         draws = max((count for count in _DRAW_COUNTS if count <= most), default=_DRAW_COUNTS[0])
         if draws < wanted:
@@ -195,8 +196,8 @@ def largest_batch(
     total = 1 if call.input is None or call.input.ndim < 2 else len(call.input)
     first = (tried() or around(POINTS) if total > _MANY_ROWS else None) or whole()
     require_feasible(first.work(1))
-    if total > _FEWER_ROWS[0] and first.work(total) > _MOST_WORK and first.mixing:
-        aim = max(_WORK_AIMED_AT, 2 * first.work(_FEWER_ROWS[0]))
+    if total > _FEWER_ROWS[0] and first.work(total) > call.budget.mixed_draw and first.mixing:
+        aim = max(_SHARE_AIMED_AT * call.budget.mixed_draw, 2 * first.work(_FEWER_ROWS[0]))
         fewer = around(max(n for n in _FEWER_ROWS if n < total and first.work(n) <= aim))
         helps = fewer and (first.rows < total or 2 * fewer.work(fewer.rows) < first.work(total))
         # With a weight for each row, fewer rows would make it another network.

@@ -45,7 +45,6 @@ from bnnprior.theory.posterior import AfterData, unknown_after_data
 
 _MOST_GUIDE_DRAWS, _KEPT_GUIDE_DRAWS = 100_000, 4_000
 _MOST_HYPERPARAMETERS = 8
-_MOST_WORK = 2e9  # in normal draws, for each group of a fit
 _NO_DATA = "The probe needs the training data. Pass y too, or fit_args or --fit-data."
 _NO_LIKELIHOOD = "the model shows no likelihood here, so pass fit_args or --likelihood"
 _HELD_OUT = "These observations are not those of the fit. Pass the training data as fit_args."
@@ -201,7 +200,7 @@ class PosteriorCheck:
     ) -> Pointwise | str:
         """Where the container has no room for the log likelihood, fewer draws stand for it."""
         if is_thinned := "log_likelihood" not in groups:
-            allowance = Allowance(work=_MOST_WORK)
+            allowance = Allowance(work=self.call.budget.fit_group)
             groups = thinned_likelihood(fit, reading, allowance, **options)
             if not groups:
                 return " ".join(allowance.notes).rstrip(".") or "the model has no likelihood"
@@ -224,7 +223,11 @@ class PosteriorCheck:
         """With the training data, all that ArviZ asks of a fit."""
         if self.fit is None:
             return groups
-        plan, sampler, allowance = self.plan, self.sampler, Allowance(work=_MOST_WORK)
+        plan, sampler, allowance = (
+            self.plan,
+            self.sampler,
+            Allowance(work=self.call.budget.fit_group),
+        )
         options |= {"draws": min(plan.draws, _KEPT_GUIDE_DRAWS), "rows": plan.row}
         options["prior_predictive"] = self.fit is not self.call  # or else the survey has it
         groups, _ = draw_with_fit(sampler, plan.windows, self.fit, allowance, **options)
@@ -269,7 +272,7 @@ class PosteriorCheck:
 
     def _probe(self, target: Target, of_prior: TailProbe, seed: Any, progress: bool) -> TailProbe:
         def anew() -> TailProbe:
-            with Probes(seed, progress) as probes:
+            with Probes(self.call.budget, seed, progress) as probes:
                 return probes.start(target)().tail
 
         def with_trained_prior() -> TailProbe:
@@ -282,7 +285,8 @@ class PosteriorCheck:
         if (fitted := self._fitted_with_priors) is None:
             return TailProbe.unresolved(_NO_DATA)
         try:
-            return probe_posterior(target, fitted, generator(seed), 1, with_trained_prior)
+            effort = self.call.budget.probe_effort
+            return probe_posterior(target, fitted, generator(seed), effort, with_trained_prior)
         except CannotProbe as error:
             return TailProbe.unresolved(str(error))
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnnprior.budget import Budget
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.graph.model import Target
 from bnnprior.priors.tail import Tail
@@ -28,17 +29,13 @@ from bnnprior.theory.exact.chain import Chain, OutOfScope
 from bnnprior.theory.exact.laws import law_of
 from bnnprior.theory.exact.moments import moments_of
 
-MOST_SITES, _THREADS = 12, 4  # more threads would wait for the GIL
-# By the work of one evaluation, in normal draws: how deep the survival curve goes, if at all.
-_DEPTHS = {1e4: 1e-300, 2e5: 1e-12}
-_MOST_WORK_IN_DOUBT = 2e6
-_MOST_WORK_OF_SHARES = 2e7  # in elements, except at the last site
+_THREADS = 4  # more would wait for the GIL
 _CHAINS_TOO_SLOW = "Chains would take more than a few minutes; probe_tail on this site runs them."
 
 
-def spread_over(sites: Sequence[str]) -> list[str]:
-    """All the sites, or as many as are worth the wait, from the first to the last."""
-    chosen = np.unique(np.linspace(0, len(sites) - 1, MOST_SITES).round().astype(int))
+def spread_over(sites: Sequence[str], most: int) -> list[str]:
+    """All the sites, or at most so many, from the first to the last."""
+    chosen = np.unique(np.linspace(0, len(sites) - 1, most).round().astype(int))
     return [sites[i] for i in chosen]
 
 
@@ -51,8 +48,9 @@ class Probed(NamedTuple):
 class Probes(ExitStack):
     """Small probes run side by side, and beside the draws. Each has its own random stream."""
 
-    def __init__(self, seed: Any, progress: bool) -> None:
+    def __init__(self, budget: Budget, seed: Any, progress: bool) -> None:
         super().__init__()
+        self.budget = budget
         self.seed, self._bar = seed, self.enter_context(progress_bar("probing", None, progress))
         self._threads = self.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)))
         self._ended = Event()
@@ -64,10 +62,10 @@ class Probes(ExitStack):
     ) -> Callable[[], Probed]:
         """Returns a function that waits for the result. Shares that cost little come unasked."""
         try:
-            growth = measure_growth(target, generator(self.seed))
+            growth = measure_growth(target, generator(self.seed), self.budget.probe_effort)
         except CannotProbe as error:
             return partial(unprobed, str(error))
-        growth = growth.finished(with_shares or growth.work_of_shares < _MOST_WORK_OF_SHARES)
+        growth = growth.finished(with_shares or growth.work_of_shares < self.budget.shares)
         self._bar.update()
         try:
             unit = Unit.of(target) if growth.is_in_doubt or with_curve else None
@@ -75,19 +73,20 @@ class Probes(ExitStack):
             unit = None
         if unit is None:
             return partial(Probed, growth.probe)
-        depths = [depth for work, depth in _DEPTHS.items() if with_curve and unit.work <= work]
-        if growth.is_in_doubt and unit.work > _MOST_WORK_IN_DOUBT:
+        depth = self.budget.survival_depth(unit.work) if with_curve else None
+        if growth.is_in_doubt and unit.work > self.budget.chain_step:
             return partial(unprobed, f"{growth.probe.reason} {_CHAINS_TOO_SLOW}")
-        if not (depths or growth.is_in_doubt):
+        if not (depth or growth.is_in_doubt):
             return partial(Probed, growth.probe)
-        run = partial(self._run, unit, growth, depths[0] if depths else None)
+        run = partial(self._run, unit, growth, depth)
         return self._threads.submit(run).result if unit.can_run_beside_others else run
 
     def _run(self, unit: Unit, growth: GrowthReading, depth: float | None) -> Probed:
         # A bounded unit's gates are still forced: one may hide a larger bound.
         ceiling = growth.probe.theta if growth.probe.resolved and growth.probe.theta else math.inf
         try:
-            ascent = climb(unit, generator(self.seed), 1, self._tick, ceiling)
+            effort = self.budget.probe_effort if growth.is_in_doubt else 1
+            ascent = climb(unit, generator(self.seed), effort, self._tick, ceiling)
         except NoStart as error:
             return Probed(combined(growth, TailProbe.unresolved(str(error))))
         tail = combined(growth, read_tail(ascent))

@@ -69,6 +69,7 @@ class Trial:
             model_kwargs=self.call.kwargs,
             sites=wish.site,
             draws=max(self.draws or _DRAWS_FOR_TAILS, 1000),
+            budget=self.call.budget.times,
             seed=self.seed,
             probe=wish.column in _OF_PROBE,
             progress=False,

@@ -6,6 +6,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import whole_number
+from bnnprior.budget import Budget
 from bnnprior.evidence.roles import has_data
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.predictive.survey import PARTS
@@ -23,6 +24,7 @@ def tune(
     over: Ranges | None = None,
     per_input: bool = False,
     draws: int | None = None,
+    budget: float = 1,
     seed: Any = 0,
     progress: bool = True,
     model_kwargs: Mapping[str, Any] | None = None,
@@ -42,11 +44,12 @@ def tune(
             tuned instead, and `targets` are then the only wishes.
         per_input: Let the evidence give each input column a factor too.
         draws: At most this many for each trial of a wish, and for the table.
+        budget: Multiplies the work that it may take, as in `check`.
         seed: An int or a JAX key.
         progress: Show a progress bar on stderr.
     """
     draws = None if draws is None else whole_number("draws", draws, least=2 * PARTS)
-    call = ModelCall.of(model, args, model_kwargs)
+    call = ModelCall.of(model, args, model_kwargs).within(Budget.of(budget))
     with tqdm(desc="tuning", unit="trial", leave=False, delay=0.5, disable=not progress) as bar:
         tuner = Tuner(call, draws, seed, bar.update)
         first = tuner.trial(model) if over is None else None

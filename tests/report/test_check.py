@@ -62,11 +62,20 @@ def test_a_large_site_of_any_model_is_cut_to_the_described_element():
     assert z_score(np.ravel(units) ** 2, 100) < Z
 
 
-def test_a_slow_model_gets_fewer_draws(monkeypatch):
-    monkeypatch.setattr("bnnprior.report.plan._WORK_BUDGET", 1e5)
-    report = check(bp.MLP([10, 10], prior=dist.Laplace()), X, draws=None)
-    assert report.estimates["layer2"].draws == 2000
-    assert "2,000 were taken" in str(report).replace("\n   ", "")
+def test_the_budget_sets_the_draws_of_a_slow_model():
+    model = bp.MLP([300, 300, 1], prior=dist.Laplace())
+    few, more = (check(model, X, draws=None, budget=times) for times in (0.01, 0.1))
+    assert more.estimates["layer3"].draws == 10 * few.estimates["layer3"].draws
+    assert more.survey.draws > few.survey.draws
+    assert f"{more.estimates['layer3'].draws:,} were taken" in str(more).replace("\n   ", "")
+    assert "budget=0.1" in more.recipe
+
+
+@pytest.mark.parametrize("budget", [0, -1, 1e9, float("nan"), "much", None])
+def test_a_budget_is_a_factor_within_limits(budget):
+    for function in (bp.check, bp.tune):
+        with pytest.raises(ValueError, match="budget multiplies the default work"):
+            function(bp.MLP([1]), X, budget=budget)
 
 
 def test_trouble_at_one_site_leaves_the_others():

@@ -1,0 +1,96 @@
+"""How much work one call may spend on each of its parts.
+
+Work is counted from the graph, in the time that JAX takes to draw one normal value. It is never
+timed, so that a seed gives one answer on any machine. Two cores do about 7e7 a second.
+"""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+_LEAST, _MOST = 0.01, 1000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Each part's work is `times` its default. A part that needs less than that takes less."""
+
+    times: float = 1.0
+
+    @classmethod
+    def of(cls, times: Any) -> "Budget":
+        if not (isinstance(times, Real) and _LEAST <= float(times) <= _MOST):
+            raise ValueError(
+                f"budget multiplies the default work, and must be a number from {_LEAST} to "
+                f"{_MOST}; got {times!r}."
+            )
+        return cls(float(times))
+
+    @property
+    def draws(self) -> float:
+        """For the draws that describe the tails."""
+        return 2e9 * self.times
+
+    @property
+    def mixed_draw(self) -> float:
+        """For one draw of a model that mixes its rows. If it takes more, it gets fewer rows."""
+        return 2e6 * self.times
+
+    @property
+    def survey(self) -> float:
+        """For the tables over all inputs."""
+        return 2.5e8 * self.times
+
+    @property
+    def survey_at_most(self) -> float:
+        """For those tables, where `survey` would leave too few draws."""
+        return 1e9 * self.times
+
+    @property
+    def line(self) -> float:
+        """For the functions of `plot_functions`."""
+        return 3e8 * self.times
+
+    @property
+    def length_scale(self) -> float:
+        return 1e8 * self.times
+
+    @property
+    def evidence_pass(self) -> float:
+        """For one evaluation of the evidence, of which a search makes some tens."""
+        return 3e6 * self.times
+
+    @property
+    def evidence_pass_at_most(self) -> float:
+        """A network that needs more has no evidence. A small budget never takes it away."""
+        return 1.5e7 * max(self.times, 1)
+
+    @property
+    def fit_group(self) -> float:
+        """For each group that is computed from a fit, and for its held-out density."""
+        return 2e9 * self.times
+
+    @property
+    def probed_sites(self) -> int:
+        return max(round(12 * self.times), 2)
+
+    @property
+    def probe_effort(self) -> float:
+        """A probe never searches less than by default, since that could cost it its answer."""
+        return max(self.times, 1)
+
+    @property
+    def chain_step(self) -> float:
+        """For one evaluation of a unit, if chains are to look into a doubt."""
+        return 2e6 * self.times
+
+    @property
+    def shares(self) -> float:
+        """For finding the weights that make a tail, at any site but the last."""
+        return 2e7 * self.times
+
+    def survival_depth(self, step: float) -> float | None:
+        """The least probability of a unit's survival curve, if one evaluation costs `step`."""
+        if step <= 1e4 * self.times:
+            return 1e-300
+        return 1e-12 if step <= 2e5 * self.times else None
