@@ -1,6 +1,6 @@
 """Running a model once, abstractly, to learn its sites and its computation."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
 
 import jax
@@ -24,6 +24,8 @@ from bnnprior.nn.layers import RESCALED
 from bnnprior.precision import float64, precision
 from bnnprior.priors.anatomy import laws_in, masks_of, parameters_of, replace_parameters
 from bnnprior.priors.scaling import RANDOM_VARIANCE
+
+Tracer = Callable[[ModelCall], Graph]  # `trace_model`, or one that remembers its graphs
 
 
 class _Recorder(Messenger):

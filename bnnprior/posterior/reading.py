@@ -30,6 +30,7 @@ class Reading:
         self.self_seeded: list[str] = []
         self._reversed: set[str] = set()
         self._has_stand_ins = False
+        self._graphs: dict[int, tuple[ModelCall, Graph]] = {}  # the call keeps its id in use
         self._is_fitted_model = stored.model is call.model
 
     @property
@@ -49,9 +50,23 @@ class Reading:
             return trace_model(ModelCall.of(self.stored.model, mcmc._args, mcmc._kwargs))
         return None
 
-    def of(self, call: ModelCall) -> ModelCall:
-        """Its graph must get its latent sites from the draws: some have a stand-in for a prior."""
-        return call.under(self._handlers)
+    def graph(self, call: ModelCall) -> Graph:
+        """The call's graph, whose latent sites must come from the draws: some have stand-ins."""
+        if id(call) not in self._graphs:
+            self._graphs[id(call)] = call, trace_model(call.under(self._handlers))
+        return self._graphs[id(call)][1]
+
+    def prior_graph(self, call: ModelCall) -> Graph:
+        """The call's graph before the fit. One trace serves both, if the draws change nothing."""
+        if self._changes_nothing:
+            graph = self.graph(call)
+            if self._changes_nothing:  # the first trace is what shows that
+                return graph
+        return trace_model(call)
+
+    @property
+    def _changes_nothing(self) -> bool:
+        return self.keeps_the_prior and not self.trained.used
 
     def untrained(
         self, graph: Graph, nodes: Sequence[Node], *, through_samples: bool = False

@@ -1,6 +1,6 @@
 """A model after its fit, as the subject of a survey."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import KEY, Node, ancestors, sources_behind
-from bnnprior.graph.trace import trace_model
 from bnnprior.posterior.guides import guided
 from bnnprior.posterior.reach import require_reached
 from bnnprior.posterior.reading import Reading
@@ -55,9 +54,8 @@ class Fitted(Subject):
         return [name for name in self.prior.columns if name not in self.columns]
 
 
-def of_stored(reading: Reading, traced: Mapping[int, Graph], prior: Subject) -> Fitted:
-    """`traced` has the graphs under the `reading` that exist already, by the id of the prior's."""
-    read = traced.get(id(prior.graph)) or trace_model(reading.of(prior.call))
+def of_stored(reading: Reading, prior: Subject) -> Fitted:
+    read = reading.graph(prior.call)
     arrays: dict[str, np.ndarray] = {}
     plain = Subject(prior.call, read, [site.name for site in prior.sites])
     nodes = {name: site.node for name, site in read.sites.items()}

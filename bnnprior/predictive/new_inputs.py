@@ -12,7 +12,7 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.rewrites.batches import with_statistics_of
-from bnnprior.graph.trace import trace_model
+from bnnprior.graph.trace import Tracer, trace_model
 from bnnprior.predictive.subject import Subject
 
 POINTS, ANCHORS = 251, 40  # on the line, and inputs that the steps start from
@@ -37,7 +37,7 @@ class NewInputs:
     inputs: np.ndarray
 
     @classmethod
-    def of(cls, call: ModelCall, total: int) -> "NewInputs | None":
+    def of(cls, call: ModelCall, total: int, trace: Tracer = trace_model) -> "NewInputs | None":
         """None for a few rows, and for whole numbers, which may be labels."""
         x = call.input
         if x is None or x.dtype.kind != "f" or x.shape[:1] != (total,) or total < _FEWEST_ROWS:
@@ -51,7 +51,7 @@ class NewInputs:
             points = np.resize(np.concatenate([line, steps]), (size, *x.shape[1:]))
             beside = np.r_[np.arange(POINTS) % total, np.resize(rows[anchors], size - POINTS)]
             moved = call.at_rows(beside, total).with_input(points).under(WholePlates)
-            return cls(moved, trace_model(moved), positions, rows, inputs)
+            return cls(moved, trace(moved), positions, rows, inputs)
         return None
 
     def as_at_the_data(

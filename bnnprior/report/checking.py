@@ -89,9 +89,9 @@ def check(
     if call.input is not None:  # a frame that is passed as it is has its columns picked by name
         _require_same_columns(args, fit_args or ())
     after = None if posterior is None else PosteriorCheck(call, posterior, fit)
-    x = call.input
-    line = NewInputs.of(call, len(x)) if x is not None and x.ndim > 1 and not fit else None
-    plan = make_plan(call, after.trace if after else trace_model, names, draws, index, line)
+    x, trace = call.input, after.trace if after else trace_model
+    line = NewInputs.of(call, len(x), trace) if x is not None and x.ndim > 1 and not fit else None
+    plan = make_plan(call, trace, names, draws, index, line)
     settings: dict[str, Any] = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe}
     settings |= {"sites": names, "budget": None if budget == 1 else budget}
     elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
@@ -111,7 +111,7 @@ def check(
     warn(cautions := [*subject.cautions])
     warn(filter(None, (fault_in(subject, outcome) for outcome in subject.outcomes)))
     if x is not None and x.ndim == 1 and not fit:
-        line = NewInputs.of(call, subject.rows)
+        line = NewInputs.of(call, subject.rows, trace)
     with Probes(call.budget, **options) as probes:
         for name, target in targets.items():
             why_not = "" if name in chosen else not_probed
@@ -132,7 +132,7 @@ def check(
         compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
         groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))
         cautions.append(after.sampler.note)
-        surveyor = FitSurveyor(after.of_subject, subject, survey, seed, after.other_model)
+        surveyor = FitSurveyor(after.of_subject, trace, subject, survey, seed, after.other_model)
         fitted = surveyor.run(after.fit, line, after.sampler.diverging, progress)
         compared = blank_posterior(replace(compared, fit=fitted), unknown)
         advice = in_order(compared.fit.advice + advice)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
-from bnnprior.graph.trace import trace_model
+from bnnprior.graph.trace import Tracer
 from bnnprior.predictive import fit_advice
 from bnnprior.predictive.advice import Advice
 from bnnprior.predictive.fit_advice import ENOUGH_DRAWS
@@ -39,6 +39,7 @@ class FitSurveyor:
     """
 
     fit: Fit
+    trace: Tracer
     prior: Subject
     before: Survey
     seed: Any
@@ -67,7 +68,7 @@ class FitSurveyor:
             inputs = "given"
             with self._noting("The training inputs were not run"):
                 names = [site.name for site in self.prior.sites]
-                batch = largest_batch(training, trace_model, names)
+                batch = largest_batch(training, self.trace, names)
                 trained = self.fit(subject_of(training, batch, names, self.seed))
                 subject, surveyor, inputs = trained, self._surveyor(trained), "training"
         rows = surveyor.stream.rows
@@ -78,7 +79,7 @@ class FitSurveyor:
             near = near.assign(scale=survey.layers.scale, prior_scale=self.before.layers.scale)
         tables = {inputs: near}
         with self._noting("Nothing was run away from the inputs"):
-            far = self.fit(_away(subject.prior, kept=rows[0]))
+            far = self.fit(_away(subject.prior, self.trace, kept=rows[0]))
             tables["away"] = movement(*self._runs(far, rows[1:], surveyor))
         mixing, advice = self._judge(subject, *runs, near["moved"], diverging)
         table = pd.concat(tables, names=["inputs"])
@@ -161,7 +162,7 @@ class FitSurveyor:
             self.notes.append(f"{what}: {cause}.")
 
 
-def _away(prior: Subject, kept: int) -> Subject:
+def _away(prior: Subject, trace: Tracer, kept: int) -> Subject:
     """At inputs far from the data, but for one, which shows whether the others affect it."""
     x = prior.call.input
     far = away_from(x) if x is not None and x.shape[:1] == (prior.rows,) else None
@@ -169,7 +170,7 @@ def _away(prior: Subject, kept: int) -> Subject:
         raise ValueError("that needs two or more different inputs of floats")
     far[kept] = x[kept]
     call = prior.call.with_input(far)
-    moved = Subject(call, trace_model(call), [site.name for site in prior.sites])
+    moved = Subject(call, trace(call), [site.name for site in prior.sites])
     pairs = zip(_one_draw(prior, kept), _one_draw(moved, kept), strict=True)
     if not all(np.allclose(near, away, equal_nan=True) for near, away in pairs):
         raise ValueError("the model mixes its rows, so at other inputs it is another function")

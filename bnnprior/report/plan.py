@@ -1,7 +1,7 @@
 """Which rows `check` runs, how often, and what it keeps, so that it needs no tuning."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.model import Graph, Target, Window
 from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.rewrites.cut import cut
+from bnnprior.graph.trace import Tracer
 from bnnprior.predictive.new_inputs import POINTS, NewInputs
 from bnnprior.priors.tail import Tail
 from bnnprior.sampling.sampler import Sampler
@@ -105,7 +106,7 @@ class Plan:
 
 def make_plan(
     call: ModelCall,
-    trace: Callable[[ModelCall], Graph],
+    trace: Tracer,
     sites: list[str] | None,
     draws: int | None,
     index: Index,
@@ -160,7 +161,7 @@ def make_plan(
 
 def largest_batch(
     call: ModelCall,
-    trace: Callable[[ModelCall], Graph],
+    trace: Tracer,
     sites: list[str] | None = None,
     index: Index = None,
     trial: NewInputs | None = None,

@@ -61,21 +61,17 @@ class PosteriorCheck:
     def __init__(self, call: ModelCall, posterior: Any, fit: ModelCall | None) -> None:
         self.call, self.posterior, self.fit = call, posterior, fit
         self.reading = None if is_guide(posterior) else Reading(StoredDraws.of(posterior), call)
-        self._read: dict[int, Graph] = {}  # by the id of the prior's graph
         self.training = Training(fit)
         if fit is None:
-            graph = trace_model(self.reading.of(call) if self.reading else call)
-            self.training = Training.in_call(call, graph, self.reading)
+            self.training = Training.in_call(call, self._as_fitted(call), self.reading)
             self.fit = self.training.fit
 
     def trace(self, call: ModelCall) -> Graph:
-        if self.reading is None:
-            return trace_model(call)
-        graph = read = trace_model(self.reading.of(call))
-        if self.reading.trained.used or not self.reading.keeps_the_prior:
-            graph = trace_model(call)
-        self._read[id(graph)] = read
-        return graph
+        """The call's graph under the prior."""
+        return self.reading.prior_graph(call) if self.reading else trace_model(call)
+
+    def _as_fitted(self, call: ModelCall) -> Graph:
+        return self.reading.graph(call) if self.reading else trace_model(call)
 
     def prepare(self, plan: Plan) -> None:
         """Before the prior is drawn, so that a posterior that does not fit is refused at once."""
@@ -86,12 +82,10 @@ class PosteriorCheck:
             fit = None if has_run else fit  # then the data tell it nothing new
         else:
             self.sampler = StoredSampler(
-                prior.call, self._read[id(prior.graph)], sites, self.reading
+                prior.call, self.reading.graph(prior.call), sites, self.reading
             )
         sampler = self.sampler
-        self.fitted = sampler.graph
-        if fit:
-            self.fitted = trace_model(self.reading.of(fit) if self.reading else fit)
+        self.fitted = self._as_fitted(fit) if fit else sampler.graph
         if fit and not self.fitted.observed:
             raise ValueError(
                 "With these fit_args and fit_kwargs the model observes nothing. Pass all that the "
@@ -238,7 +232,7 @@ class PosteriorCheck:
         """The posterior at the same inputs."""
         if self.reading is None:
             return of_guide(self.posterior, self.fit, prior)
-        return of_stored(self.reading, self._read, prior)
+        return of_stored(self.reading, prior)
 
     def _with_priors(self, call: ModelCall, read: Graph) -> Graph:
         """The call's graph with the trained parameters, and no stand-in for a prior."""

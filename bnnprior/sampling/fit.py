@@ -16,7 +16,6 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.outcomes import Outcome, outcomes_of
-from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import labelled, storable_name
 from bnnprior.posterior.reading import Reading
 from bnnprior.posterior.trained import require_trained
@@ -60,8 +59,9 @@ class FitGroups:
     """A posterior's draws, run at all rows of the training data."""
 
     def __init__(self, fit: ModelCall, reading: Reading, most: int, allowance: Allowance) -> None:
-        self.fit, self.reading, self.most = fit.under(WholePlates), reading, most
-        self.allowance, self.graph = allowance, trace_model(reading.of(self.fit))
+        self.fit = fit.under(WholePlates) if reading.graph(fit).is_subsampled else fit
+        self.reading, self.most, self.allowance = reading, most, allowance
+        self.graph = reading.graph(self.fit)
 
     def inferred(
         self, predictive: bool, only: str | None = None, **options: Any
@@ -101,7 +101,7 @@ class FitGroups:
     def simulated(self, **options: Any) -> dict[str, xr.Dataset]:
         """`prior_predictive`."""
         with self.allowance.optional("prior_predictive"):
-            graph = trace_model(self.fit)
+            graph = self.reading.prior_graph(self.fit)
             outcomes: list[Outcome] = outcomes_of(graph)[0]
             if nodes := {each.name: each.drawn for each in outcomes}:
                 require_no_factor(graph, [Site(name, node) for name, node in nodes.items()])

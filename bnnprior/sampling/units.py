@@ -80,7 +80,7 @@ def sample_units(
         training = Training.in_call(call, trace_model(call), None)
     else:
         reading = Reading(StoredDraws.of(posterior), call)
-        sampler = StoredSampler(call, trace_model(reading.of(call)), names, reading, draws)
+        sampler = StoredSampler(call, reading.graph(call), names, reading, draws)
         training = Training.in_call(call, sampler.graph, reading)
     options: dict[str, Any] = {"seed": seed, "chunk_size": chunk_size, "progress": progress}
     windows, draws = sampler.windows(units), sampler.draws or draws or _DEFAULT_DRAWS

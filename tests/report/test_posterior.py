@@ -148,3 +148,16 @@ def test_a_guides_own_density_terms_are_not_called_factors():
     report = check((guide, params), draws=1000, fit_args=(X, Y))  # a warning would be an error
     assert report.posterior_table["theory"].tolist() == [2]
     assert "factor" not in " ".join(report.notes)
+
+
+def test_one_trace_at_each_input_serves_the_prior_and_the_posterior():
+    inputs = []
+
+    def model(x, y=None):
+        inputs.append(x.shape)
+        return MODEL(x, y)
+
+    report = bp.check(model, X, Y, posterior=chains(100), draws=500, probe=False, progress=False)
+    assert "away" in report.movement.index
+    assert "log_likelihood" in report.idata
+    assert len(inputs) == 3  # the data, a line through them, and inputs far away
