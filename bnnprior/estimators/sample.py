@@ -48,12 +48,12 @@ class TailSample:
     def from_values(cls, values: np.ndarray) -> "TailSample":
         """Bin `(draw, unit)` values, some of them positive."""
         blocks = split_into_blocks(values)
-        positive = [np.sort(block[block > 0]) for block in blocks]
-        ordered = np.concatenate(positive)
+        ordered = values[values > 0]
         ordered.sort()  # in place, as below: each copy may take 64 MB
         steps = np.arange(np.log(ordered.size) / np.log(_RANK_RATIO) + 1)
         ranks = np.minimum(np.rint(_RANK_RATIO**steps).astype(int), ordered.size)
         edges = np.unique(ordered[-ranks])
+        positive = (np.sort(block[block > 0]) for block in blocks)
         counts = np.array([np.diff(b.searchsorted(edges), append=b.size) for b in positive])
         starts = ordered.searchsorted(edges)
         logs = np.log(ordered, out=ordered)
@@ -155,12 +155,16 @@ def survival_curve(sample: TailSample) -> pd.DataFrame:
 
 
 def standard_deviation(values: np.ndarray) -> float:
-    largest = np.abs(values).max()  # squares of heavy-tailed values overflow
-    return float(largest * np.std(values / largest))
+    largest = max(values.max(), -values.min())  # squares of heavy-tailed values overflow
+    scaled = values / largest
+    scaled -= scaled.mean()
+    return float(largest * np.sqrt(np.square(scaled, out=scaled).mean()))
 
 
 def density_curve(values: np.ndarray, std: float) -> pd.DataFrame:
     """A histogram of values / std. Exact zeros are an atom, which has no density."""
-    counts, edges = np.histogram(values[values != 0] / std, _DENSITY_BINS, _DENSITY_RANGE)
+    scaled = values[values != 0]
+    scaled /= std
+    counts, edges = np.histogram(scaled, _DENSITY_BINS, _DENSITY_RANGE)
     density = counts / (values.size * np.diff(edges))
     return pd.DataFrame({"value": (edges[1:] + edges[:-1]) / 2, "density": density})

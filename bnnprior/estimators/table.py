@@ -111,11 +111,10 @@ def site_values(
     *row, unit = element_of(site, values.shape[1:], index if array.ndim > 2 else None)
     width = values.shape[-1]
     count = min(width, max(MOST_POOLED_VALUES // draws, fewest)) if pool else 1
-    return (
-        np.moveaxis(values, 0, -2)[tuple(row)]
-        .take((unit + np.arange(count)) % width, axis=1)
-        .astype(float, copy=False)
-    )
+    units = np.moveaxis(values, 0, -2)[tuple(row)]
+    if (unit, count) != (0, width):  # all of them need no copy
+        units = units.take((unit + np.arange(count)) % width, axis=1)
+    return np.ascontiguousarray(units, float)
 
 
 def tabulate(estimates: Mapping[str, TailEstimate]) -> pd.DataFrame:
