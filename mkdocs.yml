@@ -31,19 +31,22 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - report.md
-  - advice.md
-  - tuning.md
   - How to:
       - command-line.md
       - tables.md
-      - priors.md
       - models.md
-      - design.md
+      - priors.md
+      - tuning.md
       - posteriors.md
+      - design.md
       - trained-weights.md
       - large-jobs.md
-  - Findings:
+  - Reference:
+      - report.md
+      - advice.md
+      - api.md
+      - benchmarks.md
+  - Studies:
       - width-and-depth.md
       - dependence.md
       - posterior-findings.md
@@ -55,6 +58,4 @@ nav:
       - estimators.md
       - exact-laws.md
       - probe.md
-  - benchmarks.md
   - architecture.md
-  - api.md
