@@ -28,27 +28,27 @@ class Budget:
 
     @property
     def draws(self) -> float:
-        """For the draws that describe the tails."""
+        """The work for the draws that describe the tails."""
         return 2e9 * self.times
 
     @property
     def mixed_draw(self) -> float:
-        """For one draw of a model that mixes its rows. If it takes more, it gets fewer rows."""
+        """The work for one draw of a model that mixes its rows. One that needs more gets fewer."""
         return 2e6 * self.times
 
     @property
     def survey(self) -> float:
-        """For the tables over all inputs."""
+        """The work for the tables over all inputs."""
         return 2.5e8 * self.times
 
     @property
     def survey_at_most(self) -> float:
-        """For those tables, where `survey` would leave too few draws."""
+        """The work for the tables over all inputs, where `survey` would leave too few draws."""
         return 1e9 * self.times
 
     @property
     def line(self) -> float:
-        """For the functions of `plot_functions`."""
+        """The work for the functions of `plot_functions`."""
         return 3e8 * self.times
 
     @property
@@ -57,7 +57,7 @@ class Budget:
 
     @property
     def evidence_pass(self) -> float:
-        """For one evaluation of the evidence, of which a search makes some tens."""
+        """The work for one evaluation of the evidence, of which a search makes some tens."""
         return 3e6 * self.times
 
     @property
@@ -67,7 +67,7 @@ class Budget:
 
     @property
     def fit_group(self) -> float:
-        """For each group that is computed from a fit, and for its held-out density."""
+        """The work for each group that is computed from a fit, and for its held-out density."""
         return 2e9 * self.times
 
     @property
@@ -81,12 +81,12 @@ class Budget:
 
     @property
     def chain_step(self) -> float:
-        """For one evaluation of a unit, if chains are to look into a doubt."""
+        """The most work that one evaluation of a unit may take, if chains are to probe a doubt."""
         return 2e6 * self.times
 
     @property
     def shares(self) -> float:
-        """For finding the weights that make a tail, at any site but the last."""
+        """The work for finding the weights that make a tail, at any site but the last."""
         return 2e7 * self.times
 
     def survival_depth(self, step: float) -> float | None:

@@ -21,7 +21,7 @@ class TailCurve:
     depth: np.ndarray
 
     def slope(self, depth: np.ndarray) -> np.ndarray:
-        """Of log(−log P) against log t at each depth; NaN where the curve does not reach."""
+        """The slope of log(−log P) against log t at each depth; NaN beyond the curve's end."""
         if not len(self.depth):
             return np.full(np.shape(depth), np.nan)
         known = np.log(np.maximum(self.depth, 1e-300))

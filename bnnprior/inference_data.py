@@ -58,7 +58,7 @@ def is_container(value: Any) -> bool:
 
 
 def rank_rhat(chains: np.ndarray) -> float:
-    """Of `(chain, draw)` values. A single chain's halves are set against each other."""
+    """The rank-normalised R-hat of `(chain, draw)` values. One chain is split in halves."""
     if len(chains) == 1:
         chains = chains[0, : chains.size // 2 * 2].reshape(2, -1)
     return float(_arviz().rhat(chains, method="rank"))
@@ -124,7 +124,7 @@ def get_group(idata: Any, group: str) -> xr.Dataset:
 
 
 def first_draws(idata: Any, most_bytes: float) -> Any:
-    """With each group of prior draws cut to a round number that fits, of at least 1,000."""
+    """The container with its prior draws cut to a round number that fits, of at least 1,000."""
     groups = _groups(idata)
     for name in groups.keys() & {"prior", "prior_predictive"}:
         group = groups[name]
@@ -137,7 +137,7 @@ def first_draws(idata: Any, most_bytes: float) -> Any:
 
 
 def storable_name(name: str) -> str:
-    """With "." for "/", as netCDF and DataTree need it."""
+    """The name with "." for "/", as netCDF and DataTree need it."""
     return name.replace("/", ".")
 
 

@@ -29,7 +29,7 @@ class NetworkOptions:
     noise: str | None = None
 
     def suiting(self, target: TargetColumns, fit: StoredDraws | None) -> "NetworkOptions":
-        """With what y calls for wherever nothing was given. A fit shows what its network had."""
+        """The options, with what y calls for where none was given. A fit shows what it had."""
         likelihood = self._likelihood or self._likelihood_for(target, fit)
         outputs, noise = len(target.columns), self.noise
         if likelihood == "classification":

@@ -105,7 +105,7 @@ class Encoding:
         return np.asarray(y) * self.y_scale + self.y_centre
 
     def _places(self, columns: Sequence[Column], table: pd.DataFrame) -> list[int]:
-        """By name, or in order if the table has just as many columns and none of those names."""
+        """The columns' positions: by name, or in order if the table has none of their names."""
         places = {_key(name): i for i, name in enumerate(table.columns)}
         known = {_key(column.name) for column in (*self.inputs, *self.target)}
         missing = [column.name for column in columns if _key(column.name) not in places]

@@ -24,9 +24,11 @@ _LAWS = {
 
 @dataclass(frozen=True)
 class BestPrior:
-    """Attributes:
-    gain: Its log likelihood less the best Gaussian's, for each weight.
-    distance: The largest gap between its distribution function and the weights'.
+    """The prior that fits an array of trained weights best.
+
+    Attributes:
+        gain: Its log likelihood less the best Gaussian's, for each weight.
+        distance: The largest gap between its distribution function and the weights'.
     """
 
     prior: NamedPrior
@@ -35,7 +37,7 @@ class BestPrior:
 
 
 def best_prior(weights: np.ndarray) -> BestPrior:
-    """By maximum likelihood within each family, and by BIC between them. No weight may be 0."""
+    """The best prior by likelihood within a family, and BIC between them. No weight may be 0."""
     logs = np.log(np.abs(weights))
     bins = ((logs - logs.min()) / _BIN).astype(int)
     counts = np.bincount(bins)

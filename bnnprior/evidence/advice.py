@@ -110,7 +110,7 @@ def _beyond_tuning(found: list[Finding]) -> set[str]:
 def _mended(
     subject: Subject, survey: Survey, found: list[Finding], mended: Mended
 ) -> Iterator[Finding]:
-    """Those that the best prior is free of, and what it changes most if none of them says that."""
+    """The findings that the best prior is free of, and its main change if none of them names it."""
     remaining = _findings(subject, mended.survey)
     gone = [
         each

@@ -13,10 +13,12 @@ _NOTICEABLE = 1e-6
 
 
 class Cause(NamedTuple):
-    """Attributes:
-    kind: The output's level, its size, the shape of the functions, or the likelihood's own priors.
-    ratio: After over before: of the output's size, or of the number of directions that it has.
-    sites: Those of the likelihood's own priors.
+    """The main way in which the best prior differs from the one that was written.
+
+    Attributes:
+        kind: The output's level or size, the functions' shape, or the likelihood's own priors.
+        ratio: After over before: of the output's size, or of the number of directions that it has.
+        sites: Those of the likelihood's own priors.
     """
 
     kind: Literal["level", "size", "shape", "noise"]

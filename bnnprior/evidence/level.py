@@ -13,11 +13,13 @@ _ROUNDS = 4
 
 
 class Level(NamedTuple):
-    """Attributes:
-    offset: For each column, what is added to the predictors' prior mean.
-    point: With the likelihood's global sites at their best values.
-    unit: For each column, how far the data scatter about that level, in the predictors' terms.
-    gain: What the offset adds to the log likelihood.
+    """The level of the predictors that suits the data best.
+
+    Attributes:
+        offset: For each column, what is added to the predictors' prior mean.
+        point: With the likelihood's global sites at their best values.
+        unit: For each column, how far the data scatter about that level, in the predictors' terms.
+        gain: What the offset adds to the log likelihood.
     """
 
     offset: np.ndarray
@@ -74,9 +76,11 @@ def _unit(at: Derivatives) -> np.ndarray:
 
 
 class Kind(NamedTuple):
-    """Attributes:
-    rows: How many have data.
-    is_concave: It is log-concave and smooth, so that Laplace's approximation suits it.
+    """What kind of likelihood it is, which decides how it is integrated.
+
+    Attributes:
+        rows: How many have data.
+        is_concave: It is log-concave and smooth, so that Laplace's approximation suits it.
     """
 
     rows: int
@@ -88,7 +92,7 @@ class Kind(NamedTuple):
 def kind_of(
     likelihood: Likelihood, mean: np.ndarray, level: Level, rng: np.random.Generator
 ) -> Kind:
-    """From its derivatives at random predictors around the level."""
+    """The kind of a likelihood, read from its derivatives at random predictors near the level."""
     unit = np.minimum(level.unit, np.maximum(level.unit.min(), 1))
     at = mean + level.offset + unit * rng.normal(size=mean.shape)
     found = likelihood.derivatives(at, level.point)

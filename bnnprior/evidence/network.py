@@ -22,10 +22,12 @@ from bnnprior.priors.anatomy import unwrap
 
 
 class Network:
-    """Attributes:
-    hidden: The layers whose size each call also returns.
-    linear: The sites that are integrated exactly; `drawn` names the others that are not global.
-    reads: The coordinates that the predictors depend on.
+    """The part of a model that leads from the latent sites to the predictors, at some rows.
+
+    Attributes:
+        hidden: The layers whose size each call also returns.
+        linear: The sites that are integrated exactly; `drawn` names the others that are not global.
+        reads: The coordinates that the predictors depend on.
     """
 
     def __init__(self, subject: Subject, roles: Roles, coordinates: KnobSpace, rows: Rows) -> None:

@@ -23,13 +23,15 @@ MOST_FEATURES = 264  # of one draw; more are summed with random signs, which kee
 
 
 class Moments(NamedTuple):
-    """Attributes:
-    mean: `(row, column)`.
-    covariance: Over the rows if the columns are alike, and else over all rows and columns.
-    squares: The mean square of each hidden layer.
-    shares: Each draw's part in the total variance, up to a factor.
-    pull_back: From the gradients in the mean and in the covariance to the gradient in the point,
-        and to what each draw adds through the covariance.
+    """The mean and covariance of the predictors under the prior.
+
+    Attributes:
+        mean: `(row, column)`.
+        covariance: Over the rows if the columns are alike, and else over all rows and columns.
+        squares: The mean square of each hidden layer.
+        shares: Each draw's part in the total variance, up to a factor.
+        pull_back: From the gradients in the mean and the covariance to that in the point,
+            and to what each draw adds through the covariance.
     """
 
     mean: np.ndarray

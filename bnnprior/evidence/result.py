@@ -40,11 +40,13 @@ class Mending:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Attributes:
-    by_site: The log marginal likelihood of each observed site's data, per row.
-    rows: How many it rests on.
-    lacks_a_bias: The level of the data is off, and no intercept can move to it.
-    why_not: Where there is none, the reason.
+    """A prior's evidence, and any rescaling that raises it.
+
+    Attributes:
+        by_site: The log marginal likelihood of each observed site's data, per row.
+        rows: How many it rests on.
+        lacks_a_bias: The level of the data is off, and no intercept can move to it.
+        why_not: Where there is none, the reason.
     """
 
     by_site: dict[str, float] = field(default_factory=dict)

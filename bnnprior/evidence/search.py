@@ -71,7 +71,7 @@ class Search:
         trials: int = _TRIALS,
         likelihood: Likelihood | None = None,
     ) -> Peak:
-        """By L-BFGS, over the `free` coordinates."""
+        """The peak that L-BFGS reaches over the `free` coordinates."""
         units, rows, best = self.units[free], self.surface.kind.rows, Peak(start, -np.inf)
         scores, flat = list[float](), _FLAT if (free & self._factors).any() else _FLAT_IN_GLOBALS
 
@@ -136,7 +136,7 @@ class Search:
         return max(peak, other, key=lambda each: each.score)
 
     def log_evidence(self, peak: Peak, likelihood: Likelihood | None = None) -> float:
-        """With the global sites integrated out, by Laplace's method."""
+        """The log evidence at a peak, with the global sites integrated out by Laplace's method."""
         value = peak.score + self.penalty(peak.point)[0]
         if not self._globals.any() or value == -np.inf:
             return value
@@ -151,7 +151,7 @@ class Search:
         return value + float(np.log(2 * np.pi / values).sum()) / 2
 
     def highest(self, written: Peak) -> Peak:
-        """From each start a few steps, and from the best of those all the way."""
+        """The best peak: a few steps are taken from each start, and all the way from the best."""
         shifted, moved = self._at_the_level(written.point)
         free = self._globals | self._factors | moved
         plain, peaks = self._plain(shifted), []
@@ -227,7 +227,7 @@ class Search:
             point[factors] = np.clip(point[factors] - math.log(square) / 2, -_WIDEST, _WIDEST)
 
     def _pruned(self, peak: Peak, free: np.ndarray) -> Peak:
-        """With each prior put back whose change gains too little, the least useful first."""
+        """The peak with each change undone that gains too little, the least useful first."""
         masks = [self.coordinates.mask([knob]) for knob in self.coordinates.of_kind(FACTOR)]
         scores = [self.score(peak.point * ~own) for own in masks]
         kept = peak
@@ -252,6 +252,6 @@ def _saturating(subject: Subject) -> list[str]:
 
 
 def _sites_of(subject: Subject, layers: Iterable[str]) -> list[str]:
-    """Their weights and biases."""
+    """The names of these layers' weights and biases."""
     found = (subject.layers[name] for name in layers)
     return [site for at in found for site in (at.weight_site, at.bias_site) if site]

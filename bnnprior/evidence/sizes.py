@@ -48,7 +48,7 @@ def affordable(
         return network.work + _WORK_OF_MULTIPLY_ADD * products
 
     def needed(rows: int) -> int:
-        """With fewer features than rows, the covariance would rule out most functions."""
+        """The fewest draws. With fewer features than rows, most functions would be ruled out."""
         return max(int(2 * rows / new), _FEWEST_DRAWS)
 
     if (share := budget.evidence_pass / (needed(most) * work(network))) < 1 and most > _ENOUGH_ROWS:

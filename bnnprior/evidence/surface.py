@@ -29,9 +29,11 @@ _DRAWS_FOR_GLOBALS, _DRAWS_FOR_TAIL = 101, 32
 
 
 class Height(NamedTuple):
-    """Attributes:
-    value: The log evidence given the global sites, and their log prior.
-    by_draw: Each draw's part in the value, to first order.
+    """The evidence at one point of the search.
+
+    Attributes:
+        value: The log evidence given the global sites, and their log prior.
+        by_draw: Each draw's part in the value, to first order.
     """
 
     value: float

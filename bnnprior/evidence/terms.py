@@ -22,7 +22,7 @@ class NoEvidence(Exception):
 
 
 def terms_of(graph: Graph) -> dict[str, list[Node]]:
-    """By observed site or factor, those terms that depend on a latent site."""
+    """The log density's terms that depend on a latent site, by observed site or factor."""
     terms = defaultdict[str, list[Node]](list)
     for name, outer in graph.observed.items():
         law, weights = unwrap(outer), _weights(graph, name)

@@ -27,8 +27,10 @@ _MOST_ELEMENTS = 8
 
 
 class Divergence(NamedTuple):
-    """Attributes:
-    limit: The factor on the temperatures at which the integral just diverges.
+    """Where tempering makes a prior improper.
+
+    Attributes:
+        limit: The factor on the temperatures at which the integral just diverges.
     """
 
     site: str

@@ -28,7 +28,7 @@ def outside(handler: Messenger) -> list[Messenger]:
 
 
 def site_being_reparameterised() -> tuple[dict[str, Any], Messenger] | None:
-    """Its message and the `reparam` handler, which passes on only the name, law and value."""
+    """The site's message and its `reparam` handler, which passes on only name, law and value."""
     for variables in _callers_variables():
         if isinstance(variables.get("self"), handlers.reparam) and "msg" in variables:
             return variables["msg"], variables["self"]
@@ -131,7 +131,7 @@ class GaussianReparam(Reparam):
 
 
 def coordinates_of(prior: dist.Distribution) -> Coordinates | None:
-    """For a prior as a running model makes it, with tracers for some of its parameters."""
+    """The Gaussian coordinates of a running model's prior, whose parameters may be tracers."""
     if isinstance(unwrap(prior), dist.ImproperUniform):
         return None
     fixed = replace_parameters(prior, jax.core.Tracer, lambda tracer: np.full(tracer.shape, np.nan))

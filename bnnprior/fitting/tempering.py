@@ -135,7 +135,7 @@ def _on_priors() -> list[Tempered]:
 
 
 def _prior_temperature() -> float:
-    """Of all that are around the current site."""
+    """The prior's temperature under all the handlers around the current site."""
     return math.prod(each.temperature for each in _on_priors())
 
 

@@ -37,7 +37,7 @@ class Activation:
 
     @property
     def saturates(self) -> bool:
-        """At both ends, as tanh does."""
+        """Whether it is flat at both ends, as tanh is."""
         return bool(self.is_flat(np.array([-np.inf, np.inf])).all())
 
     @property
@@ -93,7 +93,7 @@ def _is_uniform(constant: Node) -> bool:
 
 
 def _slopes(root: Node, end: Node) -> np.ndarray:
-    """By differences: the graph has lost any derivative that a function defines for itself."""
+    """The slopes on the grid, by differences: the graph has lost any custom derivative."""
     steps = [node for node in ancestors([end], stop={root}) if node.is_random]
     with float64(), jax.ensure_compile_time_eval():
         values = {root: _GRID.astype(root.dtype)}

@@ -168,7 +168,7 @@ def _turns(
 
 
 def operands_of_scan(scan: Mapping[str, Any], inputs: Sequence[Any]) -> list[list[Any]]:
-    """Its constants, its carry and the series that it steps through."""
+    """A scan's constants, its carry and the series that it steps through."""
     if "ft_in" in scan:  # from JAX 0.12 on
         return [*map(list, scan["ft_in"].update(inputs).unpack())]
     start, stop = scan["num_consts"], scan["num_consts"] + scan["num_carry"]

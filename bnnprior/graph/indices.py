@@ -9,7 +9,7 @@ from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors
 
 
 def index_fault(outputs: Iterable[Node]) -> str | None:
-    """In words, the first constant index behind these nodes that a table of weights lacks."""
+    """A message on the first constant index behind these nodes that a table of weights lacks."""
     nodes = ancestors(outputs)
     consumers = consumers_in(nodes)
 

@@ -59,7 +59,7 @@ class ModelCall:
         return call._with_checked_input() if _INPUT in roles else call
 
     def _with_checked_input(self) -> "ModelCall":
-        """With the input as an array of finite numbers, unless the model picks columns by name."""
+        """The call with its input as finite numbers, unless the model picks columns by name."""
 
         def run(value: Any) -> Any:
             call = self._replacing_input(value)
@@ -121,7 +121,7 @@ class ModelCall:
         return replace(self, model=model)
 
     def at_rows(self, rows: slice | np.ndarray, total: int) -> "ModelCall":
-        """With only these rows of every argument that has `total` of them."""
+        """The call with only these rows of every argument that has `total` of them."""
 
         def part(value: Any) -> Any:
             if getattr(value, "shape", ())[:1] != (total,):

@@ -139,7 +139,7 @@ def without_earlier_steps(layers: Mapping[str, FoundLayer]) -> dict[str, FoundLa
 
 
 def last_uses(layers: Mapping[str, FoundLayer]) -> list[str]:
-    """Of each weight's site."""
+    """The names of the layers that are the last to use their weights."""
     return [*{layer.weight_site: name for name, layer in layers.items()}.values()]
 
 

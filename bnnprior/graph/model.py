@@ -65,7 +65,7 @@ class Site:
 
     @property
     def scalar_law(self) -> dist.Distribution | None:
-        """That of each element, if they are i.i.d. and can be drawn anew in any number."""
+        """The law of each element, if they are i.i.d. and can be drawn anew in any number."""
         if self.stream is None or self.improper or self.has_random_parameters:
             return None
         law = unwrap(self.distribution)
@@ -151,7 +151,7 @@ class Graph:
 
     @cached_property
     def prior_factors(self) -> dict[str, frozenset[str]]:
-        """Those that are a part of the prior, with every site that their terms read."""
+        """The factors that are a part of the prior, each with every site that its terms read."""
 
         def is_of_the_prior(name: str) -> bool:
             role = self.roles.get(name)
@@ -217,7 +217,7 @@ class Graph:
         return recorded if behind & {*PRODUCTS, "scan"} else [*recorded, *self.found.values()]
 
     def records_of(self, layers: Mapping[str, FoundLayer]) -> dict[str, Site]:
-        """For those that have one, the first deterministic site that holds their units."""
+        """The first deterministic site that holds each layer's units, for layers that have one."""
         owners = {node: name for name, at in layers.items() for node in (at.product, at.units)}
         pairs = ((owner_of(site.node, owners), site) for site in reversed(self.recorded))
         return {name: site for name, site in pairs if name}
@@ -263,7 +263,7 @@ class Graph:
         return [known[name] for name in names]
 
     def only(self, outputs: Mapping[str, Node]) -> "Graph":
-        """Without all that these do not need."""
+        """The graph without all that these outputs do not need."""
         needed, wanted = set[Node](), list(outputs.values())
         while new := ancestors(wanted, through_samples=True, stop=needed):
             needed.update(new)

@@ -88,7 +88,7 @@ class Node:
 
     @property
     def compact(self) -> np.ndarray:
-        """The same with broadcast axes left at size 1, so that `zeros(shape)` costs nothing."""
+        """The constant with broadcast axes left at size 1, so that `zeros(shape)` costs nothing."""
         if "_compact" in vars(self):
             return np.asarray(self._compact)
         with jax.ensure_compile_time_eval(), float64():

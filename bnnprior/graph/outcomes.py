@@ -34,13 +34,15 @@ FIRST_STREAM = 2**20  # beyond every site's own
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Attributes:
-    law: Of one step, if the site is in a scan, and without its wrappers.
-    drawn: A simulated value.
-    expected: Each class's probability, or else the value without its noise, if the law has one.
-    data: As floats in the shape of `drawn`, with NaN for what is missing.
-    fault: What is wrong with the data that was passed.
-    latent: The model's own draw, if no data was passed.
+    """An observed site that can be simulated.
+
+    Attributes:
+        law: Of one step, if the site is in a scan, and without its wrappers.
+        drawn: A simulated value.
+        expected: Each class's probability, or else the value without its noise, if the law has one.
+        data: As floats in the shape of `drawn`, with NaN for what is missing.
+        fault: What is wrong with the data that was passed.
+        latent: The model's own draw, if no data was passed.
     """
 
     name: str
@@ -80,7 +82,7 @@ class Outcome:
 
 
 def outcomes_of(graph: Graph) -> tuple[list[Outcome], list[str]]:
-    """Those that can be simulated, and a note on each of the others."""
+    """The observed sites that can be simulated, and a note on each of the others."""
     steps, notes = defaultdict(list), []
     for stream, (name, law) in enumerate(_likelihood(graph).items(), FIRST_STREAM):
         try:

@@ -71,7 +71,7 @@ class WithEncoding:
 
     @property
     def _names(self) -> list[str]:
-        """Those of the model's first two parameters."""
+        """The names of the model's first two parameters."""
         return [*inspect.signature(self.__wrapped__).parameters, "y", "y"][:2]
 
     def _data(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:

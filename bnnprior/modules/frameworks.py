@@ -52,7 +52,7 @@ def _linen(name: str, module: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
 
 
 def _initial_variables(module: Any, streams: list[str], args: Any, kwargs: Any) -> Any:
-    """The same in every draw and every fit."""
+    """The module's initial variables, which are the same in every draw and every fit."""
 
     def initialise(args: Any, kwargs: Any) -> Any:
         key, keys = jax.random.key(0), {}

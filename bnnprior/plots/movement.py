@@ -68,7 +68,7 @@ def plot_movement(result: Any, *, column: str = "sd", ax: Axes | None = None) ->
 
 
 def _logarithmic(ax: Axes) -> None:
-    """With plain numbers at enough ticks."""
+    """Make the axis logarithmic, with plain numbers at enough ticks."""
     ax.set_yscale("log")
     low, high = ax.get_ylim()
     steps = (1, 2, 5) if high < 1000 * low else (1,)

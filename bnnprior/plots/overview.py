@@ -50,7 +50,7 @@ def plots(posterior: bool, survey: bool) -> dict[str, Callable[..., Any]]:
 
 
 def plots_for(result: Result) -> dict[str, Callable[..., Any]]:
-    """Those that have something to show."""
+    """The plots that have something to show for this result."""
     survey = getattr(result, "survey", None)
     chosen = plots(getattr(result, "posterior", None) is not None, survey is not None)
     if survey is None:

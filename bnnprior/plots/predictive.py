@@ -59,7 +59,7 @@ def plot_predictive(result: Any, *, site: str | None = None, ax: Axes | None = N
 
 
 def _linear_width(widths: np.ndarray) -> float | None:
-    """Of an axis that is logarithmic far out, where the widest range would hide the narrowest."""
+    """The width of an asinh axis's linear part, if the widest range would hide the narrowest."""
     narrowest = widths[widths > 0].min(initial=np.inf)
     return narrowest / 2 if widths.max() > _UNLIKE * narrowest else None
 

@@ -110,7 +110,7 @@ def _of_several(results: Mapping[str, Any]) -> list[Series]:
 
 
 def surveys_of(result: Any) -> list[tuple[str, Any, Survey]]:
-    """Of a report or a dict of them: the label, which is empty for a lone one, and the colour.
+    """The surveys of a report or a dict of them, with a colour, and a label if there are several.
 
     A lone report with a posterior gives two, for before the data and after.
     """
@@ -126,7 +126,7 @@ def surveys_of(result: Any) -> list[tuple[str, Any, Survey]]:
 
 
 def as_label(name: object) -> str:
-    """With no control character, and nothing that is read as a formula."""
+    """The name with no control character, and nothing that is read as a formula."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name)).replace("$", r"\$")
 
 

@@ -67,7 +67,7 @@ def _chosen(result: Any, site: str | None) -> tuple[str, TailProbe]:
 
 
 def _fewer(shares: pd.Series) -> pd.Series:
-    """In model order, with the smallest as one bar if there are too many."""
+    """The shares in model order, with the smallest as one bar if there are too many."""
     if len(shares) <= _MOST_BARS:
         return shares
     kept = shares.index.isin(shares.round(3).nlargest(_MOST_BARS - 1).index)

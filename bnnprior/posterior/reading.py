@@ -21,8 +21,10 @@ from bnnprior.precision import float64
 
 
 class Reading:
-    """Attributes:
-    self_seeded: The sites that the model gives a key of its own. A fit samples them all the same.
+    """Stored draws, and the model's graphs as they read them.
+
+    Attributes:
+        self_seeded: The sites that the model gives a key of its own. A fit still samples them.
     """
 
     def __init__(self, stored: StoredDraws, call: ModelCall) -> None:
@@ -44,7 +46,7 @@ class Reading:
 
     @cached_property
     def own_graph(self) -> Graph | None:
-        """Of the model that the sampler ran, with the arguments that it had then."""
+        """The graph of the model that the sampler ran, with the arguments that it had then."""
         with suppress(Exception):  # there may be none, or a model that only NumPyro can run
             mcmc: Any = self.stored.mcmc
             return trace_model(ModelCall.of(self.stored.model, mcmc._args, mcmc._kwargs))

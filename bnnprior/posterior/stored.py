@@ -33,12 +33,14 @@ _ARVIZ_NAMES = {
 
 @dataclass(frozen=True)
 class StoredDraws:
-    """Attributes:
-    has_chains: Whether every array is known to start with `(chain, draw)`.
-    stats: The sampler's record by chain and draw, under ArviZ's names, if it came along.
-    constants: A container's variables that have no draws, as a trained parameter has none.
-    mcmc: The run that made them, if that is known.
-    observed: The data that a container holds beside them.
+    """A fit's draws, by site.
+
+    Attributes:
+        has_chains: Whether every array is known to start with `(chain, draw)`.
+        stats: The sampler's record by chain and draw, under ArviZ's names, if it came along.
+        constants: A container's variables that have no draws, as a trained parameter has none.
+        mcmc: The run that made them, if that is known.
+        observed: The data that a container holds beside them.
     """
 
     arrays: Mapping[str, Any]

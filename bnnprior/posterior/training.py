@@ -23,10 +23,12 @@ _NOT_TAKEN = "So these arguments were not taken for the training data."
 
 @dataclass(frozen=True)
 class Training:
-    """Attributes:
-    fit: The call that holds the training data, if one is known.
-    doubt: A sign that the model is not the fit's, as a warning.
-    is_held_out: The call has observations, but the fit had others.
+    """What is known of a posterior's training data.
+
+    Attributes:
+        fit: The call that holds the training data, if one is known.
+        doubt: A sign that the model is not the fit's, as a warning.
+        is_held_out: The call has observations, but the fit had others.
     """
 
     fit: ModelCall | None = None
@@ -74,7 +76,7 @@ def _holds_observations(graph: Graph, stored: StoredDraws | None) -> bool:
 
 
 def _had_other_data(reading: Reading, graph: Graph) -> bool:
-    """By the fit's record of its observations, or by the shapes of the units that it stored."""
+    """Whether the fit's record of its data, or the shapes of its units, show other data."""
     stored, own = reading.stored, reading.own_graph
     theirs: Mapping[str, Any] = observations(own) if own else stored.observed
     for name, ours in observations(graph).items():
@@ -89,7 +91,7 @@ def _had_other_data(reading: Reading, graph: Graph) -> bool:
 
 
 def _are_same(first: np.ndarray, second: np.ndarray) -> bool:
-    """In any order, which makes no difference to a fit."""
+    """Whether they hold the same values in any order, which makes no difference to a fit."""
     if first.size != second.size or not {first.dtype.kind, second.dtype.kind} <= set("biuf"):
         return False
     first, second = (np.sort(np.nan_to_num(each.astype(float)), None) for each in (first, second))

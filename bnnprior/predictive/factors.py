@@ -26,7 +26,7 @@ _ON_CONFIDENCE = (
 
 
 def unit_scales(subject: Subject) -> dict[str, Wish]:
-    """By layer. A weight that is used twice serves its last use."""
+    """A wish for scale 1 at each layer. A weight that is used twice serves its last use."""
     layers = adjustable(subject)
     last_use = {layer.weight_site: name for name, layer in layers.items()}
     return {name: Wish(name, "scale", 1.0) for name in layers if name in last_use.values()}
@@ -45,13 +45,15 @@ def wish_on(tally: OutcomeTally) -> Wish | None:
 
 
 class FactorSearch:
-    """Args:
-    defaults: By layer. An output's gives way to what suits its data.
-    asked: The user's wishes, by layer. These are met, or refused.
-    rates: Those on a base rate, by the bias that is moved to meet each.
+    """The search for a factor on each layer's prior that meets the wishes.
 
-    Attributes:
-        wishes: After `run`, those that were met. `notes` tell of the other layers.
+    Args:
+        defaults: By layer. An output's gives way to what suits its data.
+        asked: The user's wishes, by layer. These are met, or refused.
+        rates: Those on a base rate, by the bias that is moved to meet each.
+
+        Attributes:
+            wishes: After `run`, those that were met. `notes` tell of the other layers.
     """
 
     def __init__(
@@ -123,7 +125,7 @@ class FactorSearch:
                 self._solve(name, wish._replace(value=wish.value * correction))
 
     def _meet_output(self, name: str) -> None:
-        """Its bias may set the level of the data, and other terms may leave it no room."""
+        """Tune an output. Its bias may set the level, and other terms may leave it no room."""
         levers, outcome, is_default = self.levers, self._outcomes[name], name not in self._asked
         keeps_bias = levers.has_shifted_bias(name) or levers.biases.get(name) in self._rates
         keeps_bias |= name in levers.biases and _are_uneven(outcome)
@@ -207,7 +209,7 @@ class FactorSearch:
     def _solve(
         self, name: str, wish: Wish, measure: Callable[[Factors], float] | None = None
     ) -> None:
-        """By default on a few draws."""
+        """Find the layer's factor that meets the wish, by default on a few draws."""
         levers, weight = self.levers, self.levers.weights[name]
         measure = measure or partial(levers.measure, wish, levers.few)
 

@@ -29,7 +29,7 @@ def mixing_table(after: Run, chains: int) -> pd.DataFrame:
 
 
 def _mixing(series: np.ndarray) -> tuple[float, float]:
-    """Of `(figure, chain, draw)` values."""
+    """The mixing diagnostics of `(figure, chain, draw)` values."""
     varying = [each for each in series if np.isfinite(each).all() and np.ptp(each)]
     if not varying or series.shape[2] < SHORTEST_CHAIN:
         return np.nan, np.nan
@@ -107,7 +107,7 @@ def on_conflict(before: Run, after: Run) -> Iterator[Advice]:
 
 
 def _beyond(prior: np.ndarray, posterior: np.ndarray) -> str:
-    """In words, if the posterior's median lies outside the prior's central 99%."""
+    """A description of the posterior's median, if it lies outside the prior's central 99%."""
     ordered, median = np.sort(prior), np.median(posterior)  # NaN, from overflow, sorts last
     rank = int(_RARE * len(prior))
     low, high = ordered[rank], ordered[-1 - rank]

@@ -37,8 +37,10 @@ class Observed(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """Attributes:
-    densities: For each observation, the log of its likelihood's mean over the draws.
+    """How well a fit predicts observations that it did not see.
+
+    Attributes:
+        densities: For each observation, the log of its likelihood's mean over the draws.
     """
 
     densities: np.ndarray

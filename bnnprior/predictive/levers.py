@@ -103,7 +103,7 @@ class Levers:
         return self.surveyor.tallies(draws, self.settings(changes), sites) if sites else {}
 
     def scale_of_weights(self, layer: str) -> float:
-        """With its prior as it was written, and without its bias."""
+        """The layer's scale with its weights' prior as it was written, and without its bias."""
         changes = {self.weights[layer]: 1.0} | self.without_bias(layer)
         return self.measure(Wish(layer, "scale", 1.0), self.few, changes)
 

@@ -18,9 +18,11 @@ _FEWEST_POINTS, _FUNCTIONS, _FEWEST_FUNCTIONS = 26, 20, 10
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """Attributes:
-    label: What `values`, of shape `(function, position)`, are of.
-    inputs: Where some of the inputs lie along the line; `data` has their observed values.
+    """Functions drawn along a line through the inputs.
+
+    Attributes:
+        label: What `values`, of shape `(function, position)`, are of.
+        inputs: Where some of the inputs lie along the line; `data` has their observed values.
     """
 
     label: str
@@ -38,7 +40,7 @@ class Line:
 def draw_line(
     new: NewInputs, data: Subject, seed: Any, fit: Callable[[Subject], Subject] | None = None
 ) -> Line | None:
-    """Of the first outcome without its noise, or else of the last site's first unit."""
+    """The functions along the line: the first outcome's mean, or the last site's first unit."""
     own, x = Subject(new.call, new.graph), new.call.input
     own, at_data = (fit(own), fit(data)) if fit else (own, data)
     outcome = next((each for each in own.outcomes if each.expected), None)
@@ -68,7 +70,7 @@ def draw_line(
 
 
 def _thinned(subject: Subject, stream: Stream, node: Node) -> Stream:
-    """At fewer points, if all would take long and fewer are cheaper."""
+    """The stream at fewer points, if all would take long and fewer are cheaper."""
     affordable = POINTS * subject.call.budget.line / _FUNCTIONS / stream.price.work
     points = max(int(affordable), _FEWEST_POINTS)
     if points >= POINTS:

@@ -60,7 +60,7 @@ class Observation:
 
     @cached_property
     def _direction(self) -> float | None:
-        """For angles, the data's mean direction."""
+        """The data's mean direction, if they are angles."""
         if fixed(self.outcome.law).support is not constraints.circular:
             return None
         data = self.outcome.data

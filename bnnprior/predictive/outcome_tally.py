@@ -17,9 +17,11 @@ _LEVELS = {"low": 0.025, "median": 0.5, "high": 0.975}
 
 
 class OutcomeTally:
-    """Attributes:
-    drawn: The simulated values, as the likelihood gives them.
-    expected: Those without their noise; for classes, the largest probability.
+    """What a survey keeps of one outcome.
+
+    Attributes:
+        drawn: The simulated values, as the likelihood gives them.
+        expected: Those without their noise; for classes, the largest probability.
     """
 
     def __init__(self, observation: Observation, stream: Stream, draws: int) -> None:
@@ -58,7 +60,7 @@ class OutcomeTally:
             self._add_r2(at, shares.var(1).sum(-1), np.sum(shares * (1 - shares), -1).mean(1))
 
     def _add_r2(self, at: slice, signal: np.ndarray, noise: np.ndarray) -> None:
-        """From the variances over the rows, for each draw and output."""
+        """Tally R² for each draw and output, from the variances over the rows."""
         if self._rows and len(self.stream.rows) > 1:
             self._by_draw["r2"][at] = np.mean(signal / (signal + noise), 1)
 
@@ -74,7 +76,7 @@ class OutcomeTally:
 
     @property
     def signal(self) -> np.ndarray:
-        """Without the noise, where the law allows that."""
+        """The simulated values without their noise, where the law allows that."""
         return self.observation.turned(self.expected) if self.outcome.expected else self.drawn
 
     @cached_property
@@ -85,7 +87,7 @@ class OutcomeTally:
 
     @property
     def data_at_rows(self) -> np.ndarray | None:
-        """In the shape of one simulated data set, with NaN for what is missing."""
+        """The data in the shape of one simulated data set, with NaN for what is missing."""
         data, rows = self.observation.data, self._rows
         return data if data is None or rows is None else data.take(rows[1], rows[0])
 

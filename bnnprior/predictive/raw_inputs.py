@@ -76,7 +76,7 @@ class Columns(NamedTuple):
 
 
 def _causes(columns: Columns, layer: str, scale: float) -> dict[str, str]:
-    """By the codes that they can explain."""
+    """What is wrong with the inputs, by the code of each finding that it can explain."""
     causes, size = dict[str, str](), columns.size
     overall = np.sqrt(np.mean(size**2))
     if overall > RAW and scale > RAW:

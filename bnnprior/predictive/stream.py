@@ -19,12 +19,14 @@ from bnnprior.sampling.sampler import Sampler
 
 
 class Stream(Sampler):
-    """Args:
-    rows: The numbers of the rows to run, in rising order.
-    knobs: Those that each run may set without compiling anew, each with its shape.
+    """A sampler that runs some rows of a subject, a chunk of draws at a time.
 
-    Attributes:
-        axes: For each node, that of its rows, if it has one.
+    Args:
+        rows: The numbers of the rows to run, in rising order.
+        knobs: Those that each run may set without compiling anew, each with its shape.
+
+        Attributes:
+            axes: For each node, that of its rows, if it has one.
     """
 
     def __init__(

@@ -115,7 +115,7 @@ class Subject:
 
     @cached_property
     def layers(self) -> dict[str, FoundLayer]:
-        """Without the earlier uses of a weight that are no site: its prior suits only one use."""
+        """The layers, less a weight's earlier uses that are no site: its prior suits one use."""
         wanted = {*last_uses(self._all_layers), *self.graph.sites, *(s.name for s in self.sites)}
         return {name: layer for name, layer in self._all_layers.items() if name in wanted}
 
@@ -224,6 +224,6 @@ class Subject:
 
 
 def _last_of(products: set[Node], nodes: list[Node]) -> set[Node]:
-    """Those that reach these nodes through no other."""
+    """The products that reach these nodes through no other product."""
     later = [node for node in ancestors(nodes, stop=products) if node not in products]
     return {*nodes, *(operand for node in later for operand in node.inputs)} & products

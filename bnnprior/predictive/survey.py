@@ -124,7 +124,7 @@ class Surveyor:
     def _largest(
         self, nodes: list[Node], work: float, fewest: int, most: int = MOST_ROWS
     ) -> Stream:
-        """With as many rows as one draw of that work allows."""
+        """A stream with as many rows as one draw of that work allows."""
         few, most = (min(count, self.subject.rows) for count in (fewest, most))
         stream = self._stream(nodes, most)
         if few == most or max(self._load(stream, work)) <= 1:
@@ -153,7 +153,7 @@ class Surveyor:
         sites: Iterable[str] | None = None,
         progress: bool = False,
     ) -> dict[str, Tally]:
-        """The same draws each time, so that two settings differ by no chance."""
+        """Run the survey on the same draws each time, so that two settings differ by no chance."""
         subject, stream, draws = self.subject, self.stream, draws or self.draws
         picked = max(min(_PICKED, _PICKED_IN_ALL // len(subject.units)) // draws, 8)
         tallies: dict[str, Tally] = {
@@ -223,7 +223,7 @@ class Surveyor:
 
 
 def sampling_error(tally: Tally, column: str) -> float:
-    """From the figure's scatter over parts of the draws."""
+    """A figure's standard error, from its scatter over parts of the draws."""
     with np.errstate(invalid="ignore"):
         values = [tally.value(column, slice(i, None, PARTS)) for i in range(PARTS)]
         return float(np.std(values, ddof=1) / np.sqrt(PARTS))

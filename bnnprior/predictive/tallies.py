@@ -113,7 +113,7 @@ def flat_and_dead(units: Units, stream: Stream, chunk: Chunk) -> tuple[np.ndarra
 
 
 def _mean_rank_correlation(series: np.ndarray) -> float:
-    """Of `(draw, group, row)` values, over the pairs of rows in a group that both vary."""
+    """The mean rank correlation of `(draw, group, row)` values, over a group's rows that vary."""
     if not series.size:
         return math.nan
     ranks = stats.rankdata(np.ascontiguousarray(np.moveaxis(series, 0, -1)), axis=-1)

@@ -62,7 +62,7 @@ class Family:
 
 
 def standard_member(prior: Any) -> dist.Distribution | None:
-    """Of a family that has a `place`; None unless each shape is one number, and not NaN."""
+    """The standard member of a family with a `place`; None unless each shape is one number."""
     shapes = [np.unique(getattr(prior, name)) for name in Family.of(prior).shapes]
     if any(len(values) > 1 or np.isnan(values).any() for values in shapes):
         return None

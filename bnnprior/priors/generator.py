@@ -59,7 +59,7 @@ def _series(coefficients: list[float], x: jax.Array) -> jax.Array:
 
 
 def log(x: jax.Array) -> jax.Array:
-    """Of a normal float above 0, written as 2ᵉ m with m within a factor √2 of 1."""
+    """The logarithm of a normal float above 0, taken as 2ᵉ m with m within a factor √2 of 1."""
     words = lax.bitcast_convert_type(x, jnp.int64)
     exponent = (words - _ROOT_HALF) >> 52
     mantissa = lax.bitcast_convert_type(words - (exponent << 52), jnp.float64)

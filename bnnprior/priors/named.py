@@ -60,7 +60,7 @@ class NamedPrior:
 
     @property
     def code(self) -> str:
-        """With `bp` for this package, and `dist` for `numpyro.distributions`."""
+        """The prior as Python, with `bp` for this package and `dist` for NumPyro's classes."""
         maker = FAMILIES[self.family][0]
         module = "dist" if maker.__module__.startswith("numpyro") else "bp"
         return f"{module}.{maker.__name__}({', '.join(f'{n:g}' for n in self._arguments)})"

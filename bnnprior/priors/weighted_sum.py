@@ -33,7 +33,7 @@ class WeightedSum:
 
     @classmethod
     def of(cls, prior: dist.Distribution, x: np.ndarray) -> "WeightedSum | None":
-        """For a scalar prior with fixed parameters; None unless `TOLERANCE` is met. In float64."""
+        """The sum's float64 table, for a fixed scalar prior; None unless `TOLERANCE` is met."""
         if half_overridden(prior):
             return None
         try:

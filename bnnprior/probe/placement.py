@@ -80,7 +80,7 @@ class Placement:
 
     @cached_property
     def opened(self) -> Graph:
-        """The same with every operation in sight, also those of a loop."""
+        """The unit's graph with every operation in sight, also those of a loop."""
         return unrolled(self.graph)
 
     @cached_property
@@ -90,7 +90,7 @@ class Placement:
 
     @cached_property
     def steps_as_written(self) -> list[Node]:
-        """The same before the rewrites, which have no pole or gate of their own."""
+        """The unit's steps before the rewrites, which have no pole or gate of their own."""
         return _steps(self.as_written)
 
     def replay(self, z: jax.Array, apply: Apply) -> tuple[jax.Array, jax.Array]:
@@ -200,7 +200,7 @@ def _unconstrained_shape(site: Site) -> tuple[int, ...]:
 
 
 def latent_sites(graph: Graph, site: str, sources: frozenset[str]) -> dict[str, Site]:
-    """Those among the sources, in model order."""
+    """The latent sites among the sources, in model order."""
     latent = {name: source for name, source in graph.sites.items() if name in sources}
     parameters = parameters_of([source.distribution for source in latent.values()], Node)
     if KEY in sources | sources_behind(parameters):

@@ -70,7 +70,7 @@ class Population:
         self.sweeps = round(_SWEEPS * effort * affordable / self.per_run)
 
     def ascend(self, depth: float) -> Levels:
-        """From the prior until the particles lie well beyond probability exp(−depth)."""
+        """Climb from the prior until the particles lie well beyond probability exp(−depth)."""
         drawn, start = self._prior_draws()
         chains = Chains(self.unit, start, self.rng, exact=True)
         ks, heights, log_moment = [0.0], [drawn], np.log(np.isfinite(drawn).mean())
@@ -89,7 +89,7 @@ class Population:
         return Levels(np.array(ks), heights)
 
     def descend(self, ks: np.ndarray, seeds: Points, seeded_at: float) -> Levels:
-        """The same levels from the top, each run starting from one chain of the tail's ladder."""
+        """Descend these levels from the top, each run starting from one chain of the ladder."""
         start = self.unit.at(np.repeat(seeds.z, self.per_run, axis=0))
         chains = Chains(self.unit, start, self.rng, exact=True)
         chains.follow(seeded_at, ks[-1])

@@ -64,7 +64,7 @@ class SurvivalProbe:
         return np.exp(_between(wanted, np.log(depth), np.log(self.curve["value"].to_numpy())))
 
     def tail_curve(self) -> TailCurve | None:
-        """The same points as the plots take them."""
+        """The curve's points, as the plots take them."""
         value, log_probability, _ = self.curve.to_numpy().T
         return TailCurve("probe", np.log(value), -log_probability) if len(value) else None
 

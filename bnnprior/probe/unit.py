@@ -33,7 +33,7 @@ class Points(NamedTuple):
     energy: np.ndarray
 
     def log_density(self, k: float) -> np.ndarray:
-        """Of the prior tilted by |g|^k; −∞ wherever that is not a number."""
+        """The log density of the prior tilted by |g|^k; −∞ wherever that is not a number."""
         with np.errstate(invalid="ignore", over="ignore"):
             value = k * self.height - self.energy
         return np.where(np.isfinite(value), value, -np.inf)
@@ -69,7 +69,7 @@ class Unit:
 
     @property
     def can_run_beside_others(self) -> bool:
-        """In a thread: two collectives at once can deadlock, and so can two LAPACK calls."""
+        """Whether a thread may run it: two collectives or LAPACK calls at once can deadlock."""
         steps = ancestors(self.placement.graph.outputs.values(), through_samples=True)
         laws = (site.distribution for site in self.placement.graph.latent.values())
         may_factorise = any(unwrap(law).event_dim for law in laws) or any(

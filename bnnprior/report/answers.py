@@ -27,7 +27,7 @@ def exact_answers(law: ExactLaw, side: Side) -> Answers:
 
 
 def is_contradicted(survival: SurvivalProbe, outward: np.ndarray) -> bool:
-    """By these independent draws."""
+    """Whether these independent draws contradict the survival curve."""
     if len(outward) <= _FEWEST_BEYOND:
         return False
     counts = np.geomspace(_FEWEST_BEYOND, max(len(outward) / 10, _FEWEST_BEYOND), 5).astype(int)
@@ -46,7 +46,7 @@ def measured_answers(
     moments: tuple[float, float] | None,
     powerlike: bool,
 ) -> Answers:
-    """From draws `(draw, unit)` where they reach, and from the probe beyond.
+    """A site's answers, from draws `(draw, unit)` where they reach, and from the probe beyond.
 
     Args:
         moments: The exact variance and kurtosis, if known.

@@ -49,7 +49,7 @@ def blank_survey(survey: Survey, sites: Collection[str]) -> Survey:
 
 
 def blank_posterior(report: PosteriorReport, reasons: Mapping[str, str]) -> PosteriorReport:
-    """Its own figures hold, but not those that set it beside the prior."""
+    """The report with its own figures, but without those that set it beside the prior."""
     if not reasons:
         return report
     sites = {

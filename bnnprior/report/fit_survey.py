@@ -163,7 +163,7 @@ class FitSurveyor:
 
 
 def _away(prior: Subject, trace: Tracer, kept: int) -> Subject:
-    """At inputs far from the data, but for one, which shows whether the others affect it."""
+    """The model at inputs far from the data. One is kept, to show whether the others affect it."""
     x = prior.call.input
     far = away_from(x) if x is not None and x.shape[:1] == (prior.rows,) else None
     if x is None or far is None:

@@ -15,8 +15,10 @@ TAIL_SHARE = 0.1  # the tail is this share of the draws, those furthest from the
 
 @dataclass(frozen=True)
 class Mixing:
-    """Attributes:
-    ess: The effective number of draws: the lesser of the bulk's and the tail's.
+    """How well a unit's chains have mixed.
+
+    Attributes:
+        ess: The effective number of draws: the lesser of the bulk's and the tail's.
     """
 
     draws: int
@@ -25,7 +27,7 @@ class Mixing:
 
     @classmethod
     def of(cls, chains: np.ndarray) -> "Mixing":
-        """From one unit's `(chain, draw)` values."""
+        """The mixing of one unit's `(chain, draw)` values."""
         distance = np.abs(chains - np.median(chains))
         in_tail = distance > np.quantile(distance, 1 - TAIL_SHARE)
         if chains.shape[1] < SHORTEST_CHAIN or not in_tail.any():
@@ -39,7 +41,7 @@ class Mixing:
 
     @property
     def draws_needed(self) -> int:
-        """At this rate of mixing, rounded up to two figures."""
+        """The draws that would suffice at this rate of mixing, rounded up to two figures."""
         needed = self.draws * MIN_EXCEEDANCES / self.effective_exceedances
         step = 10 ** (math.floor(math.log10(needed)) - 1)
         return math.ceil(needed / step - 1e-9) * step

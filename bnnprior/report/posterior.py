@@ -214,7 +214,7 @@ class PosteriorCheck:
         ][:_MOST_HYPERPARAMETERS]
 
     def _with_fit(self, groups: dict[str, xr.Dataset], **options: Any) -> dict[str, xr.Dataset]:
-        """With the training data, all that ArviZ asks of a fit."""
+        """The groups with all that ArviZ asks of a fit, if the training data are known."""
         if self.fit is None:
             return groups
         plan, sampler, allowance = (
@@ -247,7 +247,7 @@ class PosteriorCheck:
     def _after_data(
         self, sampler: StoredSampler, graph: Graph, tails: Mapping[str, Tail]
     ) -> dict[str, Tail]:
-        """Without the data, the likelihood shows as latent sites that the posterior lacks."""
+        """The posterior's tails. Without data, the likelihood is the latent sites that it lacks."""
         fitted = self._fitted_with_priors or graph
         likelihood = fitted.observed
         if self.fit is None:
@@ -288,7 +288,7 @@ class PosteriorCheck:
 def _summary(
     values: np.ndarray, estimator: Estimator, refusal: str = ""
 ) -> tuple[TailEstimate, Answers]:
-    """Of one unit's draws, measured from their median."""
+    """The estimate and the answers of one unit's draws, measured from their median."""
     finite, median = np.isfinite(values).all(), float(np.median(values))
     centre = median if finite else 0.0
     scale = np.abs(values).max() or 1  # powers of heavy-tailed values overflow

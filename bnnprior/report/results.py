@@ -75,7 +75,7 @@ class SiteResult:
         return self.curve.power_index if self.curve and self.is_powerlike else math.nan
 
     def row(self, columns: str, prefix: str = "") -> dict[str, object]:
-        """Those columns of a table, given with spaces between them."""
+        """A table's row with these columns, which are given with spaces between them."""
         low, high = self.estimate.interval
         known = self.answers._asdict() | {
             "theory": self.tail.beta,
@@ -183,7 +183,7 @@ class PosteriorReport:
 
     @property
     def prior_estimates(self) -> dict[str, TailEstimate]:
-        """From as many draws as the posterior's are worth, or all if those give no estimate."""
+        """The prior's estimates from as many draws as the posterior's are worth, or else all."""
         return {site: each.before.estimate for site, each in self.sites.items() if each.before}
 
     @property

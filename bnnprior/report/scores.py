@@ -67,7 +67,7 @@ def scores(reports: Mapping[str, Report]) -> pd.DataFrame:
 
 
 def _loo(report: Report) -> tuple[Score | None, tuple[float, float], list[str]]:
-    """With the largest Pareto k and the number of those that are too high."""
+    """The leave-one-out score, the largest Pareto k with the count of high ones, and doubts."""
     assert report.posterior is not None
     unknown = math.nan, math.nan
     if report.posterior.is_guide or report.posterior.is_tempered:

@@ -64,7 +64,7 @@ def full_survey(
     seed: Any,
     progress: bool,
 ) -> tuple[Survey, list[Advice], dict[str, xr.Dataset], list[str]]:
-    """With its advice, the simulated outcomes, and notes on what the figures rest on."""
+    """The survey, its advice, the simulated outcomes, and notes on what the figures rest on."""
     examined = Examination(subject, evidence_of(subject, seed), line, draws, seed, progress)
     surveyor = examined.surveyor
     survey = replace(
@@ -106,7 +106,7 @@ def on_evidence(survey: Survey) -> Iterator[str]:
 
 
 def outcome_tails(subject: Subject) -> pd.DataFrame:
-    """Of each outcome's first value, by theory."""
+    """The tail of each outcome's first value, by theory."""
     rows = {}
     for outcome in subject.outcomes:
         tail = _tail(subject.graph, outcome)

@@ -52,7 +52,7 @@ def verdicts(table: pd.DataFrame) -> list[str]:
 
 
 def _makers(probes: Mapping[str, TailProbe]) -> list[str]:
-    """Of the last site that has shares."""
+    """A sentence on the priors that make the tail of the last site that has shares."""
     for site, probe in reversed([*probes.items()]):
         if probe.shares.empty:
             continue

@@ -89,7 +89,7 @@ class Rescaling:
         return rescaled(model, self.factors, self.about, self.shifts)
 
     def code(self, tuned: Graph) -> str:
-        """With each resulting prior in a comment."""
+        """The Python that tunes the model, with each resulting prior in a comment."""
         lines = ["tuned = bp.rescaled(model, {", *_entries(self.factors, tuned)]
         closing = '}, about="centre"' if self.about else "}"
         if self.shifts:

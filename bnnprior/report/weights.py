@@ -158,7 +158,7 @@ def _is_layer(array: np.ndarray) -> bool:
 
 
 def _nonzero(name: str, array: np.ndarray) -> np.ndarray:
-    """In float64, and thinned at random if they are very many."""
+    """The non-zero weights in float64, thinned at random if they are very many."""
     if not np.can_cast(array.dtype, float, "same_kind") or np.isnan(array).any():
         raise ValueError(_NOT_FINITE.format(name))
     values = array[array != 0]

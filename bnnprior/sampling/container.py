@@ -62,7 +62,7 @@ def draw_with_fit(
 
 
 def _guides_sites(sampler: GuideSampler, draws: int, allowance: Allowance) -> list[Site]:
-    """Those that it draws, other than its own, which start with "_"."""
+    """The sites that the guide draws, other than its own, which start with "_"."""
     sites = [site for name, site in sampler.graph.latent.items() if not name.startswith("_")]
     allowance.take(draws * sum(site.node.size for site in sites))
     return sites

@@ -22,7 +22,7 @@ from bnnprior.priors.anatomy import is_masked, parameters_of, replace_parameters
 
 
 def log_likelihoods(graph: Graph) -> dict[str, Node]:
-    """Of each observation. As in `numpyro.infer.log_likelihood`, no scale or tempering counts.
+    """Each observation's log likelihood. As in NumPyro's, no scale or tempering counts.
 
     Unlike there, rows that the model joins into one event or one factor are taken apart.
     """
@@ -53,7 +53,7 @@ def _by_row(*parts: jax.Array) -> jax.Array:
 
 
 def log_priors(graph: Graph) -> dict[str, Node]:
-    """Of each latent site and each factor of the prior, summed over its elements."""
+    """The log density of each latent site and each of the prior's factors, as one sum."""
     terms = defaultdict(list)
     for name, site in graph.latent.items():
         terms[without_steps(name)].append(_log_density(site.distribution, site.node))
@@ -66,7 +66,7 @@ def log_priors(graph: Graph) -> dict[str, Node]:
 
 
 def as_series(by_site: Mapping[str, Any], stack: Callable[[list[Any]], Any]) -> dict[str, Any]:
-    """With the steps `y[0]`, `y[1]`, ... of a scan stacked into `y`, as NumPyro records them."""
+    """The values with a scan's steps `y[0]`, `y[1]`, ... stacked into `y`, as NumPyro has them."""
     plain, series = {}, defaultdict[str, dict[int, dict[str, Any]]](lambda: defaultdict(dict))
     for name, value in by_site.items():
         if step := re.fullmatch(r"(.*)\[(\d+)\]", name):  # the last number is the outermost scan's

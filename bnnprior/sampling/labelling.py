@@ -71,7 +71,7 @@ def _unit_groups(
     seed: Any,
     rows: slice | None,
 ) -> tuple[dict[str, xr.Dataset], dict[str, int]]:
-    """The same from the sites' `values`. `windows` has all that was drawn with them."""
+    """The units' groups, from the sites' `values`. `windows` has all that was drawn with them."""
     variables = _variable_names({name: windows[name] for name in values})
     draws = len(next(iter(values.values())))
     overflowed = {
@@ -115,7 +115,7 @@ def _unit_groups(
 def predictive_groups(
     simulated: Iterable[tuple[Outcome, np.ndarray, tuple[int, np.ndarray] | None]],
 ) -> dict[str, xr.Dataset]:
-    """From each outcome, its draws and, if those are of some rows only, their axis and numbers."""
+    """The outcomes' groups. Each comes with its draws, and any axis and numbers of its rows."""
     groups: dict[str, dict[str, xr.DataArray]] = {"prior_predictive": {}, "observed_data": {}}
     for outcome, values, rows in simulated:
         axes, data = [*map(np.arange, values.shape[1:])], outcome.data

@@ -19,8 +19,10 @@ from bnnprior.sampling.sampler import Sampler
 
 
 class PosteriorSampler(Sampler):
-    """Attributes:
-    doubts: What the user must hear of.
+    """A sampler whose latent values come from a fit.
+
+    Attributes:
+        doubts: What the user must hear of.
     """
 
     group = "posterior"

@@ -27,7 +27,7 @@ _SAFE = (dist.CategoricalLogits, dist.CategoricalProbs, dist.Delta)
 
 
 def stray_draws(graph: Graph, sites: list[Site]) -> Cautions:
-    """From a few draws of the latent sites behind these."""
+    """Cautions on these sites' priors, from a few draws of the latent sites behind them."""
     behind = sources_behind(site.node for site in sites)
     suspects = [
         site

@@ -136,7 +136,7 @@ class ArrayFact:
 
     @classmethod
     def of_enclosure(cls, low: np.ndarray, high: np.ndarray) -> "ArrayFact":
-        """For a constant that is known only to lie between these."""
+        """The fact of a constant that is known only to lie between these ends."""
         ends = by_sign(low), by_sign(high)
         return cls(combine(lambda a, b: Fact.between(a[0], b[1], surely=True), *ends))
 
@@ -166,7 +166,7 @@ class ArrayFact:
 
 
 def long_axes(shape: tuple[int, ...], axes: Iterable[int] | None = None) -> frozenset[int]:
-    """Those of the axes, by default all, that have more than one element."""
+    """The axes among these, by default all, that have more than one element."""
     return frozenset(a for a in (range(len(shape)) if axes is None else axes) if shape[a] > 1)
 
 

@@ -30,9 +30,11 @@ _ANYTHING = Interval(-math.inf, math.inf)
 
 @dataclass(frozen=True)
 class Asymptote:
-    """Attributes:
-    values: Encloses the function from the grid's end on.
-    term: Its leading term, if that is known.
+    """What a function does beyond one end of the grid.
+
+    Attributes:
+        values: Encloses the function from the grid's end on.
+        term: Its leading term, if that is known.
     """
 
     values: Interval
@@ -96,7 +98,7 @@ class Asymptote:
 
 
 def _tidy(power: float) -> float:
-    """Without its rounding error, if it is a simple fraction."""
+    """The power without its rounding error, if it is a simple fraction."""
     fraction = float(Fraction(power).limit_denominator(1000)) if math.isfinite(power) else power
     return fraction if math.isclose(fraction, power) else float(power)
 

@@ -54,7 +54,7 @@ _LIGHT: Bounds = [{}]
 
 
 def index_of(paths: Paths, side: Side, wanted: np.ndarray) -> float | None:
-    """That of the heaviest of the wanted elements."""
+    """The tail index of the heaviest of the wanted elements."""
     known = _DegreeBounds(paths.read)
     for node in paths.steps:  # in order, so that a deep network does not recurse
         known(node)
@@ -156,7 +156,7 @@ def _combined(join: np.ufunc, operands: Iterable[Bounds]) -> Bounds:
 
 
 def _least(bounds: Iterable[Degrees]) -> Bounds:
-    """Without those that follow from another."""
+    """The bounds without those that follow from another."""
     kept: Bounds = []
     for degrees in sorted(bounds, key=lambda degrees: sum(degrees.values())):
         if not any(all(d <= degrees.get(end, 0) for end, d in other.items()) for other in kept):

@@ -40,7 +40,7 @@ class Interpreter:
         self.sizes = Sizes(self)
 
     def __call__(self, node: Node) -> ArrayFact:
-        """For use in a later step, where a site goes by its name."""
+        """The node's fact for use in a later step, where a site goes by its name."""
         fact = self.derivation(node)
         if node not in self._names:
             return fact
@@ -77,7 +77,7 @@ class Interpreter:
         return self._meanings.get(node)
 
     def operands(self, node: Node) -> tuple[Node, ...]:
-        """Those of a node as it is read. A constant has none, unless it is a key."""
+        """A node's operands as it is read. A constant has none, unless it is a key."""
         if meaning := self.meaning(node):
             return (meaning,)
         return node.inputs if node.is_random or is_key(node.dtype) else ()

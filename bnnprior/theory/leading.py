@@ -58,7 +58,7 @@ class Term:
 
     @property
     def limits(self) -> Interval:
-        """Of its limit points."""
+        """The interval that holds the term's limit points."""
         if (trend := self.trend) <= 0:
             return Interval(0.0, 0.0) if trend else Interval(self.low, self.high)
         return Interval(
@@ -106,7 +106,7 @@ class Term:
         return _term("pow", order, base, Interval(power, power))
 
     def joined(self, op: str, other: "Term") -> "Term":
-        """At the larger order, where the other has the coefficient 0."""
+        """Both terms under `op` at the larger order, where the other has the coefficient 0."""
         if self.order is None or other.order is None:
             lead = (other.order is None) - (self.order is None)
         else:

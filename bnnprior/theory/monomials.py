@@ -153,7 +153,7 @@ class Sizes:
         return ArrayFact(found.elements.map(lambda x: x if x.at_most < math.inf else bound))
 
     def _fact(self, node: Node) -> Fact | None:
-        """From the lightest product that is above it, if any is known to be finite."""
+        """The fact of the lightest product that is above the node, if any is known to be finite."""
         if not is_product_of_powers(node):
             return None
         size, found = self(node), []

@@ -89,7 +89,7 @@ def _log_of_exponentials(node: Node) -> Node | None:
 
 
 def _solved(node: Node) -> Node | None:
-    """With a constant matrix, a product with its inverse along one axis."""
+    """A solve with a constant matrix, as a product with its inverse along one axis."""
     *fixed, operand = node.inputs
     is_direct = node.op == "triangular_solve" or any(
         step.op in ("lu", "cholesky") for step in ancestors(fixed)

@@ -45,7 +45,7 @@ class Table:
 
 
 def file_type(path: Path, choices: Iterable[str] = SUFFIXES) -> str:
-    """Its suffix, which for compressed text is the one before the last."""
+    """The file's suffix, which for compressed text is the one before the last."""
     suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
     if suffix in (".gz", ".bz2", ".xz", ".zip"):
         suffix = inner if inner in _TEXT_SUFFIXES else inner + suffix

@@ -48,7 +48,7 @@ class Learned(NamedTuple):
 
 
 def learn_input(cells: Cells, declared: str | None, whole: WholeNumbers) -> Learned | str:
-    """Its encoder, or the reason to leave it out."""
+    """The column's encoder, or the reason to leave it out."""
     kind = declared or guess_kind(cells)
     if kind == "words":
         return _learn_words(cells, may_be_key=declared is None)
@@ -146,7 +146,7 @@ def _are_compact_dates(numbers: np.ndarray) -> bool:
 
 
 def count_levels(cells: Cells) -> pd.DataFrame:
-    """By level, in order: its first `spelling`, and how many `rows` have it. A gap is ""."""
+    """A table of the levels in order, with each one's first `spelling` and `rows`. A gap is ""."""
     each = pd.DataFrame(
         {
             "level": pd.Series([*map(level_of, cells.texts)], dtype=object),

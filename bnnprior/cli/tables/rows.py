@@ -45,7 +45,7 @@ def _gaps(cells: Cells) -> np.ndarray:
 
 
 def _ends_in_a_total(cells: pd.DataFrame) -> bool:
-    """By a label that no other row has, or by most of its numbers being the sums of the rest."""
+    """Whether the last row has a total's label, or mostly holds the sums of the rows above."""
     for i, cell in enumerate(cells.iloc[-1] if len(cells) > 2 else []):
         if isinstance(cell, str) and _TOTAL.fullmatch(folded(cell)):
             return bool((cells.iloc[:, i] == cell).sum() == 1)

@@ -99,7 +99,7 @@ class TargetColumns:
         )
 
     def classes(self, available: int | None = None) -> tuple[str, ...]:
-        """Its labels, in the order of their classes, for a model that has so many."""
+        """The target's labels, in the order of their classes, for a model that has so many."""
         if self.words:
             return self.words
         values = np.unique(self.columns[0].values)

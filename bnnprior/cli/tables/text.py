@@ -106,7 +106,7 @@ def split_into_cells(
 
 
 def _a_line_per_row(text: str) -> str:
-    """Without comments, and without line breaks in cells. Every row keeps its line number."""
+    """The text without comments or line breaks in cells. Every row keeps its line number."""
 
     def mended(match: re.Match[str]) -> str:
         row = '" "' if match[1] == '""' else match[1] or ""  # pandas' lone NaN is no empty row
@@ -152,7 +152,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _separator(lines: list[str], decimal: str | None) -> str:
-    """Of those that cut half the lines, the one that cuts the most into equally many cells."""
+    """The mark that cuts the most lines into equally many cells, if it cuts half of them."""
     scores = {}
     for mark in ("\t", ";", "|", ","):
         counts = Counter(n for line in lines if (n := len(_split(line, mark))) > 1)
@@ -189,7 +189,7 @@ def _find_start(text: str, rows: Rows, header: bool | None, mark: str) -> tuple[
 
 
 def _header_among(words: list[int], rows: Rows, full: int) -> int | None:
-    """Of the lines without values, the last that has a word above each value of line `full`."""
+    """The last line without values that has a word above each value of line `full`."""
 
     def names_the_values(line: int) -> bool:
         pairs = zip(rows[line], rows[full], strict=False)

@@ -31,5 +31,5 @@ def in_law(graph: Graph, windows: Mapping[str, Window]) -> Graph:
 
 
 def for_draws(graph: Graph, windows: Mapping[str, Window]) -> Graph:
-    """The same, as far out as draws reach."""
+    """These parts of the outputs, with their law only as far out as draws reach."""
     return with_fast_generator(with_laplace_mixtures(with_tabulated_sums(in_law(graph, windows))))

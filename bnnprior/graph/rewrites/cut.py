@@ -187,7 +187,7 @@ def _through(node: Node, wanted: Window) -> tuple[Window, list[Window]]:
 
 
 def _before_reshape(node: Node, axis: int, stretch: range) -> tuple[int, range] | None:
-    """The same share of the operand's axis that starts where this one does, if it is whole."""
+    """The stretch of an operand's axis that this one comes from, if it is a whole one."""
     shape, length = node.inputs[0].shape, node.shape[axis]
     for origin, size in enumerate(() if node.params["dimensions"] else shape):
         aligned = size > 1 and math.prod(shape[:origin]) == math.prod(node.shape[:axis])

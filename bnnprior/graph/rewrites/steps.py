@@ -12,7 +12,7 @@ from bnnprior.graph.rewrites.loops import rolled
 
 
 def scan_of(result: Node) -> Hashable:
-    """The same for all results of one scan."""
+    """A key that is the same for all results of one scan."""
     return result.inputs, id(result.params)
 
 

@@ -53,7 +53,7 @@ def with_layers_replaced(
     uses = uses_in(graph)
 
     def paths_from(node: Node) -> list[list[Node]]:
-        """From a site to this node, each step the only reader of the one before."""
+        """The paths from a site to this node on which each step alone reads the one before."""
         found, pending = [], [[node]]
         while pending:
             first, *_ = path = pending.pop()
@@ -170,7 +170,7 @@ def _moved(factor: Node, step: Node) -> Node:
 
 
 def _grouped(node: Node, shape: tuple[int, ...], groups: Groups, spread: bool = False) -> Node:
-    """With one axis for each group: of length 1 if the node is the same along the whole group."""
+    """The node with an axis for each group, of length 1 where it is constant along the group."""
     own = node.shape if node.size > 1 else (1,) * len(shape)
     varies = [spread or any(own[axis] > 1 for axis in group) for group in groups]
     long = {axis for group, on in zip(groups, varies, strict=True) if on for axis in group}

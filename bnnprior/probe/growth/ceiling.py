@@ -79,7 +79,7 @@ class Ceiling(dict[Node, Range]):
         return found
 
     def _given(self, node: Node, known: Mapping[Node, Range], found: Range | None = None) -> Range:
-        """Its range at the elements where an earlier node is known to lie in a smaller one."""
+        """The node's range at the elements where an earlier node lies in a smaller one."""
         ranges = ChainMap(dict(known), {node: found} if found else {}, self)
         for step in sorted(self._just_behind(node), key=lambda step: step.order):
             if step not in known and any(operand in ranges.maps[0] for operand in step.inputs):

@@ -123,7 +123,7 @@ def between(
 
 
 def _end(limit: np.ndarray, cost: np.ndarray, is_whole: bool) -> End:
-    """From the −log density of log|value| on the ladder."""
+    """One end of a prior, read from the −log density of log|value| on the ladder."""
     # A far leap is the overflow of one component's density, which leaves a lighter one in sight.
     rises = np.diff(np.log(cost), axis=0, prepend=np.nan)
     is_far = (_LOGS > _FAR).reshape(-1, *[1] * (cost.ndim - 1))

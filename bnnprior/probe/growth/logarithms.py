@@ -21,7 +21,7 @@ def with_stable_logarithms(graph: Graph) -> Graph:
 
 
 def _logarithm(node: Node) -> Node | None:
-    """That of sums and products of exponentials and positive constants; else None."""
+    """The logarithm of sums and products of exponentials and positive constants; else None."""
     if not node.is_random:
         return expression(jnp.log, node) if (node.compact > 0).all() else None
     if node.op == "exp":

@@ -117,7 +117,7 @@ class UnitGraph:
         return found
 
     def fixed_value(self, node: Node) -> Any:
-        """That of a node that depends on no source: a constant, or whole numbers from the key."""
+        """The value of a node with no source: a constant, or whole numbers from the key."""
         if not node.is_random:
             return node.compact
         with float64():

@@ -98,7 +98,7 @@ def _variants(ray: Ray, own: list[str], rng: np.random.Generator, effort: float)
 
 
 def _affordable_slope(ray: Ray, own: list[str]) -> float:
-    """With the unit's own sites drawn in until the likelihood costs no more than the radius."""
+    """The ray's slope, with the unit's sites drawn in until the likelihood is affordable."""
 
     def drawn_in(log_share: float) -> Ray:
         return ray.with_places({name: ray.places[name].scaled(math.exp(log_share)) for name in own})

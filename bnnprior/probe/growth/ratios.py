@@ -29,7 +29,7 @@ class PowerOfBase(NamedTuple):
     signed: bool = True
 
     def operand(self, number: int) -> "PowerOfBase":
-        """The same of that operand of an elementwise base."""
+        """The same power and positions, of that operand of an elementwise base."""
         base = self.base.inputs[number]
         at = self.at if base.shape == self.base.shape else _positions(base, self.base)[self.at]
         return self._replace(base=base, at=at)
@@ -84,7 +84,7 @@ def _stripped(term: PowerOfBase) -> PowerOfBase:
 
 
 def _number(node: Node) -> float:
-    """Its one value, or NaN."""
+    """The node's one constant value, or NaN."""
     return math.nan if node.is_random or node.compact.size != 1 else float(node.compact.item())
 
 
@@ -149,7 +149,7 @@ def _normalised(whole: PowerOfBase, range_of: RangeOf) -> Iterator[tuple[float, 
 
 
 def _saturated(whole: PowerOfBase, range_of: RangeOf) -> Iterator[tuple[float, list[PowerOfBase]]]:
-    """The same with a sum that divides cut down to one term, as in τλ / √(1 + τ²λ²)."""
+    """The product with a sum that divides cut down to one term, as in τλ / √(1 + τ²λ²)."""
     factors = list(_factors(whole, 2 * _MOST_NESTED))
     for below in (term for term in factors if term.power < 0 and term.base.op == "add"):
         if not all(_is_positive(range_of(operand)) for operand in below.base.inputs):

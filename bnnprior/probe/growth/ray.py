@@ -104,7 +104,7 @@ class Ray(dict[Node, Any]):
         return Ray(self.network, {**self.places, **places}, self)
 
     def scaled(self, share: float) -> "Ray":
-        """At that share of each radius's logarithm."""
+        """The ray at that share of each radius's logarithm."""
         return self.with_places({name: at.scaled(share) for name, at in self.places.items()})
 
 

@@ -34,11 +34,11 @@ class GrowthReading:
 
     @property
     def work_of_shares(self) -> float:
-        """In elements computed, at most."""
+        """The most elements that finding the shares would compute."""
         return 0 if self.ray is None else self.ray.network.size * len(self.ray.moving)
 
     def finished(self, with_shares: bool = True) -> "GrowthReading":
-        """With the path and the shares, and without the ray's memory."""
+        """The reading with the path and the shares, and without the ray's memory."""
         if self.ray is None:
             return self
         probe, theta = self.probe, self.probe.theta

@@ -11,7 +11,7 @@ _CONSTANT = 5.0  # a change of the unit's logarithm that is no growth
 
 
 def fractions_of_growth(ray: Ray) -> pd.Series:
-    """For the sites that have one; they add up to 1.
+    """Each site's fraction of the growth, for the sites that have one. They add up to 1.
 
     A site lies on a heaviest path if moving it further out raises the unit, and on all of them if
     drawing it in lowers the unit. What the second kind leave is divided among the first.

@@ -44,7 +44,7 @@ class Source:
 
     @property
     def spans_the_line(self) -> bool:
-        """With the same θ at both ends, so that it can go in any direction, and to 0."""
+        """Whether both ends have the same θ, so that it can go in any direction, and to 0."""
         low, high = self.ends.low, self.ends.high
         is_open = self.ends.is_dense and np.all(np.isinf(low.limit) & np.isinf(high.limit))
         return bool(is_open and not self.ends.is_whole and np.allclose(low.least, high.least))

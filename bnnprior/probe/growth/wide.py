@@ -105,7 +105,7 @@ def _finite_or_zero(log: Any) -> np.ndarray:
 
 
 def unbroadcast(array: np.ndarray) -> np.ndarray:
-    """With size 1 along the axes that only repeat."""
+    """The array with size 1 along the axes that only repeat."""
     if 0 not in array.strides:
         return array
     return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
@@ -136,7 +136,7 @@ def log(x: Wide) -> Wide:
 
 
 def applied(function: Function, x: Wide) -> Wide:
-    """Its value at ordinary numbers, and its known form at tiny and at huge ones."""
+    """The function of x: its value at ordinary numbers, its known form at tiny and huge ones."""
     if function.log_value:
         return Wide.positive(function.log_value(x.value))
     if function.power is not None:
@@ -179,5 +179,5 @@ def _in_form(form: FarForm | None, x: Wide) -> Wide | None:
 
 
 def ordinary(x: Wide) -> np.ndarray:
-    """Its values, with NaN for those so large that a sine of them would have no digits."""
+    """The numbers as floats, with NaN for those so large that a sine would have no digits."""
     return np.where(x.log < _PRECISE, x.value, np.nan)

@@ -105,7 +105,7 @@ class ExactLaw:
         return float(np.exp(self._magnitude.log_moment(4) - 2 * self._magnitude.log_moment(2)))
 
     def slope(self, t: float, side: Side = "right") -> float:
-        """Of log(−log P) against log t, where P is the chance of passing t > 0 on that side."""
+        """The slope of log(−log P) against log t, where P is the chance of passing t > 0."""
         log_sf = self.logsf(t)
         return t * math.exp(self.logpdf(t) - log_sf) / -(log_sf + _LOG_2 * (side == "both"))
 

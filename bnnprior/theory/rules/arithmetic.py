@@ -143,7 +143,7 @@ def logical(node: Node, read: Reader) -> ArrayFact:
 
 
 def is_finite(node: Node, read: Reader) -> ArrayFact:
-    """In exact arithmetic, all that the rules cover is."""
+    """In exact arithmetic, every value that the rules cover is finite."""
     with suppress(Unknown):
         halves = [half for x in read(node.inputs[0]).live for half in (x.left, x.right)]
         if all(half.at_most or math.isfinite(half.limit) for half in halves):  # else it may be ∞

@@ -55,7 +55,7 @@ def _skips_only_masked(term: Node, value: Node, kept: np.ndarray) -> bool:
 
 
 def log_softmax(node: Node, read: Reader) -> ArrayFact:
-    """At most 0, and no further below than the scores are apart, plus a constant."""
+    """The result is at most 0, and no further below than the scores are apart, plus a constant."""
     if len(node.inputs) > 1:
         raise Unknown("no rule for 'log_softmax' with a mask")
     doubt = "'log_softmax' takes differences"

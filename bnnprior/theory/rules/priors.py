@@ -157,7 +157,7 @@ def draw(node: Node, read: Reader) -> ArrayFact:
 
 
 def _is_positive_at_times(prior: Any, read: Reader) -> bool:
-    """Of a bounded prior with random parameters."""
+    """Whether a bounded prior with random parameters is positive with some probability."""
     with suppress(Unknown):
         if class_of(prior) is dist.BernoulliProbs:
             return all(chance.right.reached for chance in read(prior.probs).elements.kinds)

@@ -32,7 +32,7 @@ class View:
         return index
 
     def operand(self, place: int) -> "View":
-        """Of an elementwise operation."""
+        """The view of one operand of an elementwise operation."""
         operand = self.node.inputs[place]
         return View(operand, lambda: _pulled_back(self.index, self.node, operand))
 
@@ -96,7 +96,7 @@ class Power(NamedTuple):
 
 
 def exponent_in(node: Node) -> int:
-    """That of the second operand of a product or quotient."""
+    """The exponent of the second operand: 1 in a product, and −1 in a quotient."""
     return -1 if node.op == "div" else 1
 
 

@@ -134,7 +134,7 @@ def larger(x: LeadingPower, y: LeadingPower) -> LeadingPower:
 def monotone(
     function: Callable[..., Any], operands: Sequence[LeadingPower], terms: int
 ) -> LeadingPower:
-    """For a function that rises with each element and scales with them all: a sum, a maximum.
+    """The result of a function that rises with each element and scales with all, as a sum does.
 
     Each result takes the lowest degree at which it stays finite.
     """
@@ -150,7 +150,7 @@ def monotone(
 def bilinear(
     function: Callable[..., Any], x: LeadingPower, y: LeadingPower, terms: int
 ) -> LeadingPower:
-    """For sums of products of an element of each, taken degree by degree."""
+    """The result of sums of products of an element of each, taken degree by degree."""
     found, seconds = ZERO, _by_degree(y, terms)
     for first, a, around_a in _by_degree(x, terms):
         for second, b, around_b in seconds:

@@ -45,7 +45,7 @@ def as_growth(value: Any) -> LeadingPower:
 
 
 def result_of(node: Node, values: Sequence[Any]) -> Any:
-    """Of an operation with a `LeadingPower` among its operands."""
+    """The result of an operation with a `LeadingPower` among its operands."""
     op = node.op
     if node.is_copy:
         return values[0]
@@ -182,7 +182,7 @@ def _of_truths(node: Node, x: LeadingPower) -> Any:
 
 
 def _position(node: Node, x: LeadingPower) -> Any:
-    """That of a clear winner."""
+    """The position of a clear winner, or else the range of all positions."""
     (axis,), x = node.params["axes"], x if node.op == "argmax" else -x
     shape = node.inputs[0].shape
     top = growth.monotone(lambda v: np.broadcast_to(v, shape).max(axis, keepdims=True), [x], 1)

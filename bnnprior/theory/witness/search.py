@@ -63,7 +63,7 @@ def needs_one_element_each(
         return False
 
     def narrowed(parts: dict[Node, np.ndarray], seed: int) -> bool:
-        """By halving, since one weight of a wide layer reaches few of its units."""
+        """Search by halving, since one weight of a wide layer reaches few of its units."""
         for draw in parts:
             while len(parts[draw]) > 1:
                 halves = np.array_split(parts[draw], 2)
@@ -100,7 +100,7 @@ def _degree(fact: Fact, theta: float, heavy: bool, attempt: int, rng: np.random.
 
 
 def _unbounded_draws(paths: Paths) -> set[Node]:
-    """Those that reach the unit through no bounded value."""
+    """The draws that reach the unit through no bounded value."""
     found = {paths.unit}
     for node in reversed(paths.steps):
         if node in found and node.is_random and not _is_bounded(node, paths):
