@@ -113,7 +113,7 @@ def test_a_tied_weight_has_no_exact_law():
 
 
 @pytest.mark.parametrize(
-    ("case", "traces"), [("prior", 1), ("many rows", 2), ("draws", 6), ("guide", 7)]
+    ("case", "traces"), [("prior", 1), ("many rows", 2), ("draws", 3), ("guide", 6)]
 )
 def test_check_runs_the_function_twice_for_a_prior_and_once_for_each_view_of_a_fit(case, traces):
     runs, x, y, options = [], X, X[:, 0], {}
