@@ -82,10 +82,11 @@ def observe(likelihood: Likelihood, noise: Any, output: jax.Array, y: Any) -> No
 def _law_of_numbers(likelihood: Likelihood, output: jax.Array, noise: Any) -> dist.Distribution:
     if likelihood == "regression":
         return dist.Normal(output, 1.0 if noise is None else noise)
-    if noise is None:
-        return dist.Poisson(jnp.exp(output))
-    # Of mean exp(output). In logits the density stays finite under a wide prior.
-    return dist.NegativeBinomialLogits(noise**-2, output + 2 * jnp.log(noise))
+    with numpyro.validation_enabled(False):  # a sampler's start may make a rate underflow
+        if noise is None:
+            return dist.Poisson(jnp.exp(output))
+        # Its mean is exp(output). In logits the density stays finite under a wide prior.
+        return dist.NegativeBinomialLogits(noise**-2, output + 2 * jnp.log(noise))
 
 
 def _targets(y: Any, shape: tuple[int, ...], likelihood: Likelihood, classes: int) -> jax.Array:

@@ -1,7 +1,10 @@
+import jax
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpyro.infer import log_likelihood
+from numpyro.infer.util import initialize_model
 from scipy import stats
 
 import bnnprior as bp
@@ -29,3 +32,11 @@ def test_counts_are_whole_numbers_from_zero(bad):
     model = bp.MLP([1], likelihood="counts")
     with pytest.raises(ValueError, match=f"whole numbers from 0, but it holds '{bad}"):
         log_likelihood(model, {"layer1_weight": WEIGHT}, X, np.array([0, bad, 1]))
+
+
+def test_overdispersed_counts_start_where_stock_nuts_does(rng):
+    model = bp.MLP([32, 32, 1], likelihood="counts", noise=dist.HalfNormal())
+    data = 5 * rng.normal(size=(50, 20)), rng.poisson(3, 50)
+    with numpyro.validation_enabled():
+        start = initialize_model(jax.random.key(0), model, model_args=data).param_info
+    assert np.isfinite(start.potential_energy)
