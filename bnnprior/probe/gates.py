@@ -25,6 +25,7 @@ _RAISING = set("abs cummax max reduce_max reduce_window_max sort sqrt".split())
 _LOWERING = set("cummin min reduce_min reduce_window_min".split())
 _LOOKUPS = {"gather", "dynamic_slice", "select_n"}
 _LINEAR = {*PRODUCTS, *RESHAPING, *"convert_element_type copy name sample slice".split()}
+_PLAIN = {*_LINEAR, *_SIGMOIDS, "max"}
 _RAYS = 24
 
 
@@ -44,7 +45,7 @@ def has_windows(steps: Sequence[Node]) -> bool:
             return len(random) < 2 or random[0].sources.isdisjoint(random[1].sources)
         if node.op == "div":
             return not node.inputs[1].is_random
-        return node.op in {*_LINEAR, *_SIGMOIDS, "max"} or not random
+        return node.op in _PLAIN or not random
 
     one_each = len({gate.sources for gate in gates}) == len(gates)
     return bool(gates) and not (one_each and all(map(is_plain, steps)))

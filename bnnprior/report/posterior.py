@@ -217,11 +217,8 @@ class PosteriorCheck:
         """The groups with all that ArviZ asks of a fit, if the training data are known."""
         if self.fit is None:
             return groups
-        plan, sampler, allowance = (
-            self.plan,
-            self.sampler,
-            Allowance(work=self.call.budget.fit_group),
-        )
+        plan, sampler = self.plan, self.sampler
+        allowance = Allowance(work=self.call.budget.fit_group)
         options |= {"draws": min(plan.draws, _KEPT_GUIDE_DRAWS), "rows": plan.row}
         options["prior_predictive"] = self.fit is not self.call  # or else the survey has it
         groups, _ = draw_with_fit(sampler, plan.windows, self.fit, allowance, **options)

@@ -110,8 +110,12 @@ def learn_values(cells: Cells, kind: str) -> Learned:
 
 def _median(cells: Cells, values: np.ndarray) -> float:
     if np.isnan(values).all():
-        raise ValueError(f"Column {cells.name!r} is all gaps: it is empty or missing in every row.")
+        raise _all_gaps(cells)
     return float(np.nanmedian(values))
+
+
+def _all_gaps(cells: Cells) -> ValueError:
+    return ValueError(f"Column {cells.name!r} is all gaps: it is empty or missing in every row.")
 
 
 def is_plain_whole(learned: Learned) -> bool:
@@ -174,9 +178,10 @@ def _learn_words(cells: Cells, may_be_key: bool) -> Learned | str:
     levels = count_levels(cells)
     words = levels["rows"].drop("", errors="ignore")
     if words.empty:
-        raise ValueError(f"Column {cells.name!r} is all gaps: it is empty or missing in every row.")
-    if "" in levels.index:  # pandas reads the word None as a gap, so both must be one level
-        words = words.drop("none") if "none" in words.index and len(words) > 1 else words
+        raise _all_gaps(cells)
+    # pandas reads the word None as a gap, so both must be one level.
+    if "" in levels.index and "none" in words.index and len(words) > 1:
+        words = words.drop("none")
     common = words.nlargest(MOST_LEVELS)
     hardly_repeat = words.sum() > 2 and len(words) > 0.9 * words.sum()
     if may_be_key and (hardly_repeat or common.sum() < words.sum() / 4):
