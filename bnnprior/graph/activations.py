@@ -3,20 +3,24 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
+from typing import Any
 
 import jax
 import numpy as np
 from scipy.special import ndtr
 
 from bnnprior.graph.inlets import Consumers
-from bnnprior.graph.layers import PRODUCTS
-from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node, ancestors
+from bnnprior.graph.nodes import (
+    Node,
+    random_operands,
+    reached,
+    walk,
+)
 from bnnprior.precision import float64
 
 FLAT = 0.01  # of the steepest slope
 _GRID = np.sinh(np.linspace(-10, 10, 20_001)) / 100  # 0, and out to 110 in steps of 0.1%
 _NEAR, _STEEPEST, _MOST_STRETCHES = 30, 1e3, 4
-_ON_THE_WAY = {"add", "sub", "mul", "div", "neg", "select_n", *RESHAPING}
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,10 @@ def activation_after(site: Node, consumers: Consumers, kept: Collection[Node]) -
             if (stretches := _flat_stretches(_slopes(node, end))) is not None:
                 return Activation(node, stretches)
         for after in consumers[node]:
-            moves = (after.op in _ON_THE_WAY or after.is_copy) and after.size == node.size
-            if (moves or after.op.startswith("reduce_window")) and after not in seen:
+            is_linear = after.is_elementwise and after.operation.linear is not None
+            moves = (is_linear or after.only_reshapes) and after.size == node.size
+            pools = after.operation.along == "window_dimensions"
+            if (moves or pools) and after not in seen:
                 seen.add(after)
                 heappush(pending, (after.order, after))
     return None
@@ -63,15 +69,8 @@ def activation_after(site: Node, consumers: Consumers, kept: Collection[Node]) -
 
 def is_normalised(site: Node, consumers: Consumers) -> bool:
     """Whether it is divided by a root of its own mean square on the way to the next layer."""
-    pending, seen = [site], {site}
-    while pending:
-        for after in consumers[pending.pop()]:
-            if after.power in (-0.5, 0.5) and after.size < site.size:
-                return True
-            if after.op not in PRODUCTS and after not in seen:
-                seen.add(after)
-                pending.append(after)
-    return False
+    later = reached([site], lambda node: (n for n in consumers[node] if not n.is_product))
+    return any(node.power in (-0.5, 0.5) and node.size < site.size for node in later)
 
 
 def _functions_of(root: Node, consumers: Consumers, kept: Collection[Node]) -> Iterator[Node]:
@@ -80,7 +79,7 @@ def _functions_of(root: Node, consumers: Consumers, kept: Collection[Node]) -> I
     for node in chain:
         for after in consumers[node]:
             known = (n in chain or (not n.is_random and _is_uniform(n)) for n in after.inputs)
-            if after.op in ELEMENTWISE and after not in chain and all(known):
+            if after.is_elementwise and after not in chain and all(known):
                 chain.append(after)
     for node in sorted(chain[1:], key=lambda node: node.order):
         leaves = node in kept or any(after not in chain for after in consumers[node])
@@ -94,15 +93,14 @@ def _is_uniform(constant: Node) -> bool:
 
 def _slopes(root: Node, end: Node) -> np.ndarray:
     """The slopes on the grid, by differences: the graph has lost any custom derivative."""
-    steps = [node for node in ancestors([end], stop={root}) if node.is_random]
+
+    def on_grid(node: Node, operands: list[Any]) -> Any:
+        if node.is_random:
+            return node.apply(operands)
+        return np.full(_GRID.shape, node.compact.flat[0], node.dtype)
+
     with float64(), jax.ensure_compile_time_eval():
-        values = {root: _GRID.astype(root.dtype)}
-        for node in steps:
-            operands = (
-                values[n] if n.is_random else np.full(_GRID.shape, n.compact.flat[0], n.dtype)
-                for n in node.inputs
-            )
-            values[node] = node.apply([*operands])
+        values = walk([end], on_grid, {root: _GRID.astype(root.dtype)}, random_operands)
     with np.errstate(all="ignore"):
         return np.diff(np.asarray(values[end], float)) / np.diff(_GRID)
 

@@ -1,18 +1,11 @@
 """The axes along which an operation treats each position alone, and all of them alike."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnprior.graph.nodes import ELEMENTWISE, Node
-
-# The parameter that names the axes which each of these works along.
-_ALONG = {
-    **dict.fromkeys(["concatenate", "sort"], "dimension"),
-    **dict.fromkeys("cumlogsumexp cummax cummin cumprod cumsum split".split(), "axis"),
-    "rev": "dimensions",
-}
-_REDUCTIONS = ("argmax", "argmin", "reduce_and", "reduce_or", "reduce_max", "reduce_min")
+from bnnprior.graph.nodes import Node, reached
 
 
 class DotAxes(NamedTuple):
@@ -34,12 +27,21 @@ def roles_in(product: Node) -> list[DotAxes]:
     ]
 
 
+def terms_in(product: Node) -> int:
+    """How many terms each element of a matrix product or a convolution adds up."""
+    if product.op == "dot_general":
+        summed = roles_in(product)[1].summed
+    else:
+        summed = product.params["dimension_numbers"][1][1:]
+    return math.prod(product.inputs[1].shape[axis] for axis in summed)
+
+
 def origins(node: Node) -> dict[int, list[int | None]]:
     """For each such output axis, the axis of each input that it comes from, if any."""
     if not node.inputs:
         return {}
-    shape, rank = node.inputs[0].shape, len(node.shape)
-    if node.op in ELEMENTWISE:
+    shape, rank, along = node.inputs[0].shape, len(node.shape), node.operation.along
+    if node.is_elementwise:
         return {axis: [axis] * len(node.inputs) for axis in range(rank)}
     if node.op == "outcome":
         return {0: [*node.params["by_row"]]} if 0 in node.params["by_row"] else {}
@@ -56,7 +58,7 @@ def origins(node: Node) -> dict[int, list[int | None]]:
             return {}
         image, kernel, output = node.params["dimension_numbers"]
         return {output[0]: [image[0], None], output[1]: [None, kernel[0]]}
-    if node.op in ("reduce_window_max", "reduce_window_min", "reduce_window_sum"):
+    if along == "window_dimensions":
         windows = enumerate(
             zip(node.params["window_dimensions"], node.params["padding"], strict=True)
         )
@@ -65,7 +67,7 @@ def origins(node: Node) -> dict[int, list[int | None]]:
             for a, (size, pads) in windows
             if size == 1 and not any(pads) and shape[a] == node.shape[a]
         }
-    if node.op in ("reduce_sum", "reduce_prod", *_REDUCTIONS):
+    if along == "axes":
         kept = [a for a in range(len(shape)) if a not in node.params["axes"]]
         return {axis: [origin] for axis, origin in enumerate(kept)}
     if node.op == "broadcast_in_dim":
@@ -76,8 +78,8 @@ def origins(node: Node) -> dict[int, list[int | None]]:
     if node.op == "squeeze":
         kept = [a for a in range(len(shape)) if a not in node.params["dimensions"]]
         return {axis: [origin] for axis, origin in enumerate(kept)}
-    if node.op in _ALONG:
-        worked = np.atleast_1d(node.params[_ALONG[node.op]])
+    if along:
+        worked = np.atleast_1d(node.params[along])
         return {axis: [axis] * len(node.inputs) for axis in range(rank) if axis not in worked}
     if node.op == "stack":
         kept = [a for a in range(rank) if a != node.params["axis"]]
@@ -122,15 +124,15 @@ def row_axis(node: Node, rows: int) -> int | None:
 
 def is_of_a_weight(node: Node, axis: int) -> bool:
     """Whether it leads back to latent sites alone, and to no data."""
-    pending, seen, is_latent = [(node, axis)], set(), False
-    while pending:
-        node, axis = step = pending.pop()
-        if step in seen or not node.shape or node.shape[axis] == 1:
-            continue
-        seen.add(step)
-        if not node.is_random and node.compact.shape[axis] > 1:
-            return False
-        is_latent |= node.op == "sample"
-        sources = origins(node).get(axis, []) if node.is_random else []
-        pending += ((n, a) for n, a in zip(node.inputs, sources, strict=False) if a is not None)
-    return is_latent
+
+    def is_long(node: Node, axis: int) -> bool:
+        return bool(node.shape) and node.shape[axis] > 1
+
+    def earlier(step: tuple[Node, int]) -> list[tuple[Node, int]]:
+        node, axis = step
+        sources = origins(node).get(axis, []) if node.is_random and is_long(*step) else []
+        return [(n, a) for n, a in zip(node.inputs, sources, strict=False) if a is not None]
+
+    steps = [step for step in reached([(node, axis)], earlier) if is_long(*step)]
+    meets_data = any(not n.is_random and n.compact.shape[a] > 1 for n, a in steps)
+    return not meets_data and any(n.op == "sample" for n, _ in steps)

@@ -6,16 +6,11 @@ from dataclasses import dataclass
 
 import psutil
 
-from bnnprior.graph.axes import roles_in
+from bnnprior.graph.axes import terms_in
 from bnnprior.graph.flatten import Flattened
-from bnnprior.graph.functions import FUNCTIONS
 from bnnprior.graph.nodes import Node, ancestors
 
 BYTES_PER_VALUE = 8
-# Time per element, relative to drawing one normal with JAX.
-_WORK = {name: 0.5 for name, function in FUNCTIONS.items() if function.is_slow}
-_WORK |= {"pow": 0.5, "random_bits": 1.0, "random_gamma": 150.0}
-_WORK_OF_OTHERS, _WORK_OF_MULTIPLY_ADD, _WORK_OF_CONVOLUTION = 0.02, 0.01, 0.05
 _LIVE_ARRAYS = 4
 _USABLE_MEMORY = 0.8
 _MOST_WORK_OF_A_DRAW = 3e8
@@ -44,12 +39,8 @@ def _scratch(node: Node) -> int:
 
 
 def _work(node: Node) -> float:
-    if node.op == "dot_general":
-        terms = math.prod(node.inputs[0].shape[axis] for axis in roles_in(node)[0].summed)
-        return node.size * terms * _WORK_OF_MULTIPLY_ADD
-    if node.op == "conv_general_dilated":
-        kernel, output_axis = node.inputs[1], node.params["dimension_numbers"][1][0]
-        return node.size * kernel.size / kernel.shape[output_axis] * _WORK_OF_CONVOLUTION
+    if node.is_product:
+        return node.size * terms_in(node) * node.operation.work
     if node.op == "scan":
         body = node.params["jaxpr"]
         arguments = [
@@ -60,7 +51,7 @@ def _work(node: Node) -> float:
         return node.params["length"] * sum(map(_work, step))
     if node.primitive is None:
         return node.params.get("work", 0)
-    return node.size * _WORK.get(node.op, _WORK_OF_OTHERS)
+    return node.size * node.operation.work
 
 
 def require_feasible(work: float) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnnprior.graph.axes import origins
 from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.graph.nodes import Node, random_operands, walk
 from bnnprior.priors.anatomy import parameters_of, unwrap
 
 Carriers = frozenset[tuple[str, int]]
@@ -21,13 +21,16 @@ Axes = dict[int, Carriers]
 def exchangeable_sites(graph: Graph, sites: Iterable[Site]) -> set[str]:
     """The names of those sites whose last axis is exchangeable."""
     sites = list(sites)
-    known: dict[Node, Axes] = {}
-    for node in ancestors(site.node for site in sites):
+
+    def axes_of(node: Node, operands: list[Axes]) -> Axes:
         if node.op == "sample":
-            known[node] = _of_sample(graph.sites[node.params["site"]])
-        elif node.is_random:
-            known[node] = _of_operation(node, known)
-    return {site.name for site in sites if len(site.node.shape) - 1 in known.get(site.node, {})}
+            return _of_sample(graph.sites[node.params["site"]])
+        along = origins(node).items() if node.is_random else []
+        axes = {axis: _combined(node.inputs, each, operands) for axis, each in along}
+        return {axis: carriers for axis, carriers in axes.items() if carriers is not None}
+
+    known = walk((site.node for site in sites), axes_of, operands=random_operands)
+    return {site.name for site in sites if len(site.node.shape) - 1 in known[site.node]}
 
 
 def _of_sample(site: Site) -> Axes:
@@ -40,21 +43,16 @@ def _of_sample(site: Site) -> Axes:
     return {axis: frozenset([(site.name, axis)]) for axis, size in enumerate(sizes) if size == 1}
 
 
-def _of_operation(node: Node, known: dict[Node, Axes]) -> Axes:
-    axes = {axis: _combined(node.inputs, each, known) for axis, each in origins(node).items()}
-    return {axis: carriers for axis, carriers in axes.items() if carriers is not None}
-
-
 def _combined(
-    inputs: Sequence[Node], axes: Sequence[int | None], known: dict[Node, Axes]
+    inputs: Sequence[Node], axes: Sequence[int | None], known: Sequence[Axes]
 ) -> Carriers | None:
     """The carriers of all inputs, if permuting them together does to each input what it should."""
     own = []
-    for operand, axis in zip(inputs, axes, strict=True):
+    for operand, axis, its_axes in zip(inputs, axes, known, strict=True):
         carriers: Carriers | None = frozenset()
         if axis is not None and operand.shape and operand.shape[axis] > 1:
             if operand.is_random:
-                carriers = known[operand].get(axis)
+                carriers = its_axes.get(axis)
             elif np.any((value := operand.compact) != value.take([0], axis)):
                 carriers = None
         if carriers is None:

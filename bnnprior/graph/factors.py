@@ -6,13 +6,12 @@ import numpy as np
 
 from bnnprior.graph.axes import is_of_a_weight
 from bnnprior.graph.flatten import expression
-from bnnprior.graph.layers import PRODUCTS
-from bnnprior.graph.nodes import ELEMENTWISE, Node, ancestors
+from bnnprior.graph.nodes import Node, ancestors
 
 
 def reads_data(terms: Sequence[Node]) -> bool:
     """Whether, after the last layer, a row's value meets a constant that differs by row."""
-    layers = {node for node in ancestors(terms) if node.op in PRODUCTS and _has_rows(node)}
+    layers = {node for node in ancestors(terms) if node.is_product and _has_rows(node)}
     steps = (node for node in ancestors(terms, stop=layers) if node.is_random)
     return any(any(_meetings(node)) for node in steps)
 
@@ -29,11 +28,9 @@ def _meetings(node: Node) -> Iterator[bool]:
     random = [operand for operand in node.inputs if operand.is_random]
     for constant in (operand for operand in node.inputs if not operand.is_random):
         value = constant.compact
-        if (
-            node.op == "gather" or node.op in PRODUCTS
-        ):  # some rows picked, or a weighted sum of them
+        if node.op == "gather" or node.is_product:  # some rows picked, or a weighted sum of them
             yield np.ptp(value.astype(float)) > 0 and any(map(_has_rows, random))
-        elif node.op in ELEMENTWISE:
+        elif node.is_elementwise:
             varying = [a for a in range(value.ndim) if np.any(value != value.take([0], a))]
             yield any(_is_rows(each, axis) for each in random if each.shape for axis in varying)
 

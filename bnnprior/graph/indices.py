@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bnnprior.graph.layers import consumers_in
-from bnnprior.graph.nodes import KEY, RESHAPING, Node, ancestors
+from bnnprior.graph.nodes import KEY, Node, ancestors
 
 
 def index_fault(outputs: Iterable[Node]) -> str | None:
@@ -17,7 +17,7 @@ def index_fault(outputs: Iterable[Node]) -> str | None:
         """As when an index stands for "no group", and a choice then drops its value."""
         return bool(consumers[node]) and all(
             (after.op == "select_n" and not after.inputs[0].is_random)
-            or (after.op in RESHAPING and is_discarded(after))
+            or (after.operation.reshapes and is_discarded(after))
             for after in consumers[node]
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 from bnnprior.graph.axes import row_axis
-from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node
+from bnnprior.graph.nodes import Node, reached
 
 _SUMS, _PARTS = ("add", "sub"), ("slice", "split", "unstack")
 Consumers = Mapping[Node, list[Node]]
@@ -50,7 +50,7 @@ def _step(at: Inlet, start: Node, after: Node, rows: int) -> Inlet | None:
         return Inlet(after, share, at.is_scaled)
     if after.size != node.size:
         return None
-    if after.op in ("neg", *RESHAPING) or after.is_copy:
+    if after.op == "neg" or after.only_reshapes:
         return Inlet(after, share, at.is_scaled)
     if len(others) != 1:
         return None
@@ -72,7 +72,9 @@ def _is_full(operand: Node, result: Node) -> bool:
 def is_bent(node: Node, consumers: Consumers, classes: Container[Node]) -> bool:
     """Whether a nonlinear function reads it, or one of these likelihoods of classes."""
     return any(
-        after in classes or after.op == "reduce_max" or after.op in ELEMENTWISE - {*_SUMS}
+        after in classes
+        or after.op == "reduce_max"
+        or (after.is_elementwise and after.op not in _SUMS)
         for after in consumers[node]
     )
 
@@ -84,11 +86,7 @@ def is_phase(node: Node, consumers: Consumers) -> bool:
 
 def first_merge(product: Node, consumers: Consumers, rows: int) -> Node | None:
     """The first sum in which what passed through this product meets a branch that did not."""
-    later, pending = {product}, [product]
-    while pending:
-        new = {after for after in consumers[pending.pop()] if after not in later}
-        later |= new
-        pending += new
+    later = reached([product], consumers.__getitem__)
 
     def is_branch(operand: Node, total: Node) -> bool:
         is_whole = operand not in later and operand.size == total.size

@@ -13,7 +13,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from bnnprior.graph.equations import with_equations_replaced
 from bnnprior.graph.flatten import LONG, operands_of_scan
-from bnnprior.graph.layers import PRODUCTS
+from bnnprior.graph.operations import OPERATIONS, UNKNOWN
 from bnnprior.graph.primitives import operations_in
 
 
@@ -26,7 +26,8 @@ def _swap(equation: Any) -> Callable[..., Any] | None:
     if equation.primitive.name != "scan" or scan["length"] < 2 or equation.effects:
         return None
     step = list(operations_in(scan["jaxpr"]))
-    is_long_cell = scan["length"] * len(step) > LONG and not set(step).isdisjoint(PRODUCTS)
+    has_layer = any(OPERATIONS.get(name, UNKNOWN).kind == "product" for name in step)
+    is_long_cell = has_layer and scan["length"] * len(step) > LONG
     return partial(_in_two_parts, equation) if is_long_cell else None
 
 

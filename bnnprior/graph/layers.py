@@ -1,16 +1,14 @@
 """Finding a model's layers in its graph: products with a weight, and look-ups in one."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnprior.graph.axes import roles_in
-from bnnprior.graph.nodes import KEY, RESHAPING, Node
+from bnnprior.graph.axes import terms_in
+from bnnprior.graph.nodes import KEY, Node
 
-PRODUCTS = ("dot_general", "conv_general_dilated")
 # Past these it is a recurrent cell: the uses of one weight, and those of all parts of one site.
 _MOST_USES, _MOST_PARTS = 4, 64
 
@@ -36,13 +34,8 @@ class FoundLayer(NamedTuple):
 
     @property
     def fan_in(self) -> int:
-        if self.product.op == "dot_general":
-            left = self.product.inputs[0]
-            return math.prod(left.shape[axis] for axis in roles_in(self.product)[0].summed)
-        if self.product.op != "conv_general_dilated":  # a look-up, or a layer on one feature
-            return 1
-        kernel = self.product.inputs[1]
-        return kernel.size // kernel.shape[self.product.params["dimension_numbers"][1][0]]
+        """The number of inputs to one unit: 1 for a look-up, or for a layer on one feature."""
+        return terms_in(self.product) if self.product.is_product else 1
 
     def channel_axis(self, node: Node) -> int | None:
         """The axis of the weights' outputs, in a later array that has them at many positions."""
@@ -75,17 +68,21 @@ def consumers_in(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
 def is_layer(node: Node) -> bool:
     """Whether it is one if a weight is its operand. A look-up must take whole rows of a matrix."""
     if node.op != "gather":
-        return node.op in PRODUCTS
+        return node.is_product
     table, indices = node.inputs
     is_matrix = len(table.shape) == 2 and min(table.shape) > 1 and table.sources > indices.sources
     return is_matrix and sorted(node.params["slice_sizes"]) in ([1, n] for n in table.shape)
+
+
+def may_hold_a_layer(node: Node) -> bool:
+    return node.is_product or node.op == "scan"
 
 
 def find_layers(
     nodes: Sequence[Node],
     sites: Mapping[Node, str],
     label: Callable[[str], str],
-    is_product: Callable[[Node], bool] = lambda node: node.op in PRODUCTS,
+    is_product: Callable[[Node], bool],
 ) -> dict[str, FoundLayer]:
     """The layers, in the order of execution.
 
@@ -149,7 +146,7 @@ def owner_of(node: Node, layers: Mapping[Node, str]) -> str | None:
         random = [each for each in node.inputs if each.is_random]
         if node.op == "add":  # a bias is smaller than the units
             random = [each for each in random if each.size == node.size]
-        is_linear = node.op in ("add", "sub", "mul", "neg", "slice", *RESHAPING) or node.is_copy
+        is_linear = node.op in ("add", "sub", "mul", "neg", "slice") or node.only_reshapes
         divides = node.op == "div" and not node.inputs[1].is_random
         if not (is_linear or divides) or len(random) != 1 or random[0].size != node.size:
             return None
@@ -168,9 +165,9 @@ def _is_cholesky(node: Node) -> bool:
 def _makes_weights(node: Node, consumers: Mapping[Node, list[Node]]) -> bool:
     """Whether it goes on, only shifted or reshaped, to a product that has no other weight."""
     for after in consumers[node]:
-        if after.op in PRODUCTS and all(operand.op != "sample" for operand in after.inputs):
+        if after.is_product and all(operand.op != "sample" for operand in after.inputs):
             return True
-        passes = after.op in ("add", "mul", "div", *RESHAPING) or after.is_copy
+        passes = after.op in ("add", "mul", "div") or after.only_reshapes
         if passes and _makes_weights(after, consumers):
             return True
     return False
@@ -203,7 +200,7 @@ def _with_bias(
             after.op == "squeeze" and layer is node
         ):
             layer = after
-        elif after.op not in RESHAPING and not after.is_copy:
+        elif not after.only_reshapes:
             break
         node = after
     return layer, None

@@ -14,7 +14,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.model import Graph, fixed
-from bnnprior.graph.nodes import RESHAPING, Node, as_node
+from bnnprior.graph.nodes import Node, as_node
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
 from bnnprior.priors.family import Family
 
@@ -101,9 +101,7 @@ def scale_of(law: Any) -> Node | None:
 def unrepeated(node: Node) -> Node:
     """The first node before it that is no copy or rearrangement of all of another."""
     while node.is_random and (
-        node.op in RESHAPING
-        or node.is_copy
-        or (node.op == "slice" and node.size == node.inputs[0].size)
+        node.only_reshapes or (node.op == "slice" and node.size == node.inputs[0].size)
     ):
         node = node.inputs[0]
     return node

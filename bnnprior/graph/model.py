@@ -21,10 +21,10 @@ from bnnprior.arguments import (
 from bnnprior.graph.factors import reads_data
 from bnnprior.graph.keys import site_key
 from bnnprior.graph.layers import (
-    PRODUCTS,
     FoundLayer,
     find_layers,
     is_layer,
+    may_hold_a_layer,
     owner_of,
     without_earlier_steps,
 )
@@ -213,8 +213,8 @@ class Graph:
     def units(self) -> list[Site]:
         """The deterministic sites; and if none comes from a layer, the layers that were found."""
         recorded = self.recorded
-        behind = {node.op for node in ancestors(site.node for site in recorded) if node.is_random}
-        return recorded if behind & {*PRODUCTS, "scan"} else [*recorded, *self.found.values()]
+        behind = (node for node in ancestors(site.node for site in recorded) if node.is_random)
+        return recorded if any(map(may_hold_a_layer, behind)) else [*recorded, *self.found.values()]
 
     def records_of(self, layers: Mapping[str, FoundLayer]) -> dict[str, Site]:
         """The first deterministic site that holds each layer's units, for layers that have one."""

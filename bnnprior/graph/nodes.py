@@ -2,28 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.graph.functions import FUNCTIONS, Function
+from bnnprior.graph.functions import Function
+from bnnprior.graph.operations import OPERATIONS, UNKNOWN, Operation
 from bnnprior.graph.primitives import bound, has_gradient
 from bnnprior.precision import float64
 
 # The source of any randomness that is not a latent site, such as `numpyro.prng_key()`.
 KEY = "<key>"
-ELEMENTWISE = frozenset(FUNCTIONS).union(
-    "abs add add_any and clamp convert_element_type copy div eq ge gt integer_pow is_finite le lt "
-    "max min mul name ne neg not or pow rem select_n stop_gradient sub tan".split()
-)
-# These give their one operand another shape, and keep every element.
-RESHAPING = frozenset(["broadcast_in_dim", "reshape", "squeeze", "transpose"])
 _serial_numbers = itertools.count()
+
+Value = TypeVar("Value")
+Step = TypeVar("Step", bound=Hashable)
 
 
 @dataclass(eq=False)
@@ -66,9 +64,44 @@ class Node:
         return self.op in ("copy", "name", "stop_gradient")
 
     @property
+    def operation(self) -> Operation:
+        return OPERATIONS.get(self.op, UNKNOWN)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.operation.kind == "elementwise"
+
+    @property
+    def is_product(self) -> bool:
+        """Whether it is a matrix product or a convolution."""
+        return self.operation.kind == "product"
+
+    @property
+    def only_reshapes(self) -> bool:
+        """Whether it holds every value of its operand, and no other, in any shape."""
+        return self.operation.reshapes or self.is_copy
+
+    @property
+    def data_places(self) -> range:
+        """Where those operands stand whose values it computes with."""
+        return range(len(self.inputs))[self.operation.data]
+
+    @property
+    def controls(self) -> list["Node"]:
+        """Its other operands: positions, a choice, or a divisor."""
+        return [each for i, each in enumerate(self.inputs) if i not in self.data_places]
+
+    @property
+    def is_polynomial(self) -> bool:
+        """Whether it is a polynomial in its random operands."""
+        if self.is_copy or (self.power is not None and self.power >= 0 and not self.power % 1):
+            return True
+        return self.operation.linear is not None and not sources_behind(self.controls)
+
+    @property
     def function(self) -> Function | None:
         """What is known of its operation, if that is a real function of one variable."""
-        return FUNCTIONS.get(self.op)
+        return self.operation.function
 
     @property
     def power(self) -> float | None:
@@ -106,7 +139,7 @@ class Node:
         if self.op in ("slice", "unstack") and not is_key(self.dtype):
             # A scan's data: JAX would compile each step's row anew.
             return self.part_of(np.broadcast_to(values[0], shapes[0]))
-        if self.op in ELEMENTWISE:
+        if self.is_elementwise:
             shapes = [np.broadcast_shapes(*map(np.shape, values))] * len(values)
         return self.apply([*map(_broadcast, values, shapes)])
 
@@ -177,18 +210,66 @@ def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
     return value if np.shape(value) == shape else jnp.broadcast_to(value, shape)
 
 
+def reached(starts: Iterable[Step], onward: Callable[[Step], Iterable[Step]]) -> set[Step]:
+    """The starts, and all that `onward` leads to from them in any number of steps."""
+    seen = set(starts)
+    pending = list(seen)
+    while pending:
+        for step in onward(pending.pop()):
+            if step not in seen:
+                seen.add(step)
+                pending.append(step)
+    return seen
+
+
 def ancestors(
     nodes: Iterable[Node], *, through_samples: bool = False, stop: Container[Node] = ()
 ) -> list[Node]:
     """These nodes and all that they are computed from, short of those in `stop`; inputs first."""
-    seen, pending = set(), list(nodes)
-    while pending:
-        node = pending.pop()
-        if node not in seen and node not in stop:
-            seen.add(node)
-            if through_samples or node.op != "sample":
-                pending.extend(node.inputs)
-    return sorted(seen, key=lambda node: node.order)
+    return _in_order(nodes, all_operands if through_samples else operands_of, stop)
+
+
+def all_operands(node: Node) -> Sequence[Node]:
+    return node.inputs
+
+
+def operands_of(node: Node) -> Sequence[Node]:
+    """A node's operands. A latent site has none: how it was drawn is no part of the model."""
+    return () if node.op == "sample" else node.inputs
+
+
+def random_operands(node: Node) -> Sequence[Node]:
+    """As `operands_of`, for an analysis that takes a constant whole."""
+    return operands_of(node) if node.is_random else ()
+
+
+def walk(
+    nodes: Iterable[Node],
+    rule: Callable[[Node, list[Value]], Value],
+    known: dict[Node, Value] | None = None,
+    operands: Callable[[Node], Sequence[Node]] = operands_of,
+) -> dict[Node, Value]:
+    """Run an analysis: a value for these nodes and for all before them.
+
+    Args:
+        rule: From a node and the values of its operands to its own value.
+        known: Values that need no rule. The new ones are added to it.
+    """
+    values = {} if known is None else known
+    for node in _in_order(nodes, operands, values):
+        if node not in values:  # a rule may have asked for it on the way
+            values[node] = rule(node, [values[operand] for operand in operands(node)])
+    return values
+
+
+def _in_order(
+    nodes: Iterable[Node], operands: Callable[[Node], Sequence[Node]], stop: Container[Node]
+) -> list[Node]:
+    def new(among: Iterable[Node]) -> list[Node]:
+        return [node for node in among if node not in stop]
+
+    found = reached(new(nodes), lambda node: new(operands(node)))
+    return sorted(found, key=lambda node: node.order)
 
 
 def sources_behind(nodes: Iterable[Node]) -> frozenset[str]:
@@ -214,12 +295,14 @@ def evaluate(
     given: Mapping[Node, Any] | None = None,
 ) -> list[Any]:
     """The nodes' values, from those of the latent sites or else the key, and of any `given`."""
-    values, apply = dict(given or {}), applying_once()
-    for node in ancestors(nodes, through_samples=samples is None, stop=values):
+    apply = applying_once()
+
+    def value(node: Node, operands: list[Any]) -> Any:
         if node.op == "key":
-            values[node] = key
-        elif node.op != "sample":
-            values[node] = apply(node, [values[operand] for operand in node.inputs])
-        else:
-            values[node] = samples[node.params["site"]] if samples else values[node.inputs[0]]
+            return key
+        if node.op == "sample":
+            return operands[0] if samples is None else samples[node.params["site"]]
+        return apply(node, operands)
+
+    values = walk(nodes, value, dict(given or {}), all_operands if samples is None else operands_of)
     return [values[node] for node in nodes]

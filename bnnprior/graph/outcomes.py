@@ -18,7 +18,7 @@ from bnnprior.graph.flatten import expression
 from bnnprior.graph.indices import index_fault
 from bnnprior.graph.keys import draw_words, seed_words, site_key
 from bnnprior.graph.law_nodes import of_law
-from bnnprior.graph.layers import PRODUCTS
+from bnnprior.graph.layers import may_hold_a_layer
 from bnnprior.graph.likelihoods import learned_noise, random_nodes
 from bnnprior.graph.model import Graph, Site, fixed
 from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, evaluate, sources_behind
@@ -105,7 +105,7 @@ def _likelihood(graph: Graph) -> dict[str, Any]:
     """The observed sites that follow a unit, and the latent ones of which the same would hold."""
     laws = {name: site.distribution for name, site in graph.latent.items()} | graph.observed
     parameters = {name: parameters_of(law, Node) for name, law in laws.items()}
-    products = [node for node in graph.nodes if node.op in PRODUCTS]
+    products = [node for node in graph.nodes if node.is_product]
     read = sources_behind([*products, *(node for nodes in parameters.values() for node in nodes)])
     units = {site.node for site in graph.units}
 
@@ -116,7 +116,7 @@ def _likelihood(graph: Graph) -> dict[str, Any]:
         if name.endswith("_unobserved") and name.replace("_unobserved", "_observed") in laws:
             return False
         behind = (node for node in ancestors(parameters[name]) if node.sources - {KEY})
-        return any(node in units or node.op in (*PRODUCTS, "scan") for node in behind)
+        return any(node in units or may_hold_a_layer(node) for node in behind)
 
     return {name: law for name, law in laws.items() if is_outcome(name)}
 

@@ -7,36 +7,25 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from bnnprior.graph.axes import row_axis
-from bnnprior.graph.layers import PRODUCTS
-from bnnprior.graph.nodes import RESHAPING, Node, ancestors
+from bnnprior.graph.layers import may_hold_a_layer
+from bnnprior.graph.nodes import Node, ancestors, walk
 
 _NONLINEAR = 2  # as a degree
-_LINEAR_IN_ALL = {
-    *"add add_any concatenate cumsum neg pad reduce_sum reduce_window_sum rev select_n slice split "
-    "stack sub unstack".split(),
-    *RESHAPING,
-}
-_LINEAR_IN_FIRST = ("div", "dynamic_slice", "gather")
-_BILINEAR = ("mul", *PRODUCTS)
 
 
 def degrees(nodes: Sequence[Node], sites: Collection[str]) -> dict[Node, int]:
     """In these sites together, each ancestor is constant (0), affine (1) or neither (2)."""
-    found: dict[Node, int] = {}
-    for node in ancestors(nodes):
-        of_operands = [found.get(operand, 0) for operand in node.inputs]
+
+    def degree(node: Node, of_operands: list[int]) -> int:
         if node.op == "sample":
-            degree = int(node.params["site"] in sites)
-        elif node.op in _LINEAR_IN_ALL or node.is_copy:
-            degree = max(of_operands)
-        elif node.op in _BILINEAR:
-            degree = sum(of_operands)
-        elif node.op in _LINEAR_IN_FIRST:
-            degree = of_operands[0] + _NONLINEAR * any(of_operands[1:])
-        else:
-            degree = _NONLINEAR * any(of_operands)
-        found[node] = min(degree, _NONLINEAR)
-    return found
+            return int(node.params["site"] in sites)
+        linear = "together" if node.is_copy else node.operation.linear
+        of_data = [of_operands[place] for place in node.data_places] if linear else []
+        if sum(of_operands) > sum(of_data):
+            return _NONLINEAR
+        return min(sum(of_data) if linear == "each" else max(of_data, default=0), _NONLINEAR)
+
+    return walk(nodes, degree)
 
 
 def jointly_affine(predictors: Sequence[Node], sites: Iterable[str]) -> list[str]:
@@ -55,9 +44,13 @@ def is_intercept(predictors: Sequence[Node], site: str, rows: int) -> bool:
         if site not in node.sources or node.op == "sample":
             continue
         others = [operand for operand in node.inputs if site not in operand.sources]
-        if node.op in (*PRODUCTS, "gather") or (
-            node.op in ("mul", "div", "select_n")
-            and any(_varies_by_row(operand, rows) for operand in others)
+        if (
+            node.is_product
+            or node.op == "gather"
+            or (
+                node.op in ("mul", "div", "select_n")
+                and any(_varies_by_row(operand, rows) for operand in others)
+            )
         ):
             return False
     return True
@@ -85,7 +78,7 @@ def predictors_of(terms: Sequence[Node], weights: Collection[str], rows: int) ->
     for node in filter(has_rows, (node for node in ancestors(terms) if node in affine)):
         by_row = [operand for operand in node.inputs if has_rows(operand)]
         rest = [operand for operand in node.inputs if operand.sources.isdisjoint(weights)]
-        if node.op in PRODUCTS or not by_row:
+        if node.is_product or not by_row:
             qualifies[node] = True
         elif all(operand.size < node.size for operand in by_row):  # as beside cut points
             qualifies[node] = False
@@ -104,7 +97,7 @@ def predictors_of(terms: Sequence[Node], weights: Collection[str], rows: int) ->
             continue
         seen.add(step)
         shrinks = node.op.startswith("reduce") and node.inputs[0].size > max(widest, node.size)
-        ends_network = node.op in (*PRODUCTS, "scan") or (shrinks and node.op == "reduce_sum")
+        ends_network = may_hold_a_layer(node) or (shrinks and node.op == "reduce_sum")
         is_term = node in terms or node.op == "outcome"
         if qualifies.get(node) or (ends_network and has_rows(node) and not is_term):
             found.add(node)

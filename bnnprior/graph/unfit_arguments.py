@@ -16,7 +16,6 @@ import pandas as pd
 from numpyro.primitives import Messenger
 from scipy import sparse
 
-from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import Node
 
 _FILE_NAME = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{0,10}")
@@ -36,7 +35,7 @@ def require_unmasked(role: str, value: Any) -> None:
 
 def require_finite_features(nodes: Iterable[Node]) -> None:
     """What a layer multiplies may come from a frame, a dict or any later argument."""
-    for product in (node for node in nodes if node.op in PRODUCTS and node.is_random):
+    for product in (node for node in nodes if node.is_product and node.is_random):
         for operand in (node for node in product.inputs if not node.is_random):
             if not (is_finite := np.isfinite(operand.compact)).all():
                 raise ValueError(

@@ -116,7 +116,12 @@ def _layers(run: Callable[..., Any], weights: dict[str, Any]) -> dict[str, Found
     ]
     jaxpr = in_plain_primitives(jax.make_jaxpr(run)(weights))
     graph = Flattened(with_last_steps(jaxpr), arguments, {})
-    return find_layers(graph.nodes, dict(zip(arguments, names, strict=True)), _layer_name)
+    return find_layers(
+        graph.nodes,
+        dict(zip(arguments, names, strict=True)),
+        _layer_name,
+        lambda node: node.is_product,
+    )
 
 
 def _layer_name(weight: str) -> str:

@@ -27,7 +27,7 @@ class Family:
     Attributes:
         tail: What `tail_of` gives. The probe never reads it.
         place: From a value of the standard member to the prior's own.
-        shapes: The parameters that the standard member keeps, as the class takes them first.
+        shapes: The parameters that the standard member keeps.
         from_normals: For a Gaussian law, its value from independent standard normals.
         draw: `(key, shape, *shapes)` gives the standard member's values, faster than NumPyro.
         moments: The variance and kurtosis of a member that is centred on 0.
@@ -71,8 +71,11 @@ def standard_member(prior: Any) -> dist.Distribution | None:
 
 @lru_cache(maxsize=64)  # one object for each law, so that its tables can be kept
 def _member(kind: Any, *shapes: float) -> dist.Distribution:
+    parameters = dict(zip(FAMILIES[kind].shapes, shapes, strict=True))
+    if FAMILIES[kind].place in (_located, _scaled):
+        parameters["scale"] = 1.0
     with jax.ensure_compile_time_eval():
-        return kind(*shapes, 0.0, 1.0) if FAMILIES[kind].is_location_scale else kind(*shapes)
+        return kind(**parameters)
 
 
 def gaussian_deviation(law: dist.Distribution) -> float | None:
@@ -220,6 +223,8 @@ FAMILIES: dict[type, Family] = {
     dist.LogNormal: Family(Tail(0, reason="log-normal tail"), nears_zero=True),
     dist.Weibull: Family(
         lambda prior: tail_from_parameter(prior.concentration, "Weibull"),
+        place=_scaled,
+        shapes=("concentration",),
         at_centre=lambda prior: prior.concentration - 1,
         nears_zero=True,
     ),

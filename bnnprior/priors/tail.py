@@ -31,6 +31,8 @@ class Tail:
             mention.
         tail_index: For a power law, α in P(|X| > t) ≈ t^−α, so that just the moments below α are
             finite. For an array it is that of the heaviest elements. None if it is not known.
+        rests_on_a_ray: The rules give only a bound, and one of the probe's rays attains it. The
+            probe is then no independent witness that the tail is this heavy.
     """
 
     beta: float
@@ -38,6 +40,7 @@ class Tail:
     reason: str = ""
     side: Side = field(default="both", kw_only=True)
     tail_index: float | None = field(default=None, kw_only=True)
+    rests_on_a_ray: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         check_choice("status", self.status, get_args(Status))

@@ -84,7 +84,7 @@ def probe_tail(
             with suppress(CannotProbe):
                 unit = Unit.of(target)
                 if growth.is_in_doubt or unit.work <= _MOST_WORK_FOR_A_BOUND:
-                    return combined(growth, by_chains(unit))
+                    return combined(growth.probe, by_chains(unit))
         return growth.probe
 
     if group == "posterior":

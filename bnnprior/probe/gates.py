@@ -12,20 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.graph.functions import FUNCTIONS
-from bnnprior.graph.layers import PRODUCTS
-from bnnprior.graph.nodes import ELEMENTWISE, RESHAPING, Node
+from bnnprior.graph.nodes import Node
 from bnnprior.probe.rays import SCREENED_AT, Rays, Steepness, growth_along
 from bnnprior.probe.unit import Points, Unit
 
-_COMPARISONS = {"eq", "ge", "gt", "le", "lt", "ne"}
-_FLAT_IN_PARTS = {name for name, each in FUNCTIONS.items() if each.is_stepped or each.flat_ends}
-_SIGMOIDS = {n for n, each in FUNCTIONS.items() if each.flat_ends == 2 and not each.is_stepped}
-_RAISING = set("abs cummax max reduce_max reduce_window_max sort sqrt".split())
-_LOWERING = set("cummin min reduce_min reduce_window_min".split())
 _LOOKUPS = {"gather", "dynamic_slice", "select_n"}
-_LINEAR = {*PRODUCTS, *RESHAPING, *"convert_element_type copy name sample slice".split()}
-_PLAIN = {*_LINEAR, *_SIGMOIDS, "max"}
 _RAYS = 24
 
 
@@ -39,13 +30,16 @@ def has_windows(steps: Sequence[Node]) -> bool:
 
     def is_plain(node: Node) -> bool:
         random = [operand for operand in node.inputs if operand.is_random]
-        if node.op in PRODUCTS and len(random) == 1:  # fixed weights can add thresholds to a window
+        if node.is_product and len(random) == 1:  # fixed weights can add thresholds to a window
             return random[0] not in after_gate
-        if node.op in ("add", "mul", *PRODUCTS):
+        if node.op in ("add", "mul") or node.is_product:
             return len(random) < 2 or random[0].sources.isdisjoint(random[1].sources)
         if node.op == "div":
             return not node.inputs[1].is_random
-        return node.op in _PLAIN or not random
+        function = node.function
+        is_sigmoid = function is not None and function.flat_ends == 2 and not function.is_stepped
+        passes_on = node.only_reshapes or node.op in ("sample", "slice")
+        return passes_on or is_sigmoid or node.op == "max" or not random
 
     one_each = len({gate.sources for gate in gates}) == len(gates)
     return bool(gates) and not (one_each and all(map(is_plain, steps)))
@@ -115,7 +109,7 @@ class Opened:
             # An operand that is exactly 0 comes from a zero input, or from a gate before it.
             live = sum(jnp.asarray(now != 0, int) for now, _ in pairs) > 0
             moved = sum(jnp.asarray(~held, int) for held in still) > 0
-            if node.op not in ELEMENTWISE:
+            if not node.is_elementwise:
                 live, moved = jnp.any(live), jnp.any(moved)
             forced = _forced(node, operands, value, _varied(settings[places[node]], node))
             return jnp.where(live & ~moved, forced.astype(value.dtype), value)
@@ -127,18 +121,22 @@ class Opened:
 
 def _watched(node: Node) -> list[int]:
     """The places of the operands that set a gate."""
-    places = range(len(node.inputs))
-    if node.op in _LOOKUPS:
-        places = places[:1] if node.op == "select_n" else places[1:]
-    return [i for i in places if node.inputs[i].is_random]
+    places = [i for i, operand in enumerate(node.inputs) if operand.is_random]
+    return [i for i in places if i not in node.data_places] if node.op in _LOOKUPS else places
 
 
 def _is_gate(node: Node) -> bool:
     if node.op in _LOOKUPS:
         return any(node.inputs[i].dtype != bool for i in _watched(node))
-    kinked = node.op in ("clamp", *_RAISING, *_LOWERING, *_FLAT_IN_PARTS)
-    is_gate = node.op in _COMPARISONS or (kinked and jnp.issubdtype(node.dtype, jnp.floating))
-    return node.is_random and is_gate
+    # A root has a kink where its operand touches 0.
+    kinked = node.operation.picks or node.power == 0.5 or _is_flat_in_parts(node)
+    is_gate = node.operation.compares or (kinked and jnp.issubdtype(node.dtype, jnp.floating))
+    return node.is_random and bool(is_gate)
+
+
+def _is_flat_in_parts(node: Node) -> bool:
+    function = node.function
+    return function is not None and (function.is_stepped or function.flat_ends > 0)
 
 
 def _varied(setting: jax.Array, node: Node) -> jax.Array:
@@ -148,13 +146,13 @@ def _varied(setting: jax.Array, node: Node) -> jax.Array:
 
 
 def _forced(node: Node, operands: Sequence[Any], value: Any, setting: jax.Array) -> jax.Array:
-    if node.op in _COMPARISONS:
+    if node.operation.compares:
         return setting > 0
-    if node.op in _FLAT_IN_PARTS:
+    if _is_flat_in_parts(node):
         return node.apply([2 * setting])
     if node.op == "clamp":
         return node.apply([operands[0], value + setting.astype(value.dtype), operands[2]])
-    return value + jnp.abs(setting) * (1 if node.op in _RAISING else -1)
+    return value + jnp.abs(setting) * (-1 if node.operation.picks == "smaller" else 1)
 
 
 def _position(node: Node, place: int, setting: jax.Array) -> jax.Array:

@@ -13,7 +13,7 @@ from numpyro.distributions import biject_to
 
 from bnnprior.graph.keys import site_key
 from bnnprior.graph.model import Graph, Site, Target
-from bnnprior.graph.nodes import KEY, Node, ancestors, applying_once, sources_behind
+from bnnprior.graph.nodes import KEY, Node, ancestors, applying_once, sources_behind, walk
 from bnnprior.graph.rewrites import in_law
 from bnnprior.graph.rewrites.loops import unrolled
 from bnnprior.precision import float64
@@ -143,12 +143,12 @@ class Values(dict[Node, Any]):
         self.apply, self.words, self.energy = apply, words, jnp.zeros(())
 
     def __missing__(self, wanted: Node) -> Any:
-        for node in ancestors([wanted], stop=self):
-            if node.op == "sample" and node not in self:
-                self[node] = self._of_site(self.graph.sites[node.params["site"]])
-            elif node not in self:
-                self[node] = self.apply(node, [self[operand] for operand in node.inputs])
-        return self[wanted]
+        return walk([wanted], self._visit, self)[wanted]
+
+    def _visit(self, node: Node, operands: list[Any]) -> Any:
+        if node.op == "sample":
+            return self._of_site(self.graph.sites[node.params["site"]])
+        return self.apply(node, operands)
 
     def filled(self, law: Any) -> Any:
         return replace_parameters(law, Node, self.__getitem__)

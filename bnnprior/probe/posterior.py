@@ -14,8 +14,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.claim import Claim
 from bnnprior.graph.model import Graph, Target
-from bnnprior.graph.nodes import RESHAPING, Node, ancestors, evaluate
+from bnnprior.graph.nodes import Node, ancestors, evaluate
 from bnnprior.precision import float64
 from bnnprior.priors.limits import support_bounds
 from bnnprior.priors.tail import reciprocal
@@ -27,10 +28,6 @@ from bnnprior.probe.tail import TailProbe
 
 _AGREEMENT = 0.01  # a share of θ
 _MOST_MEANS, _BATCH = 400, 32
-_POLYNOMIAL = RESHAPING | set(
-    "add concatenate conv_general_dilated convert_element_type copy div dot_general gather "
-    "integer_pow mul name neg reduce_sum sample slice sub".split()
-)
 
 
 def probe_posterior(
@@ -64,6 +61,7 @@ def probe_posterior(
         "unit large and still fit the data, and none were found. probe_tail with "
         "effort=10 looks longer.",
         method="growth",
+        limits=Claim(least, most) if least < most else Claim(),
     )
 
 
@@ -125,4 +123,6 @@ def _is_pinned(target: Target, means: Node, rng: np.random.Generator) -> bool:
 
 
 def _nonlinear(nodes: list[Node]) -> Counter[str]:
-    return Counter(n.op for n in ancestors(nodes) if n.is_random and n.op not in _POLYNOMIAL)
+    """The steps behind these nodes that are no ratio of polynomials."""
+    steps = (n for n in ancestors(nodes) if n.is_random and not n.is_polynomial)
+    return Counter(n.op for n in steps if n.op not in ("sample", "div", "integer_pow"))

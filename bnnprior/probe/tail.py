@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bnnprior.claim import Claim
 from bnnprior.probe.ladder import HIDDEN_BY_GATE, Ascent
 
 
@@ -26,6 +27,7 @@ class TailProbe:
         method: `"growth"` or `"chains"`, whichever gave the result.
         shares: Each latent site's part of θ = 1/β, for those that have one. They add up to θ, and
             are `inf` for the sites that make a power law. Only growth gives them.
+        limits: If it is not resolved, what it has still shown of θ: `at_least` and `at_most`.
     """
 
     beta: float
@@ -36,6 +38,7 @@ class TailProbe:
     path: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     method: str = "chains"
     shares: pd.Series = field(default_factory=lambda: pd.Series(dtype=float), repr=False)
+    limits: Claim = field(default_factory=Claim, repr=False)
 
     @classmethod
     def unresolved(cls, reason: str, **fields: Any) -> "TailProbe":
@@ -44,6 +47,15 @@ class TailProbe:
     @property
     def theta(self) -> float:
         return 1 / self.beta if self.beta else math.inf
+
+    @property
+    def claim(self) -> Claim:
+        return Claim(self.theta, self.theta) if self.resolved else self.limits
+
+    @property
+    def relative_error(self) -> float:
+        """`se` as a share of β, or 0 where there is no such share."""
+        return self.se * self.theta if self.resolved and self.se else 0.0
 
     @property
     def bound(self) -> float:

@@ -10,7 +10,6 @@ import numpy as np
 from bnnprior.arguments import Index, Side, element_of
 from bnnprior.graph.cost import require_feasible
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.model import Graph, Target, Window
 from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.rewrites.cut import cut
@@ -209,10 +208,10 @@ def largest_batch(
 
 def _on_padding(sampler: Sampler, elements: Mapping[str, tuple[int, ...]]) -> list[str]:
     """A note if the described element of a convolution sees its padding."""
-    layers = [at for at in sampler.graph.layers.values() if at.product.op == PRODUCTS[1]]
-    for site in sampler.sites if layers else []:
+    products = {layer.product.op for layer in sampler.graph.layers.values()}
+    for site in sampler.sites if "conv_general_dilated" in products else []:
         behind, shape, element = ancestors([site.node]), site.node.shape, elements[site.name]
-        conv = next((node for node in reversed(behind) if node.op in PRODUCTS), None)
+        conv = next((node for node in reversed(behind) if node.is_product), None)
         if conv is None or conv.op == "dot_general" or conv.size != site.node.size:
             continue
         sizes = tuple(conv.shape[axis] for axis in conv.params["dimension_numbers"][2][2:])

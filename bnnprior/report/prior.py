@@ -88,8 +88,8 @@ class Probes(ExitStack):
             effort = self.budget.probe_effort if growth.is_in_doubt else 1
             ascent = climb(unit, generator(self.seed), effort, self._tick, ceiling)
         except NoStart as error:
-            return Probed(combined(growth, TailProbe.unresolved(str(error))))
-        tail = combined(growth, read_tail(ascent))
+            return Probed(combined(growth.probe, TailProbe.unresolved(str(error))))
+        tail = combined(growth.probe, read_tail(ascent))
         if depth is None:
             return Probed(tail)
         survival, returned = survival_below(ascent, depth, 1, self._tick)

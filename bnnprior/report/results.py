@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bnnprior.claim import Claim
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.predictive.advice import Advice
@@ -202,21 +203,28 @@ class PosteriorReport:
 
 def judge(tail: Tail, probe: TailProbe) -> tuple[Verdict, str]:
     """The theory against the probe. Draws have no vote."""
+    theory, measured = Claim.of(tail), probe.claim
+    if not _are_compatible(theory, probe):
+        compared = "lighter" if measured.at_most < theory.at_least else "heavier"
+        found = f"measures β = {probe.beta:.3g}," if probe.resolved else "shows a tail that is"
+        return "disagrees", (
+            f"The probe {found} {compared} than the theory's {tail.beta:.3g}. "
+            "If you registered a prior with tail_of, check its β against its density."
+        )
     if not probe.resolved:
         return "unresolved", probe.reason
     if tail.status == "unknown":
         return "unresolved", "The theory has no value to compare, so the probe's β stands alone."
-    margin = max(_SHARE * tail.beta, _ERRORS * probe.se) if tail.beta < math.inf else 0
-    if probe.beta == tail.beta or abs(probe.beta - tail.beta) <= margin:
-        if tail.status == "bound" and tail.beta < math.inf:
+    if _are_compatible(Claim(tail.theta, tail.theta), probe):
+        is_one_sided = tail.status == "bound" or (tail.rests_on_a_ray and probe.method == "growth")
+        if is_one_sided and tail.beta < math.inf:
             return "agrees", PINNED
         return "agrees", "The probe measures the theory's β."
-    if tail.status == "bound" and tail.beta == 0:
+    if theory.says_nothing:
         return "unresolved", "The theory's bound allows any tail, so the probe's β stands alone."
-    if tail.status == "bound" and probe.beta > tail.beta:
-        return "agrees", "The probe measures a lighter tail than the theory's bound, as it may."
-    compared = "lighter" if probe.beta > tail.beta else "heavier"
-    return "disagrees", (
-        f"The probe measures β = {probe.beta:.3g}, {compared} than the theory's {tail.beta:.3g}. "
-        "If you registered a prior with tail_of, check its β against its density."
-    )
+    return "agrees", "The probe measures a lighter tail than the theory's bound, as it may."
+
+
+def _are_compatible(theory: Claim, probe: TailProbe) -> bool:
+    within_errors = probe.claim.widened(_ERRORS * probe.relative_error)
+    return bool(theory.widened(_SHARE) & probe.claim or theory & within_errors)

@@ -21,6 +21,7 @@ from bnnprior.graph.functions import (
     Limit,
     Vanishing,
 )
+from bnnprior.graph.operations import OPERATIONS
 from bnnprior.theory import intervals
 from bnnprior.theory.intervals import Interval
 from bnnprior.theory.leading import ONE, ZERO, Term, Undecided
@@ -191,7 +192,9 @@ def _compare(holds: Callable[[int, int], bool], x: Term, y: Term) -> Term:
 
 _RULES: dict[str, Callable[..., Term]] = {
     **{name: getattr(operator, name) for name in ("abs", "add", "mul", "neg", "sub")},
-    **{name: partial(_compare, getattr(operator, name)) for name in "eq ge gt le lt ne".split()},
+    **{
+        name: partial(_compare, each.compares) for name, each in OPERATIONS.items() if each.compares
+    },
     "and": _min,
     "clamp": lambda low, x, high: _min(_max(x, low), high),
     "div": lambda x, y: x * y**-1,

@@ -8,7 +8,7 @@ from bnnprior.priors.tail import Tail, reciprocal
 
 IDENTICALLY_ZERO = Tail(math.inf, reason="identically 0")
 _ONE_SIDE = "this side may be the lighter one"
-_ATTAINED = "which a path through the latent values attains"
+_ATTAINED = "which a ray through the latent values attains"
 _LONGEST_QUOTE = 160
 
 
@@ -83,7 +83,7 @@ class Fact:
         return self if side == "both" else self.left if side == "left" else self.right
 
     def tail(self, side: Side, *, attained: bool = False) -> Tail:
-        """It is `attained` if a path has shown that the upper bound is."""
+        """It is `attained` if a ray has shown that the upper bound is."""
         if self.is_zero:
             return IDENTICALLY_ZERO
         part, reason = self.on(side), self.reason or "a constant"
@@ -93,7 +93,8 @@ class Fact:
         if math.isclose(part.at_least, theta):
             return Tail(reciprocal(theta), reason=f"{reason} gives θ = {theta:.4g}")
         if attained:
-            return Tail(reciprocal(theta), reason=f"{reason} gives θ = {theta:.4g}, {_ATTAINED}")
+            reason = f"{reason} gives θ = {theta:.4g}, {_ATTAINED}"
+            return Tail(reciprocal(theta), reason=reason, rests_on_a_ray=True)
         doubt = _ONE_SIDE if self.is_exact else self.doubt or _ONE_SIDE
         return Tail(reciprocal(theta), "bound", f"{reason} gives θ ≤ {theta:.4g}, as {doubt}")
 

@@ -2,7 +2,7 @@
 
 If a value has the index a, it lies near t^x with probability about t^−ax, and a value with all its
 moments can be taken as fixed (Breiman's lemma). So α is the least total of a·x with which the unit
-reaches t. Bounds on the unit's degree in each draw give a least possible total, and a path in
+reaches t. Bounds on the unit's degree in each draw give a least possible total, and a ray in
 which one element of each draw grows shows that it is enough. Otherwise no index is given.
 """
 
@@ -16,26 +16,16 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.optimize import linprog
 
-from bnnprior.arguments import Side
-from bnnprior.graph.functions import FUNCTIONS
-from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.nodes import Node
 from bnnprior.priors.anatomy import class_of
 from bnnprior.priors.known_tails import index_at_zero, tail_of
 from bnnprior.theory import monomials
 from bnnprior.theory.fact import Unknown
 from bnnprior.theory.interpreter import Interpreter
-from bnnprior.theory.rules.movement import MOVES
 from bnnprior.theory.rules.normalisation import regrouped
-from bnnprior.theory.witness.operations import MONOTONE
-from bnnprior.theory.witness.paths import Paths
-from bnnprior.theory.witness.search import needs_one_element_each
+from bnnprior.theory.rules.priors import has_plain_density
 
 _MOST_KEPT = 64
-# No larger than a multiple of their largest operand, plus a constant.
-_AT_MOST_LINEAR = frozenset(
-    name for name, function in FUNCTIONS.items() if function.is_at_most_linear
-).union(MOVES, MONOTONE, "abs add add_any clamp max min neg select_n sort sub top_k".split())
 
 
 class PowerLawSource(NamedTuple):
@@ -46,23 +36,21 @@ class PowerLawSource(NamedTuple):
     alpha: float
 
 
-Degrees = dict[
-    PowerLawSource, float
-]  # a size is below Π (1 + largest element)^degree, times light factors
+# A size is below Π (1 + largest element)^degree, times light factors.
+Degrees = dict[PowerLawSource, float]
 Bounds = list[Degrees]  # all of which hold; none if nothing is known
 _LIGHT: Bounds = [{}]
 
 
-def index_of(paths: Paths, side: Side, wanted: np.ndarray) -> float | None:
-    """The tail index of the heaviest of the wanted elements."""
-    known = _DegreeBounds(paths.read)
-    for node in paths.steps:  # in order, so that a deep network does not recurse
+def possible_indices(unit: Node, read: Interpreter) -> Iterator[tuple[float, dict[str, float]]]:
+    """The least possible index, with each of some ways to attain it: a degree for each site."""
+    known = _DegreeBounds(read)
+    for node in read.steps(unit):  # in order, so that a deep network does not recurse
         known(node)
-    for alpha, exponents in _cheapest(known(paths.unit)):
-        degrees = {end.draw: end.direction * x for end, x in exponents.items()}
-        if len(degrees) == len(exponents) and needs_one_element_each(paths, degrees, side, wanted):
-            return float(f"{alpha:.10g}")
-    return None
+    for alpha, exponents in _cheapest(known(unit)):
+        degrees = {end.draw.params["site"]: end.direction * x for end, x in exponents.items()}
+        if len(degrees) == len(exponents) and all(has_plain_density(e.draw) for e in exponents):
+            yield float(f"{alpha:.10g}"), degrees
 
 
 def _cheapest(bounds: Bounds) -> Iterator[tuple[float, dict[PowerLawSource, float]]]:
@@ -112,8 +100,8 @@ class _DegreeBounds:
             return _least(
                 found + (_combined(np.add, map(self, node.inputs)) if op == "mul" else [])
             )
-        if op in PRODUCTS or op in _AT_MOST_LINEAR:
-            return _combined(np.add if op in PRODUCTS else np.maximum, map(self, node.inputs))
+        if node.is_product or _is_at_most_linear(node):
+            return _combined(np.add if node.is_product else np.maximum, map(self, node.inputs))
         return []
 
     def _of_power(self, item: tuple[monomials.Factor, float]) -> Bounds:
@@ -128,6 +116,13 @@ class _DegreeBounds:
         return _of_draw(node, -1) if node.op == "draw" else []
 
 
+def _is_at_most_linear(node: Node) -> bool:
+    """Whether it is no larger than a multiple of its largest operand, plus a constant."""
+    if node.function:
+        return node.function.is_at_most_linear
+    return node.op != "div" and (node.operation.linear == "together" or bool(node.operation.picks))
+
+
 def _of_draw(draw: Node, direction: int) -> Bounds:
     prior = draw.params["prior"].fixed_distribution()
     if draw.inputs or prior.event_shape:
@@ -135,13 +130,9 @@ def _of_draw(draw: Node, direction: int) -> Bounds:
     if class_of(prior) is dist.LogNormal:
         return _LIGHT
     alpha = tail_of(prior).tail_index if direction > 0 else index_at_zero(prior)
-    return (
-        []
-        if alpha is None
-        else _LIGHT
-        if math.isinf(alpha)
-        else [{PowerLawSource(draw, direction, alpha): 1}]
-    )
+    if alpha is None:
+        return []
+    return _LIGHT if math.isinf(alpha) else [{PowerLawSource(draw, direction, alpha): 1}]
 
 
 def _combined(join: np.ufunc, operands: Iterable[Bounds]) -> Bounds:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import Node, ancestors, is_key
+from bnnprior.graph.nodes import Node, is_key, random_operands, walk
 from bnnprior.theory import intervals
 from bnnprior.theory.arrays import ArrayFact, Elements, by_sign, combine, derived
 from bnnprior.theory.elementwise import Composition
@@ -96,19 +96,21 @@ class Interpreter:
     def _reach(self, node: Node) -> None:
         """Visit what it is computed from, in order, so that a deep network does not recurse."""
         if node.is_random and node not in self._sources:
-            for step in ancestors([node], stop=self._sources):
-                if step.is_random and step not in self._sources:
-                    self._visit(step)
+            walk([node], lambda step, _: self._visit(step), self._sources, random_operands)
 
-    def _visit(self, node: Node) -> None:
+    def _visit(self, node: Node) -> Sources:
+        if not node.is_random:
+            return Sources()
         if node.op == "sample":
             self._meanings[node] = expansion(self._graph.sites[node.params["site"]])
-            return self._copy(node, self._meanings[node])
+            self._copy(node, self._meanings[node])
+            return self._sources[node]
         self._sources[node] = sources_of(node, [*map(self.sources, node.inputs)])
         try:
             self._evaluate(node)
         except Unknown as unknown:
             self._facts[node] = Unknown(str(unknown))
+        return self._sources[node]
 
     def _copy(self, node: Node, original: Node) -> None:
         self._sources[node] = self.sources(original)

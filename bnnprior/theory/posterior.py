@@ -15,8 +15,6 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import Side
 from bnnprior.graph.flatten import expression
-from bnnprior.graph.functions import FUNCTIONS
-from bnnprior.graph.layers import PRODUCTS
 from bnnprior.graph.likelihoods import (
     learned_noise,
     random_nodes,
@@ -24,7 +22,7 @@ from bnnprior.graph.likelihoods import (
     why_heavier,
 )
 from bnnprior.graph.model import Graph, Site
-from bnnprior.graph.nodes import KEY, RESHAPING, Node, as_node
+from bnnprior.graph.nodes import KEY, Node, as_node, sources_behind
 from bnnprior.priors.anatomy import class_of, is_masked, unwrap
 from bnnprior.priors.gamma_power import GammaPower
 from bnnprior.priors.tail import Tail
@@ -41,12 +39,6 @@ _OF_LOGITS = (
     dist.NegativeBinomialLogits,
 )
 _OF_RATES = (dist.Poisson, dist.GammaPoisson, dist.NegativeBinomial2)
-_CONTINUOUS = RESHAPING.union(
-    PRODUCTS,
-    (name for name, each in FUNCTIONS.items() if not (each.is_partial or each.is_stepped)),
-    "abs add concatenate convert_element_type copy integer_pow max min mul neg reduce_max "
-    "reduce_sum slice split stop_gradient sub".split(),
-)
 _DENSE_AT_ZERO = (dist.Normal, dist.Laplace, dist.Logistic, dist.StudentT, dist.Cauchy)
 
 
@@ -166,7 +158,7 @@ class AfterData:
         def is_hidden(node: Node) -> bool:
             if not node.sources & sources:
                 return True
-            if node.op in (*PRODUCTS, "mul"):
+            if node.operation.linear == "each":
                 for weight, other in (node.inputs, node.inputs[::-1]):
                     if self._can_shrink(weight, sources) and self._has_a_moment(other):
                         return True
@@ -236,7 +228,11 @@ def unknown_after_data(doubt: str) -> Tail:
 
 
 def _is_continuous(node: Node) -> bool:
-    return node.op in _CONTINUOUS and node.params.get("y", 1) > 0
+    if node.function:
+        return not (node.function.is_partial or node.function.is_stepped)
+    is_real = jnp.issubdtype(node.dtype, jnp.floating)
+    picks = node.operation.picks is not None and not sources_behind(node.controls)
+    return is_real and (node.is_polynomial or picks)
 
 
 def _holds_for(law: Any, test: Callable[[Node], bool], sources: frozenset[str]) -> bool:

@@ -1,73 +1,101 @@
-"""The tails of a graph's sites under the prior."""
+"""The tails of a graph's sites under the prior: the rules' bound, and a ray that attains it."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from bnnprior.arguments import Index, Side, element_of
+from bnnprior.claim import Claim
 from bnnprior.graph.model import Graph, Site, Target
-from bnnprior.graph.nodes import Node
-from bnnprior.graph.rewrites.cut import cut
 from bnnprior.precision import float64
 from bnnprior.priors.tail import Tail
+from bnnprior.probe.growth.attaining import SAME_THETA, Attaining, TooLarge
+from bnnprior.probe.placement import CannotProbe
+from bnnprior.theory.arrays import ArrayFact
 from bnnprior.theory.fact import Unknown
-from bnnprior.theory.indices import index_of
+from bnnprior.theory.indices import possible_indices
 from bnnprior.theory.interpreter import Interpreter
 from bnnprior.theory.rules.table import whole
-from bnnprior.theory.witness.paths import Paths
-from bnnprior.theory.witness.search import is_attained
 
-_TOO_LARGE = "and it is too large to try enough paths"
+_TOO_LARGE = "and it is too large to try enough rays"
 
 
-def tails_in(graph: Graph, sites: list[Site], index: Index, side: Side) -> dict[str, Tail]:
-    read = Interpreter(graph)
+def tails_in(
+    graph: Graph,
+    sites: list[Site],
+    index: Index,
+    side: Side,
+    by_growth: Mapping[str, Claim] | None = None,
+) -> dict[str, Tail]:
+    """Without an index, each tail holds for all elements of its site.
+
+    Args:
+        by_growth: What the probe's rays have shown of these elements, which saves a second search.
+    """
+    read, claims = Interpreter(graph), by_growth or {}
+    graph = replace(graph, outputs={})
 
     def tail(site: Site) -> Tail:
-        name, unit = site.name, site.node
-        element = None if index is None else element_of(name, unit.shape, index)
-        try:
-            found, is_too_large = _tail_of(unit, element, side, read)
-        except Unknown as unknown:
-            return Tail.unknown(str(unknown))
-        if is_too_large and element and unit.size > 1:  # one element needs one row of a batch
-            target = Target(graph, site, element, side)
-            part = cut(target.alone, {name: target.window}, shrink=False)
-            alone = tails_in(part, [Site(name, part.outputs[name])], None, side)[name]
-            found = alone if alone.status == "exact" else found
-        if is_too_large and found.status == "bound":
-            hint = "; an index picks one element" if element is None and unit.size > 1 else ""
-            return replace(found, reason=f"{found.reason}, {_TOO_LARGE}{hint}")
-        return found
+        element = () if index is None else element_of(site.name, site.node.shape, index)
+        proof = _Proof(Target(graph, site, element, side), index is None, read)
+        return proof.tail(claims.get(site.name, Claim()))
 
     with float64(), np.errstate(all="ignore"):
         return {site.name: tail(site) for site in sites}
 
 
-def _tail_of(
-    unit: Node, element: tuple[int, ...] | None, side: Side, read: Interpreter
-) -> tuple[Tail, bool]:
-    """The rules bound θ from above. Where they cannot show that it is attained, a path may.
+class _Proof:
+    """The tail of one site, at one element or at all of them."""
 
-    Returns:
-        The tail, and whether more work on paths might have said more.
-    """
-    array = read.derivation(unit)
-    fact = whole(array) if element is None else array.elements.at(unit.shape, element)
-    tail = fact.tail(side)
-    if tail.status == "exact" and tail.beta > 0:
-        return tail, False
-    try:
-        paths = Paths(unit, read)
-    except Unknown:  # a prior behind a comparison, which the rules did not need
-        return tail, False
-    if not paths.left:
-        return tail, True
-    asked = np.full(unit.shape, element is None)
-    asked[element or ()] = True
-    if tail.status == "bound" and is_attained(paths, array, fact.on(side).at_most, side, asked):
-        tail = fact.tail(side, attained=True)
-    if tail.status == "exact" and tail.beta == 0:
-        tail = replace(tail, tail_index=index_of(paths, side, asked))
-    is_open = tail.status == "bound" or (tail.beta == 0 and tail.tail_index is None)
-    return tail, is_open and not paths.left
+    def __init__(self, target: Target, is_of_all: bool, read: Interpreter) -> None:
+        self.target, self.is_of_all, self.read = target, is_of_all, read
+        self.unit, self.side = target.site.node, target.side
+
+    def tail(self, by_growth: Claim) -> Tail:
+        try:
+            array = self.read.derivation(self.unit)
+        except Unknown as unknown:
+            return Tail.unknown(str(unknown))
+        shape, element = self.unit.shape, self.target.element
+        fact = whole(array) if self.is_of_all else array.elements.at(shape, element)
+        tail = fact.tail(self.side)
+        try:
+            if tail.status == "bound" and self._is_attained(array, tail.theta, by_growth):
+                tail = fact.tail(self.side, attained=True)
+            if tail.status == "exact" and tail.beta == 0:
+                tail = replace(tail, tail_index=self._index())
+        except TooLarge:
+            if tail.status == "bound":
+                hint = (
+                    "; an index picks one element" if self.is_of_all and self.unit.size > 1 else ""
+                )
+                return replace(tail, reason=f"{tail.reason}, {_TOO_LARGE}{hint}")
+        except CannotProbe:
+            pass
+        return tail
+
+    @cached_property
+    def _rays(self) -> Attaining:
+        return Attaining(self.target, self.is_of_all)
+
+    def _is_attained(self, array: ArrayFact, theta: float, by_growth: Claim) -> bool:
+        if not by_growth.says_nothing:
+            return math.isclose(by_growth.at_least, theta, rel_tol=SAME_THETA)
+        wanted = np.ones(self.unit.shape if self.is_of_all else (), bool)
+        for kind, mask in array.elements.masks(wanted.ndim).items() if self.is_of_all else ():
+            if not math.isclose(kind.on(self.side).at_most, theta):
+                return False
+            if kind.tail(self.side).status == "exact":
+                wanted = wanted & ~mask
+        return not wanted.any() or self._rays.reaches(theta, wanted)
+
+    def _index(self) -> float | None:
+        """The tail index of the heaviest of the elements."""
+        try:
+            ways = [*possible_indices(self.unit, self.read)]
+        except Unknown:  # a prior behind a comparison, which the rules did not need
+            return None
+        return next((a for a, degrees in ways if self._rays.needs_one_element_each(degrees)), None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnprior.graph.nodes import ELEMENTWISE, KEY, Node
+from bnnprior.graph.nodes import KEY, Node
 
 
 class Stretch(NamedTuple):
@@ -90,4 +90,4 @@ def _keeps_rows(node: Node, operand: Node) -> bool:
         return node.params["broadcast_dimensions"][:1] == (0,)
     if node.op == "transpose":
         return node.params["permutation"][0] == 0
-    return node.op in ELEMENTWISE or (node.op == "reshape" and not node.params["dimensions"])
+    return node.is_elementwise or (node.op == "reshape" and not node.params["dimensions"])

@@ -1,8 +1,6 @@
 """Operations that need no rule of their own, because they can be written with simpler ones."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +8,11 @@ import numpy as np
 from jax.scipy.special import erfc
 
 from bnnprior.graph.flatten import expression
-from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.graph.nodes import Node
+from bnnprior.graph.rewrites.solves import inverse_in
 from bnnprior.theory.arrays import derived
 from bnnprior.theory.rules.exponentials import own_maximum
 from bnnprior.theory.rules.views import View, as_power
-
-_MOST_SOLVED = 2e7  # elements, to find an inverse
 
 
 def spelt_out(node: Node) -> Node | None:
@@ -89,41 +86,10 @@ def _log_of_exponentials(node: Node) -> Node | None:
 
 
 def _solved(node: Node) -> Node | None:
-    """A solve with a constant matrix, as a product with its inverse along one axis."""
-    *fixed, operand = node.inputs
-    is_direct = node.op == "triangular_solve" or any(
-        step.op in ("lu", "cholesky") for step in ancestors(fixed)
-    )
-    is_plain = (operand.shape, operand.dtype) == (node.shape, np.float64)
-    if not (is_direct and is_plain) or any(each.is_random for each in fixed):
+    if (inverse := inverse_in(node)) is None:
         return None
-
-    def solve(b: Any) -> jax.Array:
-        return node.apply([*(each.constant for each in fixed), b])
-
-    trial = np.random.default_rng(0).normal(size=node.shape)
-    solution = np.asarray(solve(trial))
-    slack = 1e-10 * np.abs(solution).max()
-    for axis, size in enumerate(node.shape):
-        if size * node.size > _MOST_SOLVED:
-            continue
-        others = [a + 1 for a in range(len(node.shape)) if a != axis]
-        units = np.broadcast_to(np.expand_dims(np.eye(size), others), (size, *node.shape))
-        columns = np.moveaxis(np.asarray(jax.vmap(solve)(units)), axis + 1, 1)
-        inverse = columns.reshape(size, size, -1)[..., 0].T
-        along = partial(_along, axis=axis)
-        if np.isfinite(inverse).all() and np.allclose(along(inverse, trial), solution, 0, slack):
-            error = 100 * size * np.finfo(float).eps * np.linalg.cond(inverse)
-            radius = error * np.abs(inverse).max() * (inverse != 0)
-            matrix = derived(
-                "enclosure", inverse.shape, [], low=inverse - radius, high=inverse + radius
-            )
-            return expression(along, matrix, operand)
-    return None
-
-
-def _along(matrix: Any, x: Any, axis: int) -> jax.Array:
-    return jnp.moveaxis(jnp.tensordot(matrix, x, (1, axis)), 0, axis)
+    low, high = inverse.matrix - inverse.rounding, inverse.matrix + inverse.rounding
+    return inverse.applied(derived("enclosure", low.shape, [], low=low, high=high), node.inputs[-1])
 
 
 _SPELLINGS: dict[str, Callable[[Node], Node | None]] = {

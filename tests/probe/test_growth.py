@@ -15,7 +15,6 @@ from hard_models import CASES, LAPLACE, X
 from helpers import weight
 
 import bnnprior as bp
-from bnnprior.probe.growth.reading import GrowthReading
 from bnnprior.probe.methods import combined
 
 relu = jax.nn.relu
@@ -100,7 +99,7 @@ def test_auto_adds_chains_for_a_doubt_or_a_bound_only():
 @pytest.mark.parametrize(("of_chains", "expected"), [(1.01, 1), (2, None), (np.inf, None)])
 def test_chains_that_contradict_growth_leave_the_probe_unresolved(of_chains, expected):
     growth = probe(lambda: hidden(1))
-    both = combined(GrowthReading(growth), replace(growth, beta=of_chains, method="chains"))
+    both = combined(growth, replace(growth, beta=of_chains, method="chains"))
     assert (both.beta if both.resolved else None) == pytest.approx(expected)
 
 

@@ -10,6 +10,7 @@ from helpers import weight
 from scipy import optimize, special, stats
 
 import bnnprior as bp
+from bnnprior.claim import Claim
 from bnnprior.report.answers import is_contradicted
 from bnnprior.report.results import judge
 
@@ -37,6 +38,20 @@ ANSWERS = ["kurtosis", "p_beyond_10_sd", "one_in_a_million", "p_zero"]
 def test_verdicts(tail, beta, se, verdict):
     probe = bp.TailProbe(beta=beta, se=se, resolved=not math.isnan(beta), reason="")
     assert judge(tail, probe)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("tail", "limits", "verdict"),
+    [
+        (bp.Tail(1), Claim(0.5, 2), "unresolved"),
+        (bp.Tail(1), Claim(1.5, 2), "disagrees"),
+        (bp.Tail(1), Claim(0, 0.5), "disagrees"),
+        (bp.Tail(1, "bound"), Claim(0, 0.5), "unresolved"),
+        (bp.Tail(1, "bound"), Claim(1.5), "disagrees"),
+    ],
+)
+def test_the_limits_of_an_unresolved_probe_can_refute_the_theory(tail, limits, verdict):
+    assert judge(tail, bp.TailProbe.unresolved("", limits=limits))[0] == verdict
 
 
 def gaussian_onset():

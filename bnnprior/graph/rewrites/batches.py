@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bnnprior.graph.model import Graph, Renamed
-from bnnprior.graph.nodes import Node, ancestors, as_node
+from bnnprior.graph.nodes import Node, as_node, walk
 
 
 class OtherFunction(ValueError):
@@ -28,14 +28,15 @@ def with_statistics_of(graph: Graph, at_data: Node, shared: tuple[np.ndarray, np
     samples = {node.params["site"]: node for node in graph.nodes if node.op == "sample"}
 
     def carried_over(twin: Node, now: Renamed) -> Node:
-        new: dict[Node, Node] = {}
-        for node in ancestors([twin]):
-            own = samples.get(node.params["site"]) if node.op == "sample" else None
-            if node.op == "sample" and (own is None or own.shape != node.shape):
+        def rebuilt(node: Node, operands: list[Node]) -> Node:
+            if node.op != "sample":
+                return node.on(operands) if operands else node
+            own = samples.get(node.params["site"])
+            if own is None or own.shape != node.shape:
                 raise OtherFunction
-            if own or node.inputs:
-                new[node] = now(own) if own else node.on(new.get(n, n) for n in node.inputs)
-        return new.get(twin, twin)
+            return now(own)
+
+        return walk([twin], rebuilt)[twin]
 
     def swap(node: Node, now: Renamed) -> Node | None:
         if (twin := twins.get(node)) is None:

@@ -5,7 +5,7 @@ import numpy as np
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.layers import is_layer
 from bnnprior.graph.model import Graph, Renamed
-from bnnprior.graph.nodes import ELEMENTWISE, Node, as_node
+from bnnprior.graph.nodes import Node, as_node
 from bnnprior.graph.rewrites.sites import redrawn
 from bnnprior.graph.rewrites.weights import uses_in
 
@@ -29,7 +29,7 @@ def with_looked_up_rows(graph: Graph) -> Graph:
             if part.shape[:1] != (total,):  # it is broadcast
                 return now(part)
             shape = len(rows), part.shape[1]
-            if uses[part] == 1 and part.op in ELEMENTWISE:
+            if uses[part] == 1 and part.is_elementwise:
                 return part.on(map(at_rows, part.inputs), shape)
             site = graph.sites[part.params["site"]] if part.op == "sample" else None
             if uses[part] == 1 and site and site.scalar_law:

@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 from bnnprior.graph.axes import roles_in
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph, Renamed, Site
-from bnnprior.graph.nodes import RESHAPING, Node, as_node
+from bnnprior.graph.nodes import Node, as_node
 
 Groups = Sequence[Sequence[int]]
 
@@ -82,7 +82,7 @@ def _linear_in(node: Node) -> list[Node]:
     """The operands whose every element the node only moves, scales or shifts."""
     if not jnp.issubdtype(node.dtype, jnp.floating):
         return []
-    if node.op in ("add", "sub", "mul", "neg", *RESHAPING) or node.is_copy:
+    if node.op in ("add", "sub", "mul", "neg") or node.only_reshapes:
         return [operand for operand in node.inputs if operand.size == node.size]
     return [node.inputs[0]] if node.op == "div" and node.inputs[0].size == node.size else []
 
@@ -127,7 +127,7 @@ def _factors(path: list[Node], now: Renamed) -> list[Node]:
     factors: list[Node] = []
     for before, step in pairwise(path):
         others = [now(operand) for operand in step.inputs if operand is not before]
-        if step.op in RESHAPING:
+        if step.operation.reshapes:
             factors = [_moved(factor, step) for factor in factors]
         elif step.op == "mul":
             factors += _parts(*others)

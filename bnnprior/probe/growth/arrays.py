@@ -15,25 +15,12 @@ from bnnprior.graph.nodes import Node
 from bnnprior.precision import float64
 from bnnprior.probe.growth.wide import LOST, ZERO, Wide, settled, unbroadcast
 
-# With the operands that they move; the others are indices.
-MOVING = dict.fromkeys(
-    "broadcast_in_dim concatenate pad reshape rev slice split squeeze stack tile transpose "
-    "unstack".split(),
-    slice(None),
-) | {
-    "dynamic_slice": slice(1),
-    "dynamic_update_slice": slice(2),
-    "gather": slice(1),
-    "scatter": slice(0, 3, 2),
+_SCATTERS: dict[str, Any] = {
+    "scatter": jax.lax.scatter,
+    "scatter-add": jax.lax.scatter_add,
+    "scatter-max": jax.lax.scatter_max,
+    "scatter-min": jax.lax.scatter_min,
 }
-ORDERING = frozenset(
-    "cummax cummin reduce_max reduce_min reduce_window_max reduce_window_min sort".split()
-)
-BILINEAR = frozenset(["dot_general", "conv_general_dilated"])
-ADDING = frozenset(["cumsum", "reduce_window_sum", "scatter-add", "scatter_add"])
-_SCATTERS: dict[str, Any] = {"scatter": jax.lax.scatter} | dict.fromkeys(
-    ["scatter-add", "scatter_add"], jax.lax.scatter_add
-)
 _BAND, _MOST_BANDS = 300.0, 6  # two logarithms of a band's width add up within float64
 
 
@@ -100,14 +87,21 @@ def moved(node: Node, operands: Sequence[Any]) -> Wide:
     return Wide(of("sign", outside.sign).astype(np.int8, copy=False), of("log", outside.log))
 
 
-def ordered(node: Node, x: Wide) -> Wide:
-    """An operation that only compares gives the same on ranks."""
-    x = spread(x, node.inputs[0].shape)
-    sign, log = x.sign.ravel(), x.log.ravel()
+def ordered(node: Node, operands: Sequence[Any]) -> Wide:
+    """An operation that only compares gives the same on ranks. Its positions are ordinary."""
+    parts = {i: spread(operands[i], node.inputs[i].shape) for i in node.data_places}
+    sign = np.concatenate([x.sign.ravel() for x in parts.values()])
+    log = np.concatenate([x.log.ravel() for x in parts.values()])
     order = np.lexsort((np.where(sign, sign * log, 0), sign))
     ranks = np.empty(order.size)
     ranks[order] = np.arange(order.size)
-    chosen = order[plainly(node, [ranks.reshape(x.log.shape)]).clip(0, order.size - 1).astype(int)]
+    ranked, start = [*operands], 0
+    for i, x in parts.items():
+        ranked[i], start = (
+            ranks[start : start + x.log.size].reshape(x.log.shape),
+            start + x.log.size,
+        )
+    chosen = order[plainly(node, ranked).clip(0, order.size - 1).astype(int)]
     return Wide(sign[chosen], np.where(np.isnan(log).any(), np.nan, log[chosen]))
 
 
@@ -117,7 +111,7 @@ def linear(node: Node, operands: Sequence[Wide], indices: Any = None, upper: boo
     With `upper`, the operands are not negative and the result may be too large, never too small.
     """
     bands = [list(_bands(x, upper)) for x in operands]
-    if node.op in BILINEAR:
+    if node.is_product:
         terms = [(a + b, [x, y]) for (a, x), (b, y) in itertools.product(*bands)]
     elif indices is None:
         terms = [(unit, [x]) for unit, x in bands[0]]

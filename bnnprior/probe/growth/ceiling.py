@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bnnprior.graph.nodes import ELEMENTWISE, Node
+from bnnprior.graph.nodes import Node, walk
 from bnnprior.probe.growth.network import UnitGraph
 from bnnprior.probe.growth.ranges import Range, any_of, chosen, over_ranges
 from bnnprior.probe.growth.ratios import divides, ratio_bound
@@ -32,14 +32,7 @@ class Ceiling(dict[Node, Range]):
         self.in_pieces, self._undefined = in_pieces, set[Node]()
         self.network, self.unnormalised = network, dict[Node, list[Node]]()
         self.update({node: each.range_at(log_radius) for node, each in network.sources.items()})
-        for node in network.steps:
-            self[node] = self._of(node)
-            if not self._undefined.isdisjoint(node.inputs) or self._may_be_nan(node):
-                self._undefined.add(node)
-
-    def __missing__(self, node: Node) -> Range:
-        self[node] = any_of(node) if node.is_random else Range.between(node.compact, node.compact)
-        return self[node]
+        walk(network.steps, self._visit, self, network.operands)
 
     @property
     def height(self) -> float:
@@ -48,6 +41,18 @@ class Ceiling(dict[Node, Range]):
         sides = {"left": [-reached.low], "right": [reached.high]}
         ends = sides.get(self.network.side, [-reached.low, reached.high])
         return max(float(np.max(end.upward)) for end in ends)
+
+    def _visit(self, node: Node, operands: list[Range]) -> Range:
+        if not operands:
+            return any_of(node) if node.is_random else Range.between(node.compact, node.compact)
+        found = self._of(node, operands)
+        if not self._undefined.isdisjoint(node.inputs) or self._may_be_nan(node):
+            self._undefined.add(node)
+        return found
+
+    def __missing__(self, node: Node) -> Range:
+        self[node] = self._visit(node, [])
+        return self[node]
 
     def _may_be_nan(self, node: Node) -> bool:
         if node.function and node.function.is_partial:
@@ -62,13 +67,13 @@ class Ceiling(dict[Node, Range]):
         )
         return node.op == "erf_inv" or (has_infinity and node.op not in ("max", "min"))
 
-    def _of(self, node: Node) -> Range:
+    def _of(self, node: Node, operands: list[Range]) -> Range:
         if node.op == "ne" and len({*node.inputs} - self._undefined) == len({*node.inputs}) == 1:
             return Range(ZERO, ZERO)  # isnan
         if node.op == "select_n" and (sides := _sides_of(node.inputs[0], self)):
             cases = map(self._given, node.inputs[1:], sides)
             return chosen(self[node.inputs[0]], [*cases])
-        found = over_ranges(node, [self[operand] for operand in node.inputs])
+        found = over_ranges(node, operands)
         is_ratio = node.op in ("mul", "div") and divides(node)
         if is_ratio and (known := ratio_bound(node, self.__getitem__)):
             limits, self.unnormalised[node] = known
@@ -93,13 +98,13 @@ class Ceiling(dict[Node, Range]):
             step = pending.popleft()
             is_step = step.is_random and step not in self.network.sources and step not in steps
             is_step &= step in self or step is node
-            if is_step and step.op in ELEMENTWISE and step.shape == node.shape:
+            if is_step and step.is_elementwise and step.shape == node.shape:
                 steps.add(step)
                 pending += step.inputs
         return steps
 
     def _shared_by_operands(self, node: Node) -> Node | None:
-        if node.op not in ELEMENTWISE or len(node.inputs) != 2:
+        if not node.is_elementwise or len(node.inputs) != 2:
             return None
         left, right = (
             {x, *(operand for step in self._just_behind(x) for operand in step.inputs)}

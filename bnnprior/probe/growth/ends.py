@@ -4,6 +4,7 @@ At the cost r² in −log density, a value reaches r^(2θ) at an infinite end, a
 that is 0. θ is the slope of log|value| against log(−log density), where float64 ends.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -73,7 +74,7 @@ class Ends:
         if is_few := is_whole and np.isfinite(high - low).all():
             tried = np.minimum(low + np.arange(_TRIED).reshape(-1, *[1] * low.ndim), high)
         points = np.concatenate([*ladders, tried])
-        density = log_density(law, points.round() if is_whole else points)
+        density = log_density_of(law)(points.round() if is_whole else points)
         down, up, inside = np.split(density, [len(logs), 2 * len(logs)])
         ends = [
             _end(limit, -(heights + np.log(np.abs(ladder))), is_whole)
@@ -98,16 +99,20 @@ def _misstates_its_density(law: Any) -> bool:
     return bool(is_outside) or any(isinstance(step, AbsTransform) for step in steps)
 
 
-def log_density(law: dist.Distribution, values: np.ndarray) -> np.ndarray:
-    """−∞ outside the support."""
+def log_density_of(law: dist.Distribution) -> Callable[[np.ndarray], np.ndarray]:
+    """The law's log density, compiled once. It is −∞ outside the support."""
 
+    @jax.jit
     def within(values: jax.Array) -> jax.Array:
         return jnp.where(law.support(values), law.log_prob(values), -jnp.inf)
 
-    with float64():
-        is_whole = getattr(law.support, "is_discrete", False) and np.isfinite(values).all()
-        is_small = is_whole and np.abs(values).max() < 2**53
-        return np.asarray(jax.jit(within)(values.astype(int) if is_small else values))
+    def log_density(values: np.ndarray) -> np.ndarray:
+        with float64():
+            is_whole = getattr(law.support, "is_discrete", False) and np.isfinite(values).all()
+            is_small = is_whole and np.abs(values).max() < 2**53
+            return np.asarray(within(values.astype(int) if is_small else values))
+
+    return log_density
 
 
 def between(

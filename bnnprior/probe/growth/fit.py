@@ -15,7 +15,7 @@ from bnnprior.graph.nodes import KEY, Node, as_node
 from bnnprior.priors.anatomy import class_of, is_masked, replace_parameters, unwrap
 from bnnprior.probe.growth.ceiling import Ceiling
 from bnnprior.probe.growth.network import COST, ERRORS, UnitGraph
-from bnnprior.probe.growth.search import LOG_RADIUS
+from bnnprior.probe.growth.ray import LOG_RADIUS
 from bnnprior.probe.placement import CannotProbe
 
 _NOISES = {dist.Normal: 0.5, dist.Laplace: 1.0}  # with their θ

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph, Renamed
-from bnnprior.graph.nodes import RESHAPING, Node
+from bnnprior.graph.nodes import Node
 
 
 def with_stable_logarithms(graph: Graph) -> Graph:
@@ -26,7 +26,7 @@ def _logarithm(node: Node) -> Node | None:
         return expression(jnp.log, node) if (node.compact > 0).all() else None
     if node.op == "exp":
         return node.inputs[0]
-    if node.op in (*RESHAPING, "abs") and (inner := _logarithm(node.inputs[0])):
+    if (node.operation.reshapes or node.op == "abs") and (inner := _logarithm(node.inputs[0])):
         return inner if node.op == "abs" else node.on([inner])
     if node.op == "reduce_sum" and (inner := _logarithm(node.inputs[0])):
         return expression(partial(_log_sum_exp, axes=node.params["axes"]), inner)

@@ -8,14 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from bnnprior.graph.layers import consumers_in
 from bnnprior.graph.likelihoods import random_nodes
-from bnnprior.graph.model import Site, Target
-from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate
+from bnnprior.graph.masks import masks_among
+from bnnprior.graph.model import Site, Target, Window
+from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate, reached, walk
 from bnnprior.graph.rewrites.cut import whole
 from bnnprior.graph.rewrites.sites import NORMAL
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import replace_parameters, unwrap
-from bnnprior.probe.growth.arrays import ADDING, BILINEAR, MOVING
 from bnnprior.probe.growth.ends import Ends, ends_of_standard
 from bnnprior.probe.growth.point import is_real
 from bnnprior.probe.growth.preparation import prepared
@@ -24,7 +25,6 @@ from bnnprior.probe.placement import CannotProbe, require_own_density
 
 COST, ERRORS = "<cost>", "<errors>"
 MOST_VALUES = 200_000_000  # in all of a unit's random arrays; each takes about 30 bytes
-_POLYNOMIAL = {*ADDING, *BILINEAR, *MOVING, "add", "mul", "neg", "reduce_sum", "sub"}
 # What `jax.random` draws from a key, by the name of its function.
 _DRAWS = {
     "_cauchy": lambda: dist.Cauchy(),
@@ -46,8 +46,14 @@ class UnitGraph:
             that would change what the other's values cost.
     """
 
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        """The outputs `COST` and `ERRORS` of a fit's graph are computed too."""
+    def __init__(
+        self, target: Target, rng: np.random.Generator, window: Window | None = None
+    ) -> None:
+        """The outputs `COST` and `ERRORS` of a fit's graph are computed too.
+
+        Args:
+            window: The part of the site to compute, by default the target's one element.
+        """
         name = target.site.name
         target.graph.require_proper([target.site])
         others = {key: node for key, node in target.graph.outputs.items() if key in (COST, ERRORS)}
@@ -55,19 +61,16 @@ class UnitGraph:
         for site in graph.latent.values():
             require_own_density(site)
         windows = {key: whole(node) for key, node in others.items()}
-        self.graph = prepared(graph, {name: target.window, **windows})
+        self.graph = prepared(graph, {name: window or target.window, **windows})
         self.unit, self.side = self.graph.outputs[name], target.side
         if not self.unit.is_random:
             raise CannotProbe(f"Site {name!r} is a constant, so it has no tail. Choose another.")
         self.words = rng.integers(2**32, size=2, dtype=np.uint32)
         self.held: dict[Node, Any] = {}
         self.sources = self._latent(rng) | self._draws()
-        self.steps: list[Node] = []
-        reached = set(self.sources)
-        for node in ancestors(self.graph.outputs.values(), stop=self.sources):
-            if not reached.isdisjoint(node.inputs):
-                reached.add(node)
-                self.steps.append(node)
+        behind = ancestors(self.graph.outputs.values(), stop=self.sources)
+        self._steps = reached(self.sources, consumers_in(behind).__getitem__) - {*self.sources}
+        self.steps = [node for node in behind if node in self._steps]
         read = {
             *self.graph.outputs.values(),
             *(operand for node in self.steps for operand in node.inputs),
@@ -80,9 +83,17 @@ class UnitGraph:
                 f"up to {MOST_VALUES:,}. Probe an earlier site, or pass fewer input rows."
             )
 
+    def operands(self, node: Node) -> tuple[Node, ...]:
+        """A step's operands. A source, and a value that depends on none, are taken whole."""
+        return node.inputs if node in self._steps else ()
+
+    @property
+    def has_heavy_source(self) -> bool:
+        return any(source.is_heavy for source in self.sources.values())
+
     @property
     def objection(self) -> str | None:
-        """Why neither ray nor ceiling would describe the unit; empty if they do."""
+        """Why neither ray nor ceiling would describe the unit, or None if they do."""
         read = {operand for node in self.steps for operand in node.inputs}
         if any(jnp.issubdtype(node.dtype, jnp.complexfloating) for node in read):
             return "The unit is computed from complex numbers, which growth does not follow."
@@ -107,14 +118,32 @@ class UnitGraph:
     @cached_property
     def sensitive(self) -> set[Node]:
         """The nodes after which a step may be larger at 0 than elsewhere, as a divisor's is."""
-        found = set[Node]()
-        for node in reversed(ancestors([self.unit], stop=self.sources)):
-            is_polynomial = node.op in _POLYNOMIAL or node.is_copy or (node.power or 0) >= 1
-            if node in found or not (is_polynomial or node.op == "div"):
-                found.update(node.inputs)
-            elif node.op == "div":
-                found.add(node.inputs[1])
-        return found
+        singular: list[Node] = []
+        for node in ancestors([self.unit], stop=self.sources):
+            if node.operation.linear:
+                singular += node.controls
+            elif not (node.is_copy or (node.power or 0) >= 1):
+                singular += node.inputs
+        return set(ancestors(singular, stop=self.sources))
+
+    @cached_property
+    def masks(self) -> set[Node]:
+        return masks_among(self.steps)
+
+    @cached_property
+    def near_limits(self) -> set[Node]:
+        """The real values that may have been rounded to a limit which they only approach."""
+
+        def is_near(node: Node, operands: list[bool]) -> bool:
+            function = node.function
+            if not (operands and is_real(node)) or (function and function.is_stepped):
+                return False
+            divides = (node.power or 0) < 0 or (node.op == "div" and node.inputs[1].is_random)
+            return any(operands) or divides or bool(function and function.flat_ends)
+
+        return {
+            node for node, near in walk(self.steps, is_near, None, self.operands).items() if near
+        }
 
     def fixed_value(self, node: Node) -> Any:
         """The value of a node with no source: a constant, or whole numbers from the key."""

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.graph.functions import LikeLogarithm, decays
-from bnnprior.graph.nodes import ELEMENTWISE, Node
+from bnnprior.graph.nodes import Node
 from bnnprior.probe.growth import arrays, wide
 from bnnprior.probe.growth.wide import LOST, Wide
 
@@ -38,20 +38,12 @@ _REAL: dict[str, Callable[..., Wide]] = {
     "pow": _power,
     "sub": Wide.__sub__,
 }
-_COMPARING = {
-    "eq": np.equal,
-    "ge": np.greater_equal,
-    "gt": np.greater,
-    "le": np.less_equal,
-    "lt": np.less,
-    "ne": np.not_equal,
-}
 
 
 def at_point(node: Node, operands: Sequence[Any]) -> Any:
     if not is_real(node):
         return _whole(node, operands)
-    op, x = node.op, operands[0]
+    op, operation, x = node.op, node.operation, operands[0]
     if op in _REAL:
         return _REAL[op](*map(_as_wide, operands))
     if node.power is not None:
@@ -68,19 +60,19 @@ def at_point(node: Node, operands: Sequence[Any]) -> Any:
         return reduce(
             lambda kept, case: wide.where(x == case[0], case[1], kept), cases, operands[1]
         )
-    if op in arrays.MOVING:
+    if operation.kind == "movement":
         return arrays.moved(node, operands)
-    if op in ("sort", "top_k"):
+    if operation.kind == "ordering":
         return _in_order(node, operands)
-    if op in arrays.ORDERING and len(operands) == 1:
-        return arrays.ordered(node, x)
+    if operation.is_extreme:
+        return arrays.ordered(node, operands)
     if op == "reduce_sum":
         return arrays.spread(x, node.inputs[0].shape).sum(node.params["axes"])
     if op in ("reduce_prod", "cumprod"):
         return product(node, x)
-    if op in arrays.ADDING and len(operands) == 3:
+    if operation.is_sum and len(operands) == 3:
         return arrays.linear(node, operands[::2], operands[1])
-    if op in arrays.BILINEAR | arrays.ADDING:
+    if node.is_product or operation.is_sum:
         return arrays.linear(node, [*map(_as_wide, operands)])
     result = arrays.plainly(node, [*map(_ordinary, operands)])
     return Wide.of(np.where(np.isfinite(result), result, np.nan))
@@ -98,28 +90,33 @@ def product(node: Node, x: Wide) -> Wide:
 
 def _whole(node: Node, operands: Sequence[Any]) -> Any:
     reals = [x for x in operands if isinstance(x, Wide)]
-    if node.op in ("argmax", "argmin", "sort", "top_k") and reals:
+    if reals and (node.op in ("argmax", "argmin") or node.operation.kind == "ordering"):
         return arrays.plainly(node, _ranked(node, operands))
-    if reals and node.op in _COMPARING:
-        return _compared(node, *reals)
+    if reals and (compares := node.operation.compares):
+        return compares(_sign_of_difference(node, *reals), 0)
     if node.op == "is_finite":
         _require_known(np.where(reals[0].log == np.inf, np.nan, reals[0].log))
         return np.ones((), bool)
+    if reals and node.op == "convert_element_type" and node.dtype == bool:
+        _require_known(
+            np.where((reals[0].sign == 0) & _underflows(node.inputs[0]), np.nan, reals[0].log)
+        )
+        return reals[0].sign != 0
     ordinary = [*map(_ordinary, operands)]
     _require_known(*(x for x, was in zip(ordinary, operands, strict=True) if x is not was))
-    if node.op in ELEMENTWISE and reals:  # a cast must not turn exp(log(3)) into 2
+    if node.is_elementwise and reals:  # a cast must not turn exp(log(3)) into 2
         ordinary = [x.round(11) for x in ordinary]
     return arrays.plainly(node, ordinary)
 
 
-def _compared(node: Node, a: Wide, b: Wide) -> np.ndarray:
+def _sign_of_difference(node: Node, a: Wide, b: Wide) -> np.ndarray:
     _require_known(a.log, b.log)
     ties, (left, right) = a.ties(b), node.inputs
     # Values that are huge, or that underflowed, may differ by what was not kept.
     is_blurred = (a.log > wide.HUGE) | ((a.sign == 0) & (_underflows(left) or _underflows(right)))
     if left is not right and np.any(ties & is_blurred):
         raise Lost
-    return _COMPARING[node.op](np.where(ties, 0, np.where(a > b, 1, -1)), 0)
+    return np.where(ties, 0, np.where(a > b, 1, -1))
 
 
 def _underflows(node: Node) -> bool:

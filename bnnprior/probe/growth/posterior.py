@@ -10,12 +10,11 @@ from scipy.optimize import brentq
 from bnnprior.probe.growth.ceiling import Ceiling
 from bnnprior.probe.growth.directions import silent_directions
 from bnnprior.probe.growth.network import UnitGraph
-from bnnprior.probe.growth.ray import Place, Ray
-from bnnprior.probe.growth.search import LOG_RADIUS, steepest
+from bnnprior.probe.growth.ray import LOG_COST, LOG_RADIUS, Place, Ray
+from bnnprior.probe.growth.search import Goal, steepest
 from bnnprior.probe.growth.shares import fractions_of_growth
 from bnnprior.probe.growth.sources import Course, Way
 
-_LOG_K = 2 * LOG_RADIUS
 _CONSTANTS = 2e-3 * LOG_RADIUS  # as a logarithm
 _ENDS: list[Way] = ["up", "down"]
 _MOST_TURNED = 3  # of the last sites
@@ -28,14 +27,9 @@ def slopes(
 ) -> Iterator[float]:
     """Lower limits on the posterior's θ, the cheapest first."""
     is_heavy = prior_theta == math.inf
-    enough = _LOG_K * (1 if is_heavy else 0.995 * prior_theta)
-    ray = steepest(
-        Ceiling(network, LOG_RADIUS),
-        lambda ray: ray.height > enough,
-        0 if is_heavy else LOG_RADIUS,
-        rng,
-        effort / 4,
-    )
+    enough = LOG_COST * (1 if is_heavy else 0.995 * prior_theta)
+    goal = Goal.of_height(enough, 0 if is_heavy else LOG_RADIUS)
+    ray = steepest(Ceiling(network, LOG_RADIUS), goal, rng, effort / 4)
     if is_heavy:
         ray = ray.scaled(_HEAVY_SHARE)
     own = [name for name in ray.moving if name in network.unit.sources]
@@ -104,12 +98,12 @@ def _affordable_slope(ray: Ray, own: list[str]) -> float:
         return ray.with_places({name: ray.places[name].scaled(math.exp(log_share)) for name in own})
 
     def excess(log_share: float) -> float:
-        return min(drawn_in(log_share).cost, 1e12) - _LOG_K - _CONSTANTS
+        return min(drawn_in(log_share).cost, 1e12) - LOG_COST - _CONSTANTS
 
-    if ray.cost > _LOG_K + _CONSTANTS:
+    if ray.cost > LOG_COST + _CONSTANTS:
         if excess(math.log(_NEAREST)) > 0:
             return 0.0
         ray = drawn_in(brentq(excess, math.log(_NEAREST), 0, xtol=1e-4) - 2e-4)
-    if not (_CONSTANTS < ray.height < np.inf and ray.cost <= _LOG_K + _CONSTANTS):
+    if not (_CONSTANTS < ray.height < np.inf and ray.cost <= LOG_COST + _CONSTANTS):
         return 0.0
-    return ray.height / max(_LOG_K, ray.cost)
+    return ray.height / max(LOG_COST, ray.cost)

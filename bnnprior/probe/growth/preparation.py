@@ -9,18 +9,32 @@ import numpyro.distributions as dist
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.likelihoods import random_nodes
 from bnnprior.graph.model import Graph, Renamed, Window, fixed
-from bnnprior.graph.nodes import Node
+from bnnprior.graph.nodes import Node, as_node
 from bnnprior.graph.rewrites.cut import cut
 from bnnprior.graph.rewrites.loops import unrolled
+from bnnprior.graph.rewrites.mixtures import with_components_apart
 from bnnprior.graph.rewrites.sites import redrawn, standardised, with_values
+from bnnprior.graph.rewrites.solves import inverse_in
 from bnnprior.priors.anatomy import class_of, replace_parameters, unwrap
 from bnnprior.priors.family import Family, standard_member
 from bnnprior.probe.growth.logarithms import with_stable_logarithms
 
+_ROUNDING = 1e-8
+
 
 def prepared(graph: Graph, windows: Mapping[str, Window]) -> Graph:
-    graph = _with_learned_scales(standardised(unrolled(graph, thorough=True)))
-    return with_stable_logarithms(cut(graph.replaced(_decided), windows))
+    graph = with_components_apart(unrolled(graph, thorough=True))
+    graph = _with_learned_scales(standardised(graph))
+    graph = graph.replaced(lambda node, now: _decided(node, now) or _solved(node, now))
+    return with_stable_logarithms(cut(graph, windows))
+
+
+def _solved(node: Node, now: Renamed) -> Node | None:
+    inverse = inverse_in(node) if node.is_random else None
+    # The rounding of a worse one would pass for growth where terms cancel.
+    if inverse is None or inverse.rounding.max() > _ROUNDING * np.abs(inverse.matrix).max():
+        return None
+    return inverse.applied(as_node(inverse.matrix), now(node.inputs[-1]))
 
 
 def _with_learned_scales(graph: Graph) -> Graph:

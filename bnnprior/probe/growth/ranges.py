@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bnnprior.graph.functions import Function
-from bnnprior.graph.nodes import Node
+from bnnprior.graph.nodes import Node, sources_behind
 from bnnprior.probe.growth import arrays, wide
 from bnnprior.probe.growth.point import is_real, product
 from bnnprior.probe.growth.wide import INFINITY, ONE, ZERO, Wide, maximum, minimum, where
@@ -186,20 +186,21 @@ def chosen(which: Range, cases: Sequence[Range]) -> Range:
 
 
 def _across(node: Node, operands: Sequence[Range]) -> Range | None:
-    op, x = node.op, operands[0]
-    if op in arrays.MOVING:
+    op, operation, x = node.op, node.operation, operands[0]
+    if operation.kind == "movement":
         return _moved(node, operands)
-    if op in arrays.ORDERING and len(operands) == 1 and is_real(node):
-        return x.map(lambda end: arrays.ordered(node, end))
+    is_ordered = operation.is_extreme or (op == "sort" and len(operands) == 1)
+    if is_ordered and is_real(node) and not sources_behind(node.controls):
+        return _end_by_end(arrays.ordered, node, operands)
     if op == "reduce_sum":
         return x.map(lambda end: arrays.spread(end, node.inputs[0].shape).sum(node.params["axes"]))
     if op in ("reduce_prod", "cumprod"):
         return Range.within(product(node, Wide.positive(x.reach)).log)
-    if op in ("sort", "top_k") and is_real(node):
+    if operation.kind == "ordering" and is_real(node):
         return _hull(operands[node.output])
-    if op in arrays.BILINEAR and is_real(node):
+    if node.is_product and is_real(node):
         return _bilinear(node, *operands)
-    if op in arrays.ADDING and is_real(node):
+    if operation.is_sum and is_real(node):
         return _added(node, operands)
     return None
 
@@ -209,21 +210,24 @@ def _hull(x: Range) -> Range:
 
 
 def _moved(node: Node, operands: Sequence[Range]) -> Range:
-    moved = range(len(operands))[arrays.MOVING[node.op]]
-    indices = {i: x for i, x in enumerate(node.inputs) if i not in moved}
     is_plain = is_real(node) or node.op in ("broadcast_in_dim", "reshape", "squeeze", "slice")
-    if any(index.is_random for index in indices.values()) or not is_plain:
-        fill = np.nan_to_num(node.params.get("fill_value") or 0, posinf=np.inf, neginf=-np.inf)
-        return reduce(Range.__or__, (_hull(operands[i]) for i in moved), Range.between(fill, fill))
+    if is_plain and not sources_behind(node.controls):
+        return _end_by_end(arrays.moved, node, operands)
+    fill = np.nan_to_num(node.params.get("fill_value") or 0, posinf=np.inf, neginf=-np.inf)
+    hulls = (_hull(operands[place]) for place in node.data_places)
+    return reduce(Range.__or__, hulls, Range.between(fill, fill))
 
-    def end(which: str) -> Wide:
-        parts = (
-            indices[i].constant if i in indices else getattr(x, which)
-            for i, x in enumerate(operands)
-        )
-        return arrays.moved(node, [*parts])
 
-    return Range(end("low"), end("high"))
+def _end_by_end(
+    rising: Callable[[Node, Sequence[Any]], Wide], node: Node, operands: Sequence[Range]
+) -> Range:
+    """The range of an operation that rises with its data, and whose positions are constants."""
+
+    def at(ends: list[Wide]) -> Wide:
+        places = enumerate(node.inputs)
+        return rising(node, [ends[i] if i in node.data_places else x.constant for i, x in places])
+
+    return Range(at([x.low for x in operands]), at([x.high for x in operands]))
 
 
 def _parts(x: Range) -> tuple[Wide, Wide]:

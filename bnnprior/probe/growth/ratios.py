@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnprior.graph.nodes import RESHAPING, Node
+from bnnprior.graph.nodes import Node
 from bnnprior.probe.growth.arrays import full, plainly
 from bnnprior.probe.growth.ranges import Range
 
@@ -66,7 +66,7 @@ def _positions(node: Node, within: Node | None = None) -> np.ndarray:
 def _stripped(term: PowerOfBase) -> PowerOfBase:
     """Down to the first node that is no rearrangement, power or positive multiple of another."""
     while (node := term.base).is_random and node.op != "sample":
-        if node.op in (*RESHAPING, "slice"):
+        if node.operation.reshapes or node.op == "slice":
             origins = plainly(node, [_positions(node.inputs[0]).reshape(node.inputs[0].shape)])
             term = term._replace(base=node.inputs[0], at=origins.ravel()[term.at])
         elif node.is_copy or (node.op in ("add", "sub") and _number(node.inputs[1]) == 0):
@@ -121,7 +121,7 @@ def divides(node: Node, depth: int = 2 * _MOST_NESTED) -> bool:
         return False
     if (node.op == "div" and node.inputs[1].is_random) or (_exponent(node) or 0) < 0:
         return True
-    is_factor = node.op in (*RESHAPING, "slice", "mul", "div") or node.is_copy or _exponent(node)
+    is_factor = node.op in ("slice", "mul", "div") or node.only_reshapes or _exponent(node)
     return bool(is_factor) and any(divides(operand, depth - 1) for operand in node.inputs)
 
 

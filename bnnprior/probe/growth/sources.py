@@ -1,6 +1,8 @@
 """A random array that a unit is computed from: the values that it can take at a given radius."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import jax
@@ -9,11 +11,11 @@ import numpyro.distributions as dist
 
 from bnnprior.graph.nodes import Node
 from bnnprior.precision import float64
-from bnnprior.probe.growth.ends import RAREST, End, Ends, between, log_density
+from bnnprior.probe.growth.ends import RAREST, End, Ends, between, log_density_of
 from bnnprior.probe.growth.ranges import Range
 from bnnprior.probe.growth.wide import ZERO, Wide, where
 
-Way = Literal["still", "wide", "mixed", "up", "down", "small", "along"]
+Way = Literal["still", "wide", "mixed", "up", "down", "small", "along", "powers"]
 _THETA_OF_HEAVY = 100.0  # on a ray it stands for an end beyond every Weibull tail
 _WIDER, _NEXT_TO_LIMIT = 4.0, 1e-7
 
@@ -23,6 +25,7 @@ class Course:
     """What a site does along a ray.
 
     Its elements stay, or go to one end, or each to either, or to 0, or `along` a direction.
+    With `powers`, each is an ordinary value times the power of the radius in its `direction`.
     """
 
     way: Way
@@ -65,6 +68,8 @@ class Source:
         still = Wide.of(self.still(rng))
         if course.way == "still" or not self.ends.is_dense:
             return still
+        if course.way == "powers":
+            return still * Wide.positive(np.asarray(course.direction) * log_radius)
         if course.way == "wide":
             log_radius = heavy_log_radius = _WIDER
         if course.way == "small":  # within a power of the radius, which costs next to nothing
@@ -100,4 +105,8 @@ class Source:
         if self.law.event_dim or not self.ends.is_whole:
             return drawn
         values = between(low, high, True, rng, shape)
-        return np.where(log_density(self.law, values) > RAREST, values, drawn)
+        return np.where(self._log_density(values) > RAREST, values, drawn)
+
+    @cached_property
+    def _log_density(self) -> Callable[[np.ndarray], np.ndarray]:
+        return log_density_of(self.law)

@@ -17,7 +17,7 @@ from bnnprior.graph.axes import roles_in
 from bnnprior.graph.cautions import without_draws
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, Target
-from bnnprior.graph.nodes import RESHAPING, Node, ancestors
+from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.rewrites.cut import cut
 from bnnprior.graph.rewrites.sites import standardised
 from bnnprior.graph.trace import trace_model
@@ -136,7 +136,7 @@ def _step(graph: Graph, node: Node, operands: list[Any]) -> Draw | LastUnits | O
     if node.op == "dot_general":
         result = _product(node, operands)
     elif node.op == "slice" or all(each.size == node.size for each in random):
-        if node.op in ("slice", *RESHAPING):
+        if node.op == "slice" or node.operation.reshapes:
             moved = operands[0]
             result = replace(moved, layout=node) if isinstance(moved, LastUnits) else moved
         elif node.is_copy and kinds == {Draw}:

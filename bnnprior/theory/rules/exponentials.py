@@ -7,23 +7,6 @@ from bnnprior.theory.arrays import ArrayFact, Reader, Rule
 from bnnprior.theory.fact import Fact
 from bnnprior.theory.rules.views import Sum, View
 
-NO_MASK, UNDERFLOW = np.zeros(()), -700
-
-
-def unmasked(exponent: Node) -> tuple[Node, np.ndarray]:
-    """The scores before a mask, and what the mask adds to each or puts in its place."""
-    node = exponent.inputs[0] if exponent.op == "sub" else exponent
-    fixed = [operand for operand in node.inputs if not operand.is_random]
-    random = [operand for operand in node.inputs if operand.is_random]
-    if len(random) == 1 and node.op == "add":
-        return random[0], fixed[0].compact
-    if len(random) == 1 and node.op == "select_n" and len(fixed) == 2:
-        which, filler = fixed
-        if which is node.inputs[0]:
-            kept = which.compact == node.inputs.index(random[0]) - 1
-            return random[0], np.where(kept, 0, filler.compact)
-    return exponent, NO_MASK
-
 
 def own_maximum(difference: Node) -> Sum | None:
     """The maximum, if this is each element of an array less that of its own group."""

@@ -11,29 +11,11 @@ from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayFact, Elements, Joint, Reader, long_axes
 from bnnprior.theory.fact import Unknown
 
-# The operands that hold data, where that is more than the first. The others hold positions.
-_DATA = {
-    "concatenate": slice(None),
-    "stack": slice(None),
-    "pad": slice(2),
-    "dynamic_update_slice": slice(2),
-    **dict.fromkeys(["scatter", "scatter-add", "scatter-max", "scatter-min"], slice(0, 3, 2)),
-}
-MOVES = frozenset(
-    "broadcast_in_dim concatenate dynamic_slice dynamic_update_slice gather pad reshape rev "
-    "scatter slice split squeeze stack tile transpose unstack".split()
-)
-
-
-def data_places(node: Node) -> range:
-    return range(len(node.inputs))[_DATA.get(node.op, slice(1))]
-
 
 def move(node: Node, read: Reader) -> ArrayFact:
-    facts = {place: read(node.inputs[place]) for place in data_places(node)}
+    facts = {place: read(node.inputs[place]) for place in node.data_places}
     kinds = list(dict.fromkeys(kind for fact in facts.values() for kind in fact.elements.kinds))
-    positions = [operand for place, operand in enumerate(node.inputs) if place not in facts]
-    if random := [position for position in positions if position.is_random]:
+    if random := [position for position in node.controls if position.is_random]:
         blindly = all(read.independent(i, node.inputs[place]) for i in random for place in facts)
         doubt = f"'{node.op}' picks at a random position"
         return ArrayFact.all(algebra.any_of(kinds, doubt, blindly=blindly))
@@ -47,7 +29,7 @@ def move(node: Node, read: Reader) -> ArrayFact:
         ]
         numbers = np.asarray(node.apply(operands))
         elements = Elements.coded(numbers.astype(int), kinds.__getitem__)
-    if node.op in _DATA:
+    if len(facts) > 1 or node.op in ("concatenate", "stack"):
         return ArrayFact(elements)
     return ArrayFact(elements, _moved(node, facts[0].joint), facts[0].fresh)
 

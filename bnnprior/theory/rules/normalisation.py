@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnprior.graph.flatten import expression
+from bnnprior.graph.masks import UNDERFLOW, Masked, unmasked
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayFact, Elements, Reader, Rule, derived, long_axes
 from bnnprior.theory.fact import ZERO, Fact, Half, Unknown
-from bnnprior.theory.rules.exponentials import NO_MASK, UNDERFLOW, unmasked
 from bnnprior.theory.rules.views import Sum, View, as_power, exponent_in, hashed, square_root
 
 
@@ -27,7 +27,8 @@ def softmax_shares(
     """The fact for exp x / Σ exp x, if that is what this is."""
     if numerator.op != "exp":
         return None
-    scores, offset = unmasked(value.inputs[0]) if value.op == "exp" else (numerator.node, NO_MASK)
+    without_mask = Masked(numerator.node, np.zeros(()))
+    scores, offset, _ = unmasked(value.inputs[0]) if value.op == "exp" else without_mask
     term = total.term
     if _skips_only_masked(term.node, value, offset > -np.inf):
         term = term.operand(2)

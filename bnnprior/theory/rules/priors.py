@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffine
 
-from bnnprior.graph.flatten import expression, expressions
+from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Site
 from bnnprior.graph.nodes import Node, as_node
+from bnnprior.graph.rewrites.mixtures import MIXTURES, as_a_choice
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap, with_parameters
 from bnnprior.priors.family import FAMILIES, Family
 from bnnprior.priors.known_tails import tail_of
@@ -26,7 +26,6 @@ from bnnprior.theory.fact import Fact, Half, Unknown
 
 # Their values need not come near their limits.
 _SPARSE = (*TRANSFORMED, dist.LKJCholesky, dist.LKJ, dist.GaussianCopula)
-_MIXTURES = (dist.MixtureGeneral, dist.MixtureSameFamily)
 # The parameter whose power is the scale, and that power.
 _SCALED = {
     dist.Exponential: ("rate", -1),
@@ -74,34 +73,11 @@ def _expanded(site: Site, prior: Any) -> Node:
             standard.base_dist = with_parameters(prior.base_dist, rate=1.0)
         factor = scale if power == 1 else expression(jnp.reciprocal, scale)
         return _located(_draw(site, standard), 0.0, factor)
-    elif family in _MIXTURES and is_learned:
-        return _mixture(site, prior)
+    elif family in MIXTURES and is_learned:
+        return as_a_choice(site, prior, expansion)
     elif known.shifts and _is_random(prior.loc):
         return _located(_draw(site, with_parameters(prior, loc=0.0)), prior.loc, 1.0)
     return _draw(site, prior)
-
-
-def _mixture(site: Site, prior: Any) -> Node:
-    """A choice among draws from all components."""
-    shape, rank = site.node.shape, len(site.node.shape) - prior.event_dim
-
-    def part(name: str, law: Any, shape: tuple[int, ...], dtype: Any = site.node.dtype) -> Node:
-        return expansion(Site(f"{name} of {site.name}", Node("sample", shape, dtype=dtype), law))
-
-    if class_of(prior) is dist.MixtureGeneral:
-        laws = enumerate(prior.component_distributions, start=1)
-        parts = [part(f"component {number}", law, shape) for number, law in laws]
-    else:
-        stacked = (*shape[:rank], prior.mixture_size, *shape[rank:])
-        whole = part("a component", prior.component_distribution, stacked)
-        parts = expressions(lambda x: jnp.unstack(x, axis=rank), whole)
-
-    def chosen(which: Any, *cases: Any) -> Any:
-        which = jnp.broadcast_to(which[(..., *[None] * prior.event_dim)], shape)
-        return jax.lax.select_n(which, *(case.astype(site.node.dtype) for case in cases))
-
-    which = part("the choice", prior.mixing_distribution, shape[:rank], np.dtype(np.int32))
-    return expression(chosen, which, *parts)
 
 
 def _transformed(node: Node, step: Any) -> Node:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnnprior.graph.axes import roles_in
+from bnnprior.graph.axes import roles_in, terms_in
 from bnnprior.graph.nodes import Node
 from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayFact, Fresh, Joint, Reader, fold, long_axes
@@ -75,7 +75,7 @@ def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayFact:
         if (spread := facts[side].spread_over(long_axes(operand.shape, how.summed[side])))
         is not None
     }
-    count = math.prod(node.inputs[1].shape[axis] for axis in how.summed[1])
+    count = terms_in(node)
     terms_independent = any(
         facts[side].joint.independent
         and long_axes(operand.shape, how.summed[side]) <= facts[side].joint.axes

@@ -37,13 +37,13 @@ def total(node: Node, read: Reader) -> ArrayFact:
 
 
 def extreme(node: Node, read: Reader) -> ArrayFact:
-    return ArrayFact(fold(partial(_picked, node.op), _present(node, read(node.inputs[0]))))
+    return ArrayFact(fold(partial(_picked, node), _present(node, read(node.inputs[0]))))
 
 
-def _picked(op: str, kinds: Sequence[Fact]) -> Fact:
+def _picked(node: Node, kinds: Sequence[Fact]) -> Fact:
     if not kinds:
-        raise Unknown(f"'{op}' runs over no value for some element, which is then infinite")
-    if op.endswith("max"):
+        raise Unknown(f"'{node.op}' runs over no value for some element, which is then infinite")
+    if node.operation.picks == "larger":
         return _said("the largest of", algebra.largest(kinds))
     return _said("the smallest of", algebra.smallest(kinds))
 
@@ -53,8 +53,8 @@ def scattered(node: Node, read: Reader) -> ArrayFact:
     start, positions, updates = node.inputs
     if node.dtype not in (np.float32, np.float64, np.int32, np.int64):
         raise Unknown(f"no rule for '{node.op}' of {node.dtype}")
-    sign = -1 if node.op == "scatter-min" else 1
-    is_sum = node.op == "scatter-add"
+    sign = -1 if node.operation.picks == "smaller" else 1
+    is_sum = node.operation.is_sum
     is_blank = not (is_sum or start.is_random) and np.all(start.compact == -sign * np.inf)
     facts = {place: read(node.inputs[place]) for place in ([2] if is_blank else [0, 2])}
     if positions.is_random:
@@ -79,7 +79,7 @@ def scattered(node: Node, read: Reader) -> ArrayFact:
     def summed(kinds: Sequence[Fact]) -> Fact:
         return _said("a sum of", algebra.total(kinds, count))
 
-    reduced = summed if is_sum else partial(_picked, node.op)
+    reduced = summed if is_sum else partial(_picked, node)
     return ArrayFact(fold(reduced, {kind: number > 0 for kind, number in present.items()}))
 
 
@@ -100,7 +100,7 @@ def _present(node: Node, fact: ArrayFact) -> dict[Fact, np.ndarray]:
         return {kind: np.asarray(mask.any(axes)) for kind, mask in masks.items()}
     if len(masks) == 1 and not _may_miss_everything(node):
         return masks
-    sign = -1 if node.op.endswith("min") else 1
+    sign = -1 if node.operation.picks == "smaller" else 1
 
     def reaches(mask: np.ndarray) -> np.ndarray:
         marked = np.broadcast_to(sign * mask.astype(np.float32), operand.shape)

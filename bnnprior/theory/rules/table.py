@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bnnprior.graph.nodes import Node
+from bnnprior.graph.operations import OPERATIONS, Operation
 from bnnprior.priors.tail import Tail
 from bnnprior.theory import algebra
 from bnnprior.theory.arrays import ArrayFact, Reader, Rule
@@ -20,6 +21,21 @@ from bnnprior.theory.rules import (
     reductions,
 )
 
+
+def _of_its_kind(operation: Operation) -> Rule | None:
+    if operation.kind == "movement":
+        return movement.move
+    if operation.kind == "ordering":
+        return arithmetic.reordered
+    if operation.compares:
+        return arithmetic.comparison
+    if not (operation.is_sum or operation.is_extreme):
+        return None
+    if operation.along is None:
+        return reductions.scattered
+    return reductions.total if operation.is_sum else reductions.extreme
+
+
 # A name is that of a JAX primitive or, with "()", of a jitted function.
 _NAMES: dict[str, Rule] = {
     "draw": priors.draw,
@@ -33,20 +49,15 @@ _NAMES: dict[str, Rule] = {
     "div": cosines.or_else(normalisation.or_else(arithmetic.divide)),
     "max min": arithmetic.extreme,
     "reduce_sum": exponentials.or_else(reductions.total),
-    "reduce_window_sum cumsum": reductions.total,
-    "reduce_max reduce_min reduce_window_max reduce_window_min cummax cummin": reductions.extreme,
-    "scatter-add scatter-max scatter-min": reductions.scattered,
-    " ".join(movement.MOVES): movement.move,
     "select_n": arithmetic.select,
-    "eq ne lt le gt ge": arithmetic.comparison,
     "and or reduce_and reduce_or": arithmetic.logical,
     "is_finite": arithmetic.is_finite,
     "argmax argmin": arithmetic.position,
-    "sort top_k": arithmetic.reordered,
     "log_softmax()": normalisation.log_softmax,
     "_bernoulli()": arithmetic.bernoulli,
 }
-RULES = {name: rule for names, rule in _NAMES.items() for name in names.split()}
+RULES = {name: rule for name, each in OPERATIONS.items() if (rule := _of_its_kind(each))}
+RULES |= {name: rule for names, rule in _NAMES.items() for name in names.split()}
 
 Function = TypeVar("Function", bound=Callable[..., Tail])
 

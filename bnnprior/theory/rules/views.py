@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnprior.graph.nodes import RESHAPING, Node
+from bnnprior.graph.nodes import Node
 
 
 class View:
@@ -130,9 +130,7 @@ def _positions(node: Node) -> np.ndarray:
 
 
 def _passed_on(node: Node) -> Node | None:
-    if node.is_copy or (
-        node.op in RESHAPING and not (node.op == "reshape" and node.params["dimensions"])
-    ):
+    if node.only_reshapes and not (node.op == "reshape" and node.params["dimensions"]):
         return node.inputs[0]
     if node.op == "sub" and not node.inputs[1].is_random and not node.inputs[1].compact.any():
         return node.inputs[0]  # Flax's RMS norm subtracts a mean of 0

@@ -1,1 +1,0 @@
-"""Lower bounds: a path through the latent values along which a unit provably grows."""
