@@ -21,11 +21,11 @@ from probe_survival import CASES, P
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Target
 from bnnprior.graph.trace import trace_model
-from bnnprior.probe import ladder
-from bnnprior.probe.chains import Chains
-from bnnprior.probe.smc import RUNS, Levels, Population
-from bnnprior.probe.tail import read_tail
-from bnnprior.probe.unit import LEAPFROG_STEPS, Unit
+from bnnprior.tails.chains import ladder
+from bnnprior.tails.chains.moves import Chains
+from bnnprior.tails.chains.reading import read_tail
+from bnnprior.tails.chains.smc import RUNS, Levels, Population
+from bnnprior.tails.chains.unit import LEAPFROG_STEPS, Unit
 
 
 class WithTheirHMC(Unit):

@@ -21,7 +21,7 @@ import pandas as pd
 from catalogue import LAWS
 
 import bnnprior as bp
-from bnnprior.report.results import judge
+from bnnprior.analysis.results import judge
 
 X, QUIET = np.array([[1.0, -2.0, 0.5]]), {"progress": False}
 PACKAGE = Path(bp.__file__).parent

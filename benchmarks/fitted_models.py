@@ -19,7 +19,7 @@ from hard_models import LAPLACE, NORMAL, weight
 from numpyro.contrib.module import random_flax_module
 
 import bnnprior as bp
-from bnnprior.report.results import judge
+from bnnprior.analysis.results import judge
 
 RNG = np.random.default_rng(0)
 X, AWAY = RNG.normal(size=(40, 4)), 4 * RNG.normal(size=(1, 4))

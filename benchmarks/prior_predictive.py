@@ -20,7 +20,7 @@ from speed import in_new_process, peak_gigabytes
 
 import bnnprior as bp
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.report.trials import Trial
+from bnnprior.workflow.tuning.trials import Trial
 
 
 def classifier(x: Any, y: Any = None) -> None:

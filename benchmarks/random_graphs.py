@@ -10,7 +10,7 @@ import numpyro
 import numpyro.distributions as dist
 
 import bnnprior as bp
-from bnnprior.report.results import judge
+from bnnprior.analysis.results import judge
 
 X, WIDTH = np.array([1.0, -2.0, 0.5, 0.3]), 4
 PRIORS = [

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pandas as pd
 from random_graphs import Graph
 
-from bnnprior.probe.placement import CannotProbe
+from bnnprior.tails.measurement import CannotProbe
 
 
 def run(seed: int) -> tuple[int, str, str, float]:

@@ -1,3 +1,3 @@
-from bnnprior.cli import main
+from bnnprior.cli.app import main
 
 main()

@@ -15,8 +15,8 @@ import bnnprior as bp
 MODEL, X = bp.MLP([9, 3], prior=[dist.Laplace(), dist.Normal()]), np.linspace(-1, 2, 30)
 CPU = {**os.environ, "JAX_PLATFORMS": "cpu"}
 SCRIPT = """
-import runpy, sys, jax, numpy as np, bnnprior.probe.unit
-bnnprior.probe.unit._SHARED_FROM = 0
+import runpy, sys, jax, numpy as np, bnnprior.tails.chains.unit
+bnnprior.tails.chains.unit._SHARED_FROM = 0
 if len(sys.argv) > 3:
     address, rank = sys.argv[3:]
     jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)

@@ -19,7 +19,7 @@ import bnnprior as bp
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Target
 from bnnprior.graph.trace import trace_model
-from bnnprior.probe.placement import Placement
+from bnnprior.tails.chains.placement import Placement
 
 X, WIDTHS = np.random.default_rng(0).normal(size=(3, 12)), [8, 6, 5]
 WAYS = list(spellings(1, [1], dist.Normal()))

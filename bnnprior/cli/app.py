@@ -137,7 +137,7 @@ def check(
     130 interrupted, 141 a closed pipe.
     """
     from bnnprior.cli import commands, model_inputs, models, networks, output
-    from bnnprior.report.report import possible_files
+    from bnnprior.workflow.report import possible_files
 
     with output.refusing_bad_input():
         inputs = [data, posterior, fit_data, *models.named_files(model, arg or [])]
@@ -254,7 +254,7 @@ def compare(
 ) -> None:
     """Set several priors side by side on the same data."""
     from bnnprior.cli import commands, model_inputs, models, networks, output
-    from bnnprior.report.comparison import FILES
+    from bnnprior.workflow.comparison import FILES
 
     with output.refusing_bad_input():
         named = (path for each in model or [] for path in models.named_files(each, arg or []))
@@ -305,7 +305,7 @@ def estimate(
 ) -> None:
     """Estimate the tail parameter of draws, or of trained weights and their best prior."""
     from bnnprior.cli import commands, output
-    from bnnprior.report.report import possible_files
+    from bnnprior.workflow.report import possible_files
 
     with output.refusing_bad_input():
         names = partial(possible_files, draws=False, posterior=False, survey=False)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bnnprior import array_files
+from bnnprior.analysis.advice.problems import Advice
 from bnnprior.cli.lists import split, whole_numbers
 from bnnprior.cli.model_inputs import Data, DataOptions
 from bnnprior.cli.models import explaining, load_model, loading_code, model_keywords
@@ -20,12 +21,12 @@ from bnnprior.cli.tables.selection import Selection
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
 from bnnprior.inference_data import get_group, group_names, load_draws
-from bnnprior.predictive.advice import Advice
-from bnnprior.report import checking, tuning
-from bnnprior.report.comparison import Comparison
-from bnnprior.report.report import Report
-from bnnprior.report.tuned import Tuned
-from bnnprior.report.weights import estimate_weights
+from bnnprior.workflow import checking
+from bnnprior.workflow.comparison import Comparison
+from bnnprior.workflow.report import Report
+from bnnprior.workflow.tuning import tune as tuning
+from bnnprior.workflow.tuning.tuned import Tuned
+from bnnprior.workflow.weights import estimate_weights
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from bnnprior.cli.model_inputs import DataOptions
 from bnnprior.cli.output import strict_rows
 from bnnprior.cli.tables.selection import Selection
 from bnnprior.nn.mlp import MLP
-from bnnprior.theory.design import designed_priors, one_input
-from bnnprior.theory.exact.moments import unit_moments
-from bnnprior.theory.predict import predict_tails
+from bnnprior.tails.exact.design import designed_priors, one_input
+from bnnprior.tails.exact.moments import unit_moments
+from bnnprior.tails.predict import predict_tails
 
 
 def describe(

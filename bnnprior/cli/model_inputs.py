@@ -17,11 +17,11 @@ from bnnprior.cli.tables.learning import LearnedTable, Lesson
 from bnnprior.cli.tables.selection import Selection
 from bnnprior.cli.tables.sources import ArraySource, Source, open_source
 from bnnprior.cli.tables.targets import TargetColumns
+from bnnprior.draws.posterior.stored import StoredDraws
 from bnnprior.encoding.cells import folded
 from bnnprior.encoding.columns import NumberColumn
 from bnnprior.encoding.encoding import Encoding
 from bnnprior.graph.raw_tables import WithEncoding
-from bnnprior.posterior.stored import StoredDraws
 
 _PAPER_FEATURES = 10_000
 

@@ -9,8 +9,8 @@ import numpyro.distributions as dist
 from bnnprior.arguments import check_choice
 from bnnprior.cli.lists import whole_numbers
 from bnnprior.cli.tables.targets import TargetColumns
+from bnnprior.draws.posterior.stored import StoredDraws
 from bnnprior.nn.mlp import LIKELIHOODS, MLP
-from bnnprior.posterior.stored import StoredDraws
 from bnnprior.priors.named import NamedPrior, NoisePrior
 
 _HIDDEN, _BIAS, _NOISE = "32,32", "normal", "half-normal"

@@ -16,12 +16,12 @@ import pandas as pd
 import typer
 from tqdm import tqdm
 
+from bnnprior.analysis.advice.problems import Advice
+from bnnprior.cli.brief import in_brief
 from bnnprior.cli.status import BAD_INPUT, DISAGREES
 from bnnprior.inference_data import first_draws, get_group
-from bnnprior.predictive.advice import Advice
-from bnnprior.report.brief import in_brief
-from bnnprior.report.comparison import Comparison
-from bnnprior.report.report import Report, left_over, prepare
+from bnnprior.workflow.comparison import Comparison
+from bnnprior.workflow.report import Report, left_over, prepare
 
 _BYTES_OF_A_GROUP = 8e6
 

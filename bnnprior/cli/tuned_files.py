@@ -10,8 +10,8 @@ from bnnprior.cli.commands import Candidate
 from bnnprior.cli.output import strict_advice, strict_rows
 from bnnprior.encoding.columns import Column
 from bnnprior.encoding.encoding import Encoding
-from bnnprior.report.layout import as_text
-from bnnprior.report.tuned import Tuned
+from bnnprior.render.layout import as_text
+from bnnprior.workflow.tuning.tuned import Tuned
 
 
 def targets(wishes: list[str] | None) -> dict[str, dict[str, float]] | None:

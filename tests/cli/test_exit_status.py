@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from bnnprior.cli import main
+from bnnprior.cli.app import main
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX pipes and signals")
 

@@ -33,7 +33,7 @@ def report():
 
 @pytest.fixture
 def _one_figure(monkeypatch):
-    monkeypatch.setattr("bnnprior.plots.overview._PLOTS", {})  # the posterior's stays
+    monkeypatch.setattr("bnnprior.render.plots.overview._PLOTS", {})  # the posterior's stays
 
 
 def run(line):

@@ -1,9 +1,9 @@
 import pytest
 
-from bnnprior.evidence.result import evidence_of
+from bnnprior.analysis.evidence.result import evidence_of
+from bnnprior.analysis.survey.subject import Subject
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.trace import trace_model
-from bnnprior.predictive.subject import Subject
 
 
 @pytest.fixture(scope="session")

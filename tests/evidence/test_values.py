@@ -13,9 +13,9 @@ from numpyro import sample
 from scipy import special, stats
 
 import bnnprior as bp
-from bnnprior.evidence.gaussians import ByColumn, JointGaussian
-from bnnprior.evidence.sizes import MOST_ROWS
-from bnnprior.evidence.surface import Surface
+from bnnprior.analysis.evidence.gaussians import ByColumn, JointGaussian
+from bnnprior.analysis.evidence.sizes import MOST_ROWS
+from bnnprior.analysis.evidence.surface import Surface
 
 RNG = np.random.default_rng(0)
 N = 60

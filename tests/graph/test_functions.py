@@ -19,7 +19,7 @@ from bnnprior.graph.functions import (
     Limit,
     Vanishing,
 )
-from bnnprior.probe.growth import wide
+from bnnprior.tails.rays import wide
 
 # A new function needs one line here: its oracle if mpmath has another name for it, and the β of
 # f(g) g for a Gaussian g. Where f is partial, it gets a value from the inside of its domain.

@@ -10,8 +10,8 @@ from helpers import Z, weight
 from scipy import signal, special, stats
 
 import bnnprior as bp
+from bnnprior.analysis.survey.movement import away_from
 from bnnprior.inference_data import container, labelled
-from bnnprior.predictive.movement import away_from
 
 pytestmark = pytest.mark.arviz
 

@@ -11,7 +11,7 @@ from numpyro import sample
 from scipy import special, stats
 
 import bnnprior as bp
-from bnnprior.predictive.observation import censoring_times
+from bnnprior.analysis.survey.observation import censoring_times
 
 RNG = np.random.default_rng(5)
 X = RNG.normal(size=(60, 4))

@@ -68,7 +68,7 @@ def test_loo_counts_each_row_once(model, beyond):
 @slow
 def test_past_the_containers_limit_loo_rests_on_fewer_draws(monkeypatch):
     whole = scores(plain, X, Y)
-    monkeypatch.setattr("bnnprior.sampling.fit._MOST_VALUES", 30 * 200)
+    monkeypatch.setattr("bnnprior.draws.fit_groups._MOST_VALUES", 30 * 200)
     thinned = scores(plain, X, Y)
     assert "rests on 200 of the draws" in thinned["warnings"]
     # A row's density varies by under a half from draw to draw.

@@ -15,7 +15,7 @@ from numpyro.infer import MCMC, NUTS, SVI, Trace_ELBO, autoguide
 from scipy import special, stats
 
 import bnnprior as bp
-from bnnprior.predictive.search import TOLERANCE, OutOfReach, Wish, solve
+from bnnprior.workflow.tuning.wishes import TOLERANCE, OutOfReach, Wish, solve
 
 RNG = np.random.default_rng(2)
 X, Y = RNG.normal(size=(40, 5)), RNG.normal(size=40)

@@ -15,7 +15,7 @@ from hard_models import CASES, LAPLACE, X
 from helpers import weight
 
 import bnnprior as bp
-from bnnprior.probe.methods import combined
+from bnnprior.tails.measurement import combined
 
 relu = jax.nn.relu
 

@@ -15,12 +15,12 @@ from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Target
 from bnnprior.graph.nodes import evaluate
 from bnnprior.graph.trace import trace_model
-from bnnprior.probe.growth.ceiling import Ceiling
-from bnnprior.probe.growth.ends import Ends
-from bnnprior.probe.growth.network import UnitGraph
-from bnnprior.probe.growth.ray import Place, Ray
-from bnnprior.probe.growth.sources import Course
-from bnnprior.probe.growth.wide import Wide
+from bnnprior.tails.rays.ceiling import Ceiling
+from bnnprior.tails.rays.ends import Ends
+from bnnprior.tails.rays.network import UnitGraph
+from bnnprior.tails.rays.ray import Place, Ray
+from bnnprior.tails.rays.sources import Course
+from bnnprior.tails.rays.wide import Wide
 
 FUNCTIONS = """arcsinh arctan cbrt ceil cos cosh cumprod cumsum exp2 expm1 floor max min prod round
 sign sin sinh sort argmax""".split()

@@ -16,8 +16,8 @@ import bnnprior as bp
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Target
 from bnnprior.graph.trace import trace_model
-from bnnprior.probe.ladder import climb
-from bnnprior.probe.unit import Unit
+from bnnprior.tails.chains.ladder import climb
+from bnnprior.tails.chains.unit import Unit
 
 QUICK = [
     "a narrow window",

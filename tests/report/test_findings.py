@@ -10,9 +10,9 @@ from helpers import weight
 from scipy import optimize, special, stats
 
 import bnnprior as bp
-from bnnprior.claim import Claim
-from bnnprior.report.answers import is_contradicted
-from bnnprior.report.results import judge
+from bnnprior.analysis.answers import is_contradicted
+from bnnprior.analysis.results import judge
+from bnnprior.tails.claim import Claim
 
 X = np.array([1.0, -2.0, 0.5])
 ANSWERS = ["kurtosis", "p_beyond_10_sd", "one_in_a_million", "p_zero"]

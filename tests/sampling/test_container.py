@@ -18,8 +18,8 @@ from numpyro.infer.autoguide import AutoMultivariateNormal
 from scipy import stats
 
 import bnnprior as bp
+from bnnprior.draws import fit_groups as fit
 from bnnprior.inference_data import get_group, group_names, holds_a_fit, provenance
-from bnnprior.sampling import fit
 
 pytestmark = pytest.mark.arviz
 IS_OLD = az.__version__.startswith("0.")

@@ -12,9 +12,9 @@ from numpyro.infer import MCMC, NUTS
 from numpyro.infer.reparam import LocScaleReparam
 
 import bnnprior as bp
+from bnnprior.analysis.after_data import PosteriorCheck
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.inference_data import container, group_names, labelled
-from bnnprior.report.posterior import PosteriorCheck
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(2, 50, 3))

@@ -127,7 +127,7 @@ def test_layout_and_provenance():
 
 
 def test_progress_goes_to_stderr(capsys, monkeypatch):
-    monkeypatch.setattr("bnnprior.sampling.sampler._PROGRESS_DELAY", 0)
+    monkeypatch.setattr("bnnprior.draws.sampler._PROGRESS_DELAY", 0)
     bp.sample_units(bp.MLP([1]), X, draws=10)
     out, err = capsys.readouterr()
     assert out == ""

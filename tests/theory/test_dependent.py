@@ -14,7 +14,7 @@ from numpyro.infer.reparam import LocScaleReparam
 import bnnprior as bp
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import as_node, evaluate
-from bnnprior.theory.spellings import spelt_out
+from bnnprior.tails.rules.spellings import spelt_out
 
 INF, relu, LAPLACE, HALF = math.inf, jax.nn.relu, dist.Laplace(), dist.HalfNormal()
 RNG = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bnnprior.theory import intervals
+from bnnprior.tails.rules import intervals
 
 BINARY = "add sub mul div max min pow eq ne lt le gt ge".split()
 UNARY = sorted(intervals.OPERATIONS - {*BINARY, *"and or not clamp select_n integer_pow".split()})

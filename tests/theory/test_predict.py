@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bnnprior as bp
-from bnnprior.theory.rules.table import RULES
+from bnnprior.tails.rules.steps.table import RULES
 
 X, INF, relu = np.array([1.0, -2.0, 0.5]), math.inf, jax.nn.relu
 

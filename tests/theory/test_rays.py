@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from random_graphs import STEPS, Graph
 
 import bnnprior as bp
-from bnnprior.claim import Claim
+from bnnprior.tails.claim import Claim
 
 MATRIX = np.random.default_rng(0).normal(size=(4, 4))
 norm = jnp.linalg.norm

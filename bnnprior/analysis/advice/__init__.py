@@ -1,0 +1,1 @@
+"""From figures to what is wrong with a prior or a fit."""

@@ -1,0 +1,141 @@
+"""The numbers that a modeller acts on, each from the best source that can give it, or NaN."""
+
+import math
+
+import numpy as np
+
+from bnnprior.analysis.results import Answers
+from bnnprior.arguments import Side
+from bnnprior.tails.chains.survival import SurvivalProbe
+from bnnprior.tails.exact.laws import ExactLaw
+from bnnprior.tails.measurement import TailProbe
+
+_DEVIATIONS, _RARE = 10, 1e-6
+_ENOUGH = 100  # exceedances, for the draws to give a probability or a quantile
+_HANDOVER = 1000  # the moments take this many largest values from the probe's curve instead
+_FEW, _SHARE_OF_FEW = 10, 0.1  # a moment is not known if so few values make so much of it
+_LARGEST_MOMENT_ERROR = 0.5
+_UNSEEN = 1.5  # a moment this much larger by the curve rests on values that the draws missed
+_FEWEST_BEYOND, _SLACK = 30, 0.2  # draws, and in log P
+OUTWARD = {"both": np.abs, "right": np.positive, "left": np.negative}
+
+
+def exact_answers(law: ExactLaw, side: Side) -> Answers:
+    tails = 2 if side == "both" else 1
+    far, rare = law.sf(_DEVIATIONS * law.std()), law.isf(_RARE / tails)
+    return Answers(law.kurtosis(), tails * far, rare, law.atom)
+
+
+def is_contradicted(survival: SurvivalProbe, outward: np.ndarray) -> bool:
+    """Whether these independent draws contradict the survival curve."""
+    if len(outward) <= _FEWEST_BEYOND:
+        return False
+    counts = np.geomspace(_FEWEST_BEYOND, max(len(outward) / 10, _FEWEST_BEYOND), 5).astype(int)
+    levels = np.sort(outward)[-counts - 1]
+    beyond = np.maximum(np.sum(outward[:, None] > levels, axis=0), 1)
+    gaps = np.abs(survival.logsf(levels) - np.log(beyond / len(outward)))
+    allowed = _SLACK + 5 * np.hypot(survival.se(levels), beyond**-0.5)
+    return bool(np.any((gaps > allowed) & (2 * beyond > counts)))
+
+
+def measured_answers(
+    values: np.ndarray,
+    side: Side,
+    probe: TailProbe,
+    survival: SurvivalProbe | None,
+    moments: tuple[float, float] | None,
+    powerlike: bool,
+) -> Answers:
+    """A site's answers, from draws `(draw, unit)` where they reach, and from the probe beyond.
+
+    Args:
+        moments: The exact variance and kurtosis, if known.
+        powerlike: Whether the tail may be a power law, whose moments no sample can vouch for.
+    """
+    if not np.isfinite(values).all():
+        return Answers()
+    p_zero = float(np.mean(values == 0))
+    if not np.ptp(values):
+        return Answers(p_zero=p_zero)
+    scale = np.abs(values).max()  # powers of heavy-tailed values overflow
+    beyond = OUTWARD[side]
+    if moments is not None:
+        mean, deviation, kurtosis = 0.0, math.sqrt(moments[0]), moments[1]
+    else:
+        mean, curve = values.mean(), survival if side == "both" else None
+        second, fourth = (_central(values, scale, order, curve, powerlike) for order in (2, 4))
+        deviation, kurtosis = scale * math.sqrt(second), fourth / second / second
+    outward, far = beyond(values), float(beyond(mean)) + _DEVIATIONS * deviation
+    return Answers(
+        kurtosis=kurtosis,
+        p_beyond_10_sd=_chance(outward, far, probe.bound, survival)
+        if math.isfinite(far)
+        else math.nan,
+        one_in_a_million=_rare_value(outward, probe.bound, survival),
+        p_zero=p_zero,
+        visible_index=_visible_index(outward) if powerlike else math.nan,
+    )
+
+
+def _visible_index(outward: np.ndarray) -> float:
+    """Hill's estimate from the largest thousandth, or from enough draws if that is fewer."""
+    count = max(outward.size // 1000, _ENOUGH * outward.shape[1])
+    top = np.partition(outward, -min(count, outward.size), axis=None)[-count:]
+    if outward.size < 10 * count or not 0 < top.min() < top.max():
+        return math.nan
+    return float(1 / np.mean(np.log(top / top.min())))
+
+
+def _chance(
+    outward: np.ndarray, level: float, bound: float, survival: SurvivalProbe | None
+) -> float:
+    passed = outward > level
+    if passed.any(axis=1).sum() >= _ENOUGH:
+        return float(passed.mean())
+    if level > 1.001 * bound:
+        return 0.0
+    return math.nan if survival is None else float(survival.sf(level))
+
+
+def _rare_value(outward: np.ndarray, bound: float, survival: SurvivalProbe | None) -> float:
+    drawn = float(np.quantile(outward, 1 - max(_RARE, min(_ENOUGH / len(outward), 1))))
+    if len(outward) * _RARE >= _ENOUGH:
+        return drawn
+    if drawn > 0.999 * bound:  # a saturated unit
+        return bound
+    return math.nan if survival is None else float(survival.isf(_RARE))
+
+
+def _central(
+    values: np.ndarray, scale: float, order: int, curve: SurvivalProbe | None, powerlike: bool
+) -> float:
+    """E (value − mean)^order / scale^order. A sample alone would understate it."""
+    scaled = values / scale
+    terms = np.mean((scaled - scaled.mean()) ** order, axis=1)
+    whole, trusted = _with_curve(scaled, scale, order, curve) if curve else (math.nan, False)
+    settled = not powerlike and np.sort(terms)[-_FEW:].sum() < _SHARE_OF_FEW * terms.sum()
+    if settled and not whole > _UNSEEN * terms.mean():
+        return float(terms.mean())
+    return whole if trusted else math.nan
+
+
+def _with_curve(
+    scaled: np.ndarray, scale: float, order: int, curve: SurvivalProbe
+) -> tuple[float, bool]:
+    """The moment with its far part from the curve, and whether the curve holds all of that."""
+    share, mean = min(_HANDOVER / len(scaled), 0.05), scaled.mean()
+    cut = float(np.quantile(np.abs(scaled), 1 - share))
+    if cut <= abs(mean) or np.isnan(curve.logsf(cut * scale)):
+        return math.nan, False
+    # ∫ order · d^order · P(distance > d) d log d beyond the cut, with P matched to the draws there.
+    end = curve.curve["value"].iloc[-1]
+    distance = np.geomspace(cut - abs(mean), end / scale - abs(mean), 4000)
+    t = np.minimum((distance + abs(mean)) * scale, end)
+    log_terms = order * np.log(distance) + curve.logsf(t) - curve.logsf(t[0])
+    peak = log_terms.argmax()
+    if log_terms[peak] > 600:
+        return math.inf, False
+    bulk = np.mean((np.clip(scaled, -cut, cut) - mean) ** order)
+    far = order * share * np.trapezoid(np.exp(log_terms), np.log(distance))
+    converged = log_terms[-1] < log_terms[peak] - 5
+    return float(bulk + far), converged and curve.se(t[peak]) <= _LARGEST_MOMENT_ERROR

@@ -1,0 +1,1 @@
+"""The tables over all units and inputs."""

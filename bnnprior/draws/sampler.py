@@ -1,0 +1,195 @@
+"""Running a traced model many times, a chunk at a time, in float64."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from tqdm.auto import tqdm
+
+from bnnprior.arguments import whole_number
+from bnnprior.devices import Spread, usable_devices
+from bnnprior.draws.strays import stray_draws
+from bnnprior.graph.cautions import Cautions, cautions_of
+from bnnprior.graph.cost import Cost, require_memory
+from bnnprior.graph.exchangeability import exchangeable_sites
+from bnnprior.graph.flatten import identity_of
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
+from bnnprior.graph.model import Graph, Window
+from bnnprior.graph.nodes import Node, evaluate
+from bnnprior.graph.rewrites import exactly, for_draws
+from bnnprior.graph.rewrites.convolutions import without_convolutions
+from bnnprior.graph.rewrites.cut import whole
+from bnnprior.precision import float64
+
+
+@dataclass(frozen=True)
+class Program:
+    """The model is traced on every call, so a change to it or to its globals is never missed."""
+
+    jaxpr: Any = field(compare=False)
+    fingerprint: Hashable
+    devices: tuple[Any, ...]
+
+
+@lru_cache(maxsize=16)
+def compiled(program: Program) -> Spread:
+    return Spread(
+        partial(jax.core.eval_jaxpr, without_convolutions(program.jaxpr)), program.devices
+    )
+
+
+_DERIVATIVES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}  # new in every trace
+
+
+def fingerprint(jaxpr: Any) -> Hashable:
+    """Equal only for jaxprs that compute the same values from the same constants and arguments."""
+    numbers: dict[Any, int] = {}
+
+    def atom(variable: Any) -> Hashable:
+        if isinstance(variable, Literal):
+            return variable.aval, np.asarray(variable.val).tobytes()
+        return variable.aval, numbers.setdefault(variable, len(numbers))
+
+    arguments = tuple(map(atom, jaxpr.constvars)), tuple(map(atom, jaxpr.invars))
+    equations = tuple(
+        (
+            equation.primitive,
+            *map(atom, [*equation.invars, *equation.outvars]),
+            *((k, _parameter(v)) for k, v in equation.params.items() if k not in _DERIVATIVES),
+        )
+        for equation in jaxpr.eqns
+    )
+    return arguments, equations, tuple(map(atom, jaxpr.outvars))
+
+
+def _parameter(value: Any) -> Hashable:
+    if isinstance(value, Jaxpr | ClosedJaxpr):
+        constants = getattr(value, "consts", ())
+        return fingerprint(getattr(value, "jaxpr", value)), *map(identity_of, constants)
+    return tuple(map(_parameter, value)) if type(value) is tuple else value
+
+
+_CHUNK_BYTES = 2**23
+_PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
+
+
+def draw_bar(draws: int, shown: bool) -> tqdm:
+    style: dict[str, Any] = {"unit": "draw", "unit_scale": True, "leave": False}
+    return tqdm(total=draws, delay=_PROGRESS_DELAY, disable=not shown, **style)
+
+
+class Sampler:
+    """A graph's chosen sites, ready to draw."""
+
+    group, chains = "prior", 1
+    draws: int | None = None  # if it has only so many
+    diverging: np.ndarray | None = None
+    note = ""  # a doubt that the user must hear of
+
+    def __init__(
+        self, call: ModelCall, graph: Graph, sites: list[str] | None, shortcut: bool = True
+    ) -> None:
+        self.call, self.graph, self.sites = call, graph, graph.select(sites)
+        if self.group == "prior":
+            graph.require_proper(self.sites)
+        self._rewrite = for_draws if shortcut else exactly
+        self._rewritten: dict[object, Graph] = {}
+        self._programs: dict[object, tuple[Spread, Any]] = {}
+        self.outputs = {site.name: site.node for site in self.sites}  # all that may have a window
+
+    @cached_property
+    def exchangeable(self) -> set[str]:
+        return exchangeable_sites(self.graph, self.sites)
+
+    @cached_property
+    def cautions(self) -> Cautions:
+        """Where the prior's draws are not of the prior that a fit would use."""
+        if self.group != "prior":
+            return {}
+        return cautions_of(self.graph) | stray_draws(self.graph, self.sites)
+
+    def windows(self, units: int | None = None) -> dict[str, Window]:
+        """Every site whole, or cut to the first `units` along its last axis."""
+        axes = {site.name: whole(site.node) for site in self.sites}
+        return {name: (*a[:-1], *(last[:units] for last in a[-1:])) for name, a in axes.items()}
+
+    def rewritten(self, windows: Mapping[str, Window]) -> Graph:
+        """The graph that is run for these parts of the sites."""
+        if (parts := (*windows.items(),)) not in self._rewritten:
+            needed = self.graph.only({name: self.outputs[name] for name in windows})
+            self._rewritten[parts] = self._rewrite(needed, windows)
+        return self._rewritten[parts]
+
+    def cost(self, windows: Mapping[str, Window]) -> Cost:
+        return Cost.of(self.rewritten(windows).outputs.values())
+
+    def chunk_size(self, windows: Mapping[str, Window]) -> int:
+        return max(_CHUNK_BYTES // self.cost(windows).scratch_bytes, 1)
+
+    def draw(
+        self,
+        windows: Mapping[str, Window],
+        *,
+        draws: int,
+        seed: Any,
+        chunk_size: int | None = None,
+        progress: bool = True,
+    ) -> dict[str, np.ndarray]:
+        """Arrays of shape `(draws, *window)`. Draw i depends on `seed` and i alone."""
+        scratch_bytes = self.cost(windows).scratch_bytes
+        if chunk_size is None:
+            chunk_size = self.chunk_size(windows)
+        chunk_size = min(whole_number("chunk_size", chunk_size), draws)
+        size = sum(math.prod(map(len, window)) for window in windows.values())
+        require_memory(draws, size, 2 * chunk_size * scratch_bytes)
+        results: dict[str, np.ndarray] = {}
+        with draw_bar(draws, progress) as bar:
+            for start, chunk in self.chunks(windows, draws, seed, chunk_size):
+                for name, values in zip(windows, chunk, strict=True):
+                    if name not in results:
+                        results[name] = np.empty((draws, *values.shape[1:]), values.dtype)
+                    results[name][start : start + len(values)] = values
+                bar.update(len(values))
+        return results
+
+    def _program(self, outputs: list[Node]) -> Any:
+        """A closed jaxpr of a draw's key words and other arguments."""
+        return jax.make_jaxpr(lambda words: evaluate(outputs, key=words))(KEY_WORDS)
+
+    def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """What these draws need besides their keys, with a row for each."""
+        return []
+
+    def _compiled(self, windows: Mapping[str, Window]) -> tuple[Spread, Any]:
+        """The data goes in as arguments: as constants, the compiler would spend long folding it."""
+        if (parts := (*windows.items(),)) not in self._programs:
+            with float64():
+                closed = self._program([self.rewritten(windows).outputs[name] for name in windows])
+            run = compiled(Program(closed.jaxpr, fingerprint(closed.jaxpr), usable_devices()))
+            self._programs[parts] = run, run.share(list(closed.consts))
+        return self._programs[parts]
+
+    def chunks(
+        self, windows: Mapping[str, Window], draws: int, seed: Any, size: int
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """Each chunk with its first draw's number. All are run at one size, to compile once."""
+        words, (run, constants) = seed_words(seed), self._compiled(windows)
+        size *= run.count
+
+        def launch(start: int) -> Callable[[], list[np.ndarray]]:
+            numbers = np.arange(start, start + size).clip(max=draws - 1)
+            return run.launch(constants, draw_words(words, numbers), *self._arguments(numbers))
+
+        # The next chunk runs while this one is stored. Two at once could deadlock in LAPACK.
+        wait = launch(0)
+        for start in range(0, draws, size):
+            finished = wait()
+            if start + size < draws:
+                wait = launch(start + size)
+            yield start, [values[: draws - start] for values in finished]

@@ -1,0 +1,1 @@
+"""Tables, paragraphs, pages and plots, from computed results."""

@@ -1,1 +1,0 @@
-"""`check`: theory and draws side by side."""

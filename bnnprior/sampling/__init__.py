@@ -1,1 +1,0 @@
-"""Drawing the units of a model."""

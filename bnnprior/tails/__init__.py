@@ -1,0 +1,1 @@
+"""Each unit's tail far beyond any sample: by rules, closed forms, rays and chains."""

@@ -1,0 +1,1 @@
+"""A tail measured by chains that are tempered ever further out."""

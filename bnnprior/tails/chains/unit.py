@@ -1,0 +1,146 @@
+"""One element of a site, compiled as a function of the coordinates."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnprior.arguments import Side
+from bnnprior.devices import Spread, jit, usable_devices
+from bnnprior.graph.cost import Cost
+from bnnprior.graph.model import Target
+from bnnprior.graph.nodes import ancestors
+from bnnprior.graph.rewrites.convolutions import without_convolutions
+from bnnprior.precision import float64
+from bnnprior.priors.anatomy import unwrap
+from bnnprior.tails.chains.placement import Placement
+
+LEAPFROG_STEPS = 5
+_SHARED_FROM = 1e4  # less work is done sooner than the devices can exchange it
+_SMALL = 2e5  # more work keeps all cores busy by itself
+_MAY_CALL_LAPACK = set(
+    "cholesky cond custom_linear_solve eig eigh lu qr scan svd triangular_solve while".split()
+)
+
+
+class Points(NamedTuple):
+    """Rows of coordinates with the unit's `height`, log|g|, and the prior's −log density."""
+
+    z: np.ndarray
+    height: np.ndarray  # −∞ where the unit is 0 or on the other side; NaN where it overflows
+    energy: np.ndarray
+
+    def log_density(self, k: float) -> np.ndarray:
+        """The log density of the prior tilted by |g|^k; −∞ wherever that is not a number."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            value = k * self.height - self.energy
+        return np.where(np.isfinite(value), value, -np.inf)
+
+    @classmethod
+    def joined(cls, parts: list["Points"]) -> "Points":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: Any) -> "Points":
+        return Points(*(column[rows] for column in self))
+
+
+class Unit:
+    """The unit g, or with a `knee` log(1 + |g| / e^knee), which has moments where g has none.
+
+    Attributes:
+        work: The rough cost of one evaluation, in normal draws.
+    """
+
+    def __init__(self, placement: Placement, side: Side, knee: float | None = None) -> None:
+        self.placement, self.side, self.knee = placement, side, knee
+        self.size, self.blocks = placement.size, placement.blocks
+        self.work = max(Cost.of(placement.nodes).work, self.size)
+        self._run, constants = closure_free(self._height_and_energy, self.size)
+        devices = self._devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
+        self._evaluate, self._hmc = Spread(self._run, devices), Spread(self._trajectory, devices)
+        self._constants = self._evaluate.share(constants)
+        self._redraw = jit(jax.vmap(placement.with_drawn_values))
+
+    @classmethod
+    def of(cls, target: Target) -> "Unit":
+        return cls(Placement(target), target.side)
+
+    @property
+    def can_run_beside_others(self) -> bool:
+        """Whether a thread may run it: two collectives or LAPACK calls at once can deadlock."""
+        steps = ancestors(self.placement.graph.outputs.values(), through_samples=True)
+        laws = (site.distribution for site in self.placement.graph.latent.values())
+        may_factorise = any(unwrap(law).event_dim for law in laws) or any(
+            node.op in _MAY_CALL_LAPACK for node in steps
+        )
+        on_one = jax.device_count() == 1 and jax.config.values["jax_default_device"] is None
+        return self.work <= _SMALL and on_one and not may_factorise
+
+    def at(self, z: np.ndarray) -> Points:
+        return Points(z, *map(np.array, self._evaluate(self._constants, z)))
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Coordinates from the prior."""
+        z = rng.standard_normal((count, self.size))
+        if self.placement.gaussian:
+            return z
+        with float64():
+            return np.array(self._redraw(z, rng.integers(2**32, size=(count, 2), dtype=np.uint32)))
+
+    def hmc(
+        self, k: float, z: np.ndarray, momentum: np.ndarray, step: np.ndarray
+    ) -> tuple[Points, np.ndarray]:
+        """Hamiltonian trajectories under the tilt: their ends, and the kinetic energy gained."""
+        *end, gained = self._hmc(self._constants, np.full(len(z), k, float), z, momentum, step)
+        return Points(*end), gained
+
+    def height(self, value: jax.Array) -> jax.Array:
+        g = jnp.asarray(value, float).reshape(())
+        beyond = {"both": jnp.abs(g), "right": g, "left": -g}[self.side]
+        height = jnp.log(jnp.maximum(beyond, 0))
+        if self.knee is not None:
+            height = jnp.log(jax.nn.softplus(height - self.knee))
+        return jnp.where(height == jnp.inf, jnp.nan, height)
+
+    def compiled(
+        self, function: Callable[..., Any], size: int
+    ) -> Callable[[np.ndarray], list[np.ndarray]]:
+        """Another function of that many coordinates, for rows of them."""
+        run, constants = closure_free(function, size)
+        spread = Spread(run, self._devices)
+        shared = spread.share(constants)
+        return lambda z: [*map(np.array, spread(shared, z))]
+
+    def _height_and_energy(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+        value, energy = self.placement.run(z)
+        return self.height(value), energy
+
+    def _trajectory(
+        self, constants: list[Any], k: jax.Array, z: jax.Array, momentum: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, ...]:
+        def log_density(z: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+            height, energy = self._run(constants, z)
+            return k * height - energy, (height, energy)
+
+        # With these in place of step and step/2, leapfrog is exact for the Gaussian part.
+        drift, kick = jnp.sin(step), jnp.tan(step / 2)
+
+        def leap(i: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+            z = state[0] + jnp.where(i == 0, 0, drift) * state[1]
+            force, values = jax.grad(log_density, has_aux=True)(z)
+            force = jnp.where(jnp.isfinite(force), force, -z)  # any force is valid where g = 0
+            return z, state[1] + jnp.where(i % LEAPFROG_STEPS == 0, 1, 2) * kick * force, *values
+
+        z, last, *values = jax.lax.fori_loop(0, LEAPFROG_STEPS + 1, leap, (z, momentum, k, k))
+        return z, *values, jnp.sum(last**2 - momentum**2) / 2
+
+
+def closure_free(function: Callable[..., Any], size: int) -> tuple[Callable[..., Any], list[Any]]:
+    """A function of z as one of (constants, z): closed-over data slows the compiler."""
+    with float64():
+        traced = jax.make_jaxpr(function)(np.zeros(size))
+        constants = jax.device_put(list(traced.consts))
+    jaxpr = without_convolutions(traced.jaxpr)
+    return lambda constants, z: jax.core.eval_jaxpr(jaxpr, constants, z), constants

@@ -1,0 +1,1 @@
+"""A tail caught between a ray, which the unit does reach, and a ceiling."""

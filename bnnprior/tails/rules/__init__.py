@@ -1,0 +1,1 @@
+"""An upper bound on a tail, from a rule for each step of the graph."""

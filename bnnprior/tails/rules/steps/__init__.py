@@ -1,0 +1,1 @@
+"""The rules themselves, by the kind of step."""

@@ -1,1 +1,0 @@
-"""Tails read off the computation graph of a model."""

@@ -1,1 +1,0 @@
-"""The rules for operations that are not elementwise functions of a single array."""

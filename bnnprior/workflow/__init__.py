@@ -1,0 +1,1 @@
+"""`check`, `tune` and `compare`, and what they return."""

@@ -1,0 +1,1 @@
+"""`tune`: from the evidence, or from wishes, back to a prior."""

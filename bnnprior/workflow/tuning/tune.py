@@ -1,0 +1,67 @@
+"""`tune`: from the evidence, or from wishes on the report's figures, back to a prior."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from bnnprior.analysis.evidence.roles import has_data
+from bnnprior.analysis.survey.survey import PARTS
+from bnnprior.arguments import whole_number
+from bnnprior.budget import Budget
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.workflow.tuning.keywords import Ranges
+from bnnprior.workflow.tuning.to_data import by_evidence
+from bnnprior.workflow.tuning.to_wishes import Tuner
+from bnnprior.workflow.tuning.trials import Targets
+from bnnprior.workflow.tuning.tuned import Tuned
+
+
+def tune(
+    model: Callable[..., Any],
+    *args: Any,
+    targets: Targets | None = None,
+    over: Ranges | None = None,
+    per_input: bool = False,
+    draws: int | None = None,
+    budget: float = 1,
+    seed: Any = 0,
+    progress: bool = True,
+    model_kwargs: Mapping[str, Any] | None = None,
+) -> Tuned:
+    """Stretch each prior about its centre, to the scales that the data support.
+
+    With y it maximises the evidence, so the tuned prior has seen y: pass the training rows only.
+    Without y, or with `targets`, each layer gets scale 1 where nothing else is wished. No prior
+    changes its family. A wish out of reach raises a ValueError with the range in reach.
+
+    Args:
+        model: Any NumPyro model; `*args` and `model_kwargs` go to it. Pass y as for a fit.
+        targets: By site, wishes on columns of the report, such as `{"y": {"confidence": 0.3}}`.
+            Each replaces the default of the last layer before its site. None in place of a
+            site's wishes leaves that layer as it is, and `{}` asks for the defaults alone.
+        over: Ranges for keyword arguments of the model, such as `{"shape": (0.3, 4)}`. These are
+            tuned instead, and `targets` are then the only wishes.
+        per_input: Let the evidence give each input column a factor too.
+        draws: At most this many for each trial of a wish, and for the table.
+        budget: Multiplies the work that it may take, as in `check`.
+        seed: An int or a JAX key.
+        progress: Show a progress bar on stderr.
+    """
+    draws = None if draws is None else whole_number("draws", draws, least=2 * PARTS)
+    call = ModelCall.of(model, args, model_kwargs).within(Budget.of(budget))
+    with tqdm(desc="tuning", unit="trial", leave=False, delay=0.5, disable=not progress) as bar:
+        tuner = Tuner(call, draws, seed, bar.update)
+        first = tuner.trial(model) if over is None else None
+        if first and targets is None and has_data(first.subject):
+            return by_evidence(first, per_input, bar.update)
+        if per_input:
+            raise ValueError(
+                "per_input=True takes its factors from the evidence. Pass y, and leave out targets "
+                "and over."
+            )
+        return (
+            tuner.by_factors(first, targets or {})
+            if first
+            else tuner.by_keywords(targets, over or {})
+        )
