@@ -19,8 +19,8 @@ from sklearn.preprocessing import scale
 from speed import in_new_process, peak_gigabytes
 
 import bnnprior as bp
+from bnnprior.analysis.analysis import Analysis, Request
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.workflow.tuning.trials import Trial
 
 
 def classifier(x: Any, y: Any = None) -> None:
@@ -62,8 +62,9 @@ def arguments(case: str | int) -> tuple[Any, ...]:
 
 
 def tables(model: Any, *args: Any) -> None:
-    trial = Trial(ModelCall.of(model, args, None), None, 0)
-    trial.surveyor.survey(trial.tallies)
+    request = Request(with_new_inputs=False, with_evidence=False)
+    analysis = Analysis(ModelCall.of(model, args, None), request)
+    analysis.surveyor.survey(analysis.tallies)
 
 
 def check(*args: Any) -> None:

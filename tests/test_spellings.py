@@ -11,7 +11,7 @@ import pytest
 from flax import linen
 from helpers import exact_moments, weight
 from numpyro.contrib.module import random_flax_module
-from numpyro.infer import SVI, Trace_ELBO
+from numpyro.infer import MCMC, NUTS, SVI, Trace_ELBO
 from numpyro.infer.autoguide import AutoNormal
 from spellings import spellings
 
@@ -113,7 +113,7 @@ def test_a_tied_weight_has_no_exact_law():
 
 
 @pytest.mark.parametrize(
-    ("case", "traces"), [("prior", 1), ("many rows", 2), ("draws", 3), ("guide", 6)]
+    ("case", "traces"), [("prior", 1), ("many rows", 2), ("draws", 3), ("mcmc", 4), ("guide", 6)]
 )
 def test_check_runs_the_function_twice_for_a_prior_and_once_for_each_view_of_a_fit(case, traces):
     runs, x, y, options = [], X, X[:, 0], {}
@@ -128,6 +128,10 @@ def test_check_runs_the_function_twice_for_a_prior_and_once_for_each_view_of_a_f
     elif case == "draws":
         draws = {"w": np.random.default_rng(0).normal(size=(2000, 12))}
         options = {"posterior": draws, "fit_args": (X, y)}
+    elif case == "mcmc":
+        mcmc = MCMC(NUTS(model), num_warmup=20, num_samples=20, progress_bar=False)
+        mcmc.run(jax.random.key(0), X, y)
+        options = {"posterior": mcmc, "fit_args": (X, y)}
     elif case == "guide":
         svi = SVI(model, guide := AutoNormal(model), numpyro.optim.Adam(0.1), Trace_ELBO())
         params = svi.get_params(svi.init(jax.random.key(0), X, y))

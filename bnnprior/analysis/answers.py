@@ -1,13 +1,24 @@
 """The numbers that a modeller acts on, each from the best source that can give it, or NaN."""
 
 import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
-from bnnprior.analysis.results import Answers
+from bnnprior.analysis.mixing import VISIBLE_PROBABILITY
+from bnnprior.analysis.probes import Probed
+from bnnprior.analysis.results import Answers, SiteResult
 from bnnprior.arguments import Side
+from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
+from bnnprior.findings import Finding
+from bnnprior.priors.tail import Tail
 from bnnprior.tails.chains.survival import SurvivalProbe
-from bnnprior.tails.exact.laws import ExactLaw
+from bnnprior.tails.exact.chain import Chain, OutOfScope
+from bnnprior.tails.exact.laws import ExactLaw, law_of
+from bnnprior.tails.exact.moments import moments_of
 from bnnprior.tails.measurement import TailProbe
 
 _DEVIATIONS, _RARE = 10, 1e-6
@@ -18,6 +29,41 @@ _LARGEST_MOMENT_ERROR = 0.5
 _UNSEEN = 1.5  # a moment this much larger by the curve rests on values that the draws missed
 _FEWEST_BEYOND, _SLACK = 30, 0.2  # draws, and in log P
 OUTWARD = {"both": np.abs, "right": np.positive, "left": np.negative}
+
+
+class ClosedForm(NamedTuple):
+    """A unit's exact law, and its exact variance and kurtosis, where it has them."""
+
+    law: ExactLaw | None = None
+    moments: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, chain: Chain | OutOfScope) -> "ClosedForm":
+        law = moments = None
+        if isinstance(chain, Chain):
+            with suppress(OutOfScope):
+                law = law_of(chain)
+            with suppress(OutOfScope):
+                moments = moments_of(chain)
+        return cls(law, moments)
+
+
+def before_data(
+    tail: Tail, probed: Probed, closed: ClosedForm, values: np.ndarray, estimate: TailEstimate
+) -> SiteResult:
+    """All that is said of a site under the prior, from its `(draw, unit)` values too."""
+    (probe, survival, onset), side = probed, estimate.side
+    if closed.law is not None:
+        exact, answers = closed.law.tail_curve(tail.beta, side), exact_answers(closed.law, side)
+        return SiteResult(tail, probe, estimate, answers, exact, exact.log10_onset(tail.beta))
+    if survival and is_contradicted(survival, OUTWARD[side](values[:, 0])):
+        survival, onset = None, math.nan
+    beta = probe.beta if probe.resolved else tail.beta
+    answers = measured_answers(values, side, probe, survival, closed.moments, not beta > 0)
+    answers = answers._replace(tail_index=tail.tail_index or math.nan)
+    return SiteResult(
+        tail, probe, estimate, answers, survival.tail_curve() if survival else None, onset
+    )
 
 
 def exact_answers(law: ExactLaw, side: Side) -> Answers:
@@ -139,3 +185,25 @@ def _with_curve(
     far = order * share * np.trapezoid(np.exp(log_terms), np.log(distance))
     converged = log_terms[-1] < log_terms[peak] - 5
     return float(bulk + far), converged and curve.se(t[peak]) <= _LARGEST_MOMENT_ERROR
+
+
+def about_the_median(
+    values: np.ndarray, estimator: Estimator, refusal: Finding | None = None
+) -> tuple[TailEstimate, Answers]:
+    """The estimate and the answers of one unit's draws, measured from their median."""
+    finite, median = np.isfinite(values).all(), float(np.median(values))
+    centre = median if finite else 0.0
+    scale = np.abs(values).max() or 1  # powers of heavy-tailed values overflow
+    sd = float(scale * np.std(values / scale)) if finite else math.nan
+    if refusal or len(values) < MIN_DRAWS:
+        refused = TailEstimate(
+            draws=len(values),
+            centre=centre,
+            warnings=(str(refusal),) if refusal else (),
+            side=estimator.side,
+            visible_probability=VISIBLE_PROBABILITY,
+        )
+        return refused, Answers(median=median, sd=sd)
+    kurtosis = stats.kurtosis(values / scale, fisher=False) if sd > 1e-9 * scale else math.nan
+    estimator = replace(estimator, centre=centre, visible_probability=VISIBLE_PROBABILITY)
+    return estimator(values[:, None]), Answers(float(kurtosis), median=median, sd=sd)

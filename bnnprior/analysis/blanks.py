@@ -15,12 +15,13 @@ from bnnprior.analysis.results import Answers, PosteriorReport, SiteResult
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.survey import Survey
 from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.findings import Finding
 from bnnprior.inference_data import storable_name
 from bnnprior.priors.tail import Tail
 from bnnprior.tails.measurement import TailProbe
 
 
-def reasons_in(subject: Subject) -> dict[str, str]:
+def reasons_in(subject: Subject) -> dict[str, Finding]:
     """For each site that is affected, why it has no figure."""
     nodes = {name: site.node for name, site in subject.graph.sites.items()}
     nodes |= {name: units.node for name, units in subject.units.items()}
@@ -29,10 +30,10 @@ def reasons_in(subject: Subject) -> dict[str, str]:
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def blank_result(result: SiteResult, reason: str) -> SiteResult:
+def blank_result(result: SiteResult, reason: Finding) -> SiteResult:
     estimate = TailEstimate(side=result.estimate.side, method=result.estimate.method)
-    probe = TailProbe.unresolved(f"There is no figure, since {reason}.")
-    return SiteResult(Tail.unknown(reason), probe, estimate, Answers())
+    probe = TailProbe.unresolved(str(Finding("no_figure", cause=reason)))
+    return SiteResult(Tail.unknown(str(reason)), probe, estimate, Answers())
 
 
 def blank_survey(survey: Survey, sites: Collection[str]) -> Survey:
@@ -48,7 +49,7 @@ def blank_survey(survey: Survey, sites: Collection[str]) -> Survey:
     )
 
 
-def blank_posterior(report: PosteriorReport, reasons: Mapping[str, str]) -> PosteriorReport:
+def blank_posterior(report: PosteriorReport, reasons: Mapping[str, Finding]) -> PosteriorReport:
     """The report with its own figures, but without those that set it beside the prior."""
     if not reasons:
         return report
@@ -57,13 +58,15 @@ def blank_posterior(report: PosteriorReport, reasons: Mapping[str, str]) -> Post
         for name, each in report.sites.items()
     }
     of_prior = [c for c in report.fit.movement if c.startswith("prior_") or c == "moved"]
-    advice = [
+    problems = [
         each
-        for each in report.fit.advice
+        for each in report.fit.problems
         if each.site not in reasons or each.code not in ("conflict", "untouched")
     ]
     movement = _blank(report.fit.movement, reasons, of_prior)
-    return replace(report, sites=sites, fit=replace(report.fit, movement=movement, advice=advice))
+    return replace(
+        report, sites=sites, fit=replace(report.fit, movement=movement, problems=problems)
+    )
 
 
 def blank_groups(groups: Mapping[str, xr.Dataset], sites: Collection[str]) -> dict[str, xr.Dataset]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bnnprior.analysis.advice.fit import LARGEST_RHAT, SHORTEST_CHAIN
 from bnnprior.estimators.thresholds import MIN_EXCEEDANCES
+from bnnprior.findings import Finding
 from bnnprior.inference_data import effective_draws, rank_rhat
 
 VISIBLE_PROBABILITY = 0.01  # a thousand effective draws reach no further
@@ -47,20 +48,18 @@ class Mixing:
         return math.ceil(needed / step - 1e-9) * step
 
     @property
-    def refusal(self) -> str:
-        """Why these draws cannot give a tail; empty if they can."""
+    def refusal(self) -> Finding | None:
+        """Why these draws cannot give a tail, or None if they can."""
         enough = self.effective_exceedances >= MIN_EXCEEDANCES
-        needed = "more" if enough else f"at least {self.draws_needed:,}"
         if self.rhat > LARGEST_RHAT:
-            return (
-                f"No estimate: the chains disagree (R-hat {self.rhat:.2f}, above {LARGEST_RHAT}). "
-                f"It needs {needed} draws in all, and maybe far more: hidden units can swap places "
-                "between chains."
-            )
-        if not enough:
-            return (
-                f"No estimate: {self.draws:,} draws give {self.effective_exceedances:.0f} "
-                f"effective exceedances, and a fit needs {MIN_EXCEEDANCES}. It needs {needed} "
-                "draws in all."
-            )
-        return ""
+            needed = "more" if enough else f"at least {self.draws_needed:,}"
+            return Finding("mixing.disagree", rhat=self.rhat, limit=LARGEST_RHAT, needed=needed)
+        if enough:
+            return None
+        return Finding(
+            "mixing.too_few",
+            draws=self.draws,
+            exceedances=self.effective_exceedances,
+            limit=MIN_EXCEEDANCES,
+            needed=self.draws_needed,
+        )

@@ -1,22 +1,29 @@
 """Which rows `check` runs, how often, and what it keeps, so that it needs no tuning."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bnnprior.analysis.survey.new_inputs import POINTS, NewInputs
+from bnnprior.analysis.survey.subject import Subject
 from bnnprior.arguments import Index, Side, element_of
 from bnnprior.draws.sampler import Sampler
+from bnnprior.draws.source import Source
+from bnnprior.findings import Finding
 from bnnprior.graph.cost import require_feasible
+from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.keys import seed_words
 from bnnprior.graph.model import Graph, Target, Window
 from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.rewrites.cut import cut
-from bnnprior.graph.trace import Tracer
+from bnnprior.graph.unfit_arguments import require_finite_features
 from bnnprior.priors.tail import Tail
+from bnnprior.tails.claim import Claim
 from bnnprior.tails.theory import tails_in
 
 _DRAW_COUNTS = (
@@ -25,7 +32,7 @@ _DRAW_COUNTS = (
 _USEFUL_DRAWS, _LEEWAY = 1000, 2  # for that many, the budget may be passed by this factor
 _SHARE_AIMED_AT = 0.1  # of the budget for a draw that mixes rows, once it gets fewer
 _VALUE_BUDGET = 2**25  # 270 MB
-_MOST_UNITS = 8
+_MOST_UNITS, _FEWEST_MIXED = 8, 16
 _MOST_READ = 2**20  # values in an array of the batch; past it the theory reads one row
 _MANY_ROWS, _FEWER_ROWS = 2000, [4, 16, 64, 256]  # more may be too many even to trace
 
@@ -36,14 +43,20 @@ class Batch:
 
     sampler: Sampler
     index: Index
-    note: str = ""
+    note: Finding | None = None  # that it holds only some of the rows
 
     @classmethod
     def of(
-        cls, call: ModelCall, graph: Graph, sites: list[str] | None, index: Index, note: str = ""
+        cls,
+        call: ModelCall,
+        prior: Source,
+        sites: list[str] | None,
+        index: Index,
+        note: Finding | None = None,
     ) -> "Batch":
+        graph = prior.graph(call)
         sites = sites or [site.name for site in graph.in_brief(graph.select(None))]
-        return cls(Sampler(call, graph, sites), index, note)
+        return cls(Sampler(call, graph, sites, prior), index, note)
 
     @property
     def rows(self) -> int:
@@ -86,13 +99,13 @@ class Plan:
     draws: int
     windows: dict[str, Window]
     index: Index  # the described element, within the windows
-    notes: tuple[str, ...]
+    notes: tuple[Finding, ...]
     row: slice | None = None  # the one input that is drawn, if no random value reads another
 
     def targets(self, graph: Graph, side: Side) -> dict[str, Target]:
         return {name: Target.of(graph, name, self.batch.index, side) for name in self.windows}
 
-    def tails(self, graph: Graph, side: Side) -> dict[str, Tail]:
+    def tails(self, graph: Graph, side: Side, by_growth: Mapping[str, Claim]) -> dict[str, Tail]:
         names, index = list(self.windows), self.batch.index
         whole = graph.only({site.name: site.node for site in graph.select(names)})
         is_large = any(
@@ -100,36 +113,28 @@ class Plan:
         )
         if self.batch.has_rows and (is_large or (self.row and self.batch.rows > _MANY_ROWS)):
             graph, index = cut(whole, self.batch.one_row, shrink=False), _in_row(0, index)
-        return tails_in(graph, graph.select(names), 0 if index is None else index, side)
+        return tails_in(graph, graph.select(names), 0 if index is None else index, side, by_growth)
 
 
-def make_plan(
-    call: ModelCall,
-    trace: Tracer,
-    sites: list[str] | None,
-    draws: int | None,
-    index: Index,
-    trial: NewInputs | None = None,
-) -> Plan:
-    batch, wanted = largest_batch(call, trace, sites, index, trial), draws or _DRAW_COUNTS[-1]
+def make_plan(batch: Batch, sites: list[str] | None, draws: int | None, index: Index) -> Plan:
+    budget, wanted = batch.sampler.call.budget, draws or _DRAW_COUNTS[-1]
     sampler, elements = batch.sampler, batch.elements
     notes = [batch.note] if batch.note else []
     windows, within, row = sampler.windows(), batch.index, None
-    is_heavy = not _fits(windows, wanted) or wanted * sampler.cost(windows).work > call.budget.draws
+    is_heavy = not _fits(windows, wanted) or wanted * sampler.cost(windows).work > budget.draws
     if is_heavy and batch.has_rows:
         windows, within, first = batch.one_row, _in_row(0, index), max(elements.values())[0]
         if not batch.note and not batch.mixing:
             row = slice(first, first + 1)
-            notes.append(f"Only input {first:,} of {batch.rows:,} was drawn, to save time.")
+            notes.append(Finding("plan.one_row", row=first, rows=batch.rows))
     if any(math.prod(site.node.shape[:-1]) > 1 for site in sampler.sites):
+        opening = "Of what was run, the" if batch.note else "The"
         notes.append(
-            f"{'Of what was run, the' if batch.note else 'The'} table describes element "
-            f"{max(elements.values(), key=len)} of each site, cut to its number of axes. For a "
-            "batch the first is the input; the index chooses another."
+            Finding("plan.element", opening=opening, element=max(elements.values(), key=len))
         )
 
     def is_slow(count: int) -> bool:
-        return count * sampler.cost(windows).work > _LEEWAY * call.budget.draws
+        return count * sampler.cost(windows).work > _LEEWAY * budget.draws
 
     def kept(count: int) -> dict[str, Window]:
         if _fits(windows, count) and (batch.has_rows or not is_slow(count)):
@@ -139,57 +144,50 @@ def make_plan(
 
     notes += _on_padding(sampler, elements)
     if sites is None and len(sampler.sites) < len(sampler.graph.units):
-        notes.append("A recurrent cell is described at its last step. Name any other in sites.")
+        notes.append(Finding("plan.last_step"))
     if draws is None:
-        most = min(
-            call.budget.draws / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows)
-        )
+        most = min(budget.draws / sampler.cost(kept(wanted)).work, _VALUE_BUDGET / len(windows))
         most = max(most, min(_LEEWAY * most, _USEFUL_DRAWS))
         draws = max((count for count in _DRAW_COUNTS if count <= most), default=_DRAW_COUNTS[0])
         if draws < wanted:
-            notes.append(
-                f"A draw of this model is slow, so {draws:,} were taken. More draws narrow the "
-                "intervals."
-            )
+            notes.append(Finding("plan.fewer_draws", draws=draws))
     if (fewer := kept(draws)) != windows:
         units, within = max(len(window[-1]) for window in fewer.values() if window), None
         saved = "time" if _fits(windows, draws) else "memory"
-        notes.append(f"To save {saved}, at most {units} units of each site were kept.")
+        notes.append(Finding("plan.fewer_units", saved=saved, units=units))
     return Plan(batch, draws, fewer, within, tuple(notes), row)
 
 
 def largest_batch(
     call: ModelCall,
-    trace: Tracer,
+    prior: Source,
     sites: list[str] | None = None,
     index: Index = None,
-    trial: NewInputs | None = None,
+    trial: Callable[[], NewInputs | None] = lambda: None,
 ) -> Batch:
     """All rows, unless they mix and that takes too long; then the described one's neighbours.
 
     Args:
-        trial: A trace on a few rows that exists already, and saves one.
+        trial: Gives a call on a few rows that is traced anyway, and so saves a trace.
     """
 
     def tried() -> Batch | None:
         with suppress(Exception):
-            batch = trial and Batch.of(trial.call, trial.graph, sites, _in_row(0, index))
+            few = trial()
+            batch = few and Batch.of(few.call, prior, sites, _in_row(0, index))
             return batch if batch and batch.elements else None
         return None
 
     def whole() -> Batch:
-        return Batch.of(call, trace(call), sites, index)
+        return Batch.of(call, prior, sites, index)
 
     def around(count: int) -> Batch | None:
         (row,) = element_of("x", (total,), index)
         start = int(np.clip(row - count // 2, 0, total - count))
         part = call.at_rows(slice(start, start + count), total)
-        note = (
-            f"The model may mix its rows, and all {total:,} would take too long, so it was run on "
-            f"rows {start:,} to {start + count - 1:,} alone. Pass the batch that you mean."
-        )
+        note = Finding("plan.some_rows", total=total, first=start, last=start + count - 1)
         with suppress(Exception):  # it may work on the whole batch only; a true fault recurs there
-            batch = Batch.of(part, trace(part), sites, _in_row(row - start, index), note)
+            batch = Batch.of(part, prior, sites, _in_row(row - start, index), note)
             return batch if batch.elements else None
         return None
 
@@ -206,7 +204,7 @@ def largest_batch(
     return first if first.rows == total or call.input is None else whole()
 
 
-def _on_padding(sampler: Sampler, elements: Mapping[str, tuple[int, ...]]) -> list[str]:
+def _on_padding(sampler: Sampler, elements: Mapping[str, tuple[int, ...]]) -> list[Finding]:
     """A note if the described element of a convolution sees its padding."""
     products = {layer.product.op for layer in sampler.graph.layers.values()}
     for site in sampler.sites if "conv_general_dilated" in products else []:
@@ -230,11 +228,7 @@ def _on_padding(sampler: Sampler, elements: Mapping[str, tuple[int, ...]]) -> li
         if any(padded):
             middle = (*element[:start], *(n // 2 for n in sizes), *element[start + len(sizes) :])
             place = "corner" if len(padded) > 1 and all(padded) else "edge"
-            return [
-                f"In {site.name} that element lies in a padded {place}, where part of the filter "
-                f"sees only zeros. The middle is at the index {middle}. The table of layers covers "
-                "all positions."
-            ]
+            return [Finding("plan.padding", site.name, place=place, middle=middle)]
     return []
 
 
@@ -257,3 +251,21 @@ def _window(element: tuple[int, ...], shape: tuple[int, ...], units: int) -> Win
         return ()
     *row, unit = element
     return (*(range(i, i + 1) for i in row), range(unit, min(unit + units, shape[-1])))
+
+
+def subject_of(call: ModelCall, batch: Batch, sites: list[str] | None, seed: Any) -> Subject:
+    """What a survey looks at. Where too many rows mix to run them all, a random batch does."""
+    prior = batch.sampler.source
+    if batch.sampler.graph.is_subsampled:
+        with suppress(Exception):  # the model may count on the size of its subsample
+            whole = call.under(WholePlates)
+            return subject_of(whole, largest_batch(whole, prior, sites), sites, seed)
+    require_finite_features(ancestors(site.node for site in batch.sampler.sites))
+    sites = [site.name for site in batch.sampler.sites]
+    if not batch.note or call.input is None:
+        return Subject(call, prior, sites)
+    total = len(call.input)
+    order = np.random.default_rng(seed_words(seed)).permutation(total)
+    return Subject(
+        call.at_rows(np.sort(order[: max(batch.rows, _FEWEST_MIXED)]), total), prior, sites
+    )

@@ -1,29 +1,24 @@
-"""The prior's part of `check`: exact laws where they exist, and the probe as deep as it pays."""
+"""The probes of several sites side by side, each as deep as it pays."""
 
 import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnprior.analysis.answers import OUTWARD, exact_answers, is_contradicted, measured_answers
-from bnnprior.analysis.results import SiteResult
 from bnnprior.budget import Budget
-from bnnprior.estimators.estimate import TailEstimate
 from bnnprior.graph.model import Target
-from bnnprior.priors.tail import Tail
 from bnnprior.tails.chains.ladder import NoStart, climb
 from bnnprior.tails.chains.reading import read_tail
 from bnnprior.tails.chains.survival import SurvivalProbe, log10_onset, survival_below
 from bnnprior.tails.chains.unit import Unit
-from bnnprior.tails.exact.chain import Chain, OutOfScope
-from bnnprior.tails.exact.laws import law_of
-from bnnprior.tails.exact.moments import moments_of
+from bnnprior.tails.claim import Claim
 from bnnprior.tails.measurement import CannotProbe, TailProbe, combined
 from bnnprior.tails.probe import generator, progress_bar
 from bnnprior.tails.rays.reading import GrowthReading, measure_growth
@@ -44,6 +39,17 @@ class Probed(NamedTuple):
     log10_onset: float = math.nan
 
 
+class Started(NamedTuple):
+    """A probe whose rays are done, and a function that waits for any chains."""
+
+    by_growth: Claim
+    result: Callable[[], Probed]
+
+    @classmethod
+    def without_a_probe(cls, reason: str) -> "Started":
+        return cls(Claim(), partial(_unprobed, reason))
+
+
 class Probes(ExitStack):
     """Small probes run side by side, and beside the draws. Each has its own random stream."""
 
@@ -56,16 +62,19 @@ class Probes(ExitStack):
         self.callback(self._threads.shutdown, wait=False, cancel_futures=True)
         self.callback(self._ended.set)
 
-    def start(
-        self, target: Target, with_curve: bool = False, with_shares: bool = False
-    ) -> Callable[[], Probed]:
-        """Returns a function that waits for the result. Shares that cost little come unasked."""
+    def start(self, target: Target, with_curve: bool, with_shares: bool) -> Started:
+        """Shares that cost little come unasked."""
         try:
             growth = measure_growth(target, generator(self.seed), self.budget.probe_effort)
         except CannotProbe as error:
-            return partial(unprobed, str(error))
+            return Started.without_a_probe(str(error))
         growth = growth.finished(with_shares or growth.work_of_shares < self.budget.shares)
         self._bar.update()
+        return Started(growth.probe.claim, self._with_chains(target, growth, with_curve))
+
+    def _with_chains(
+        self, target: Target, growth: GrowthReading, with_curve: bool
+    ) -> Callable[[], Probed]:
         try:
             unit = Unit.of(target) if growth.is_in_doubt or with_curve else None
         except CannotProbe:
@@ -74,7 +83,8 @@ class Probes(ExitStack):
             return partial(Probed, growth.probe)
         depth = self.budget.survival_depth(unit.work) if with_curve else None
         if growth.is_in_doubt and unit.work > self.budget.chain_step:
-            return partial(unprobed, f"{growth.probe.reason} {_CHAINS_TOO_SLOW}")
+            reason = f"{growth.probe.reason} {_CHAINS_TOO_SLOW}"
+            return partial(Probed, replace(growth.probe, reason=reason))
         if not (depth or growth.is_in_doubt):
             return partial(Probed, growth.probe)
         run = partial(self._run, unit, growth, depth)
@@ -100,36 +110,5 @@ class Probes(ExitStack):
         self._bar.update()
 
 
-def unprobed(reason: str) -> Probed:
+def _unprobed(reason: str) -> Probed:
     return Probed(TailProbe.unresolved(reason))
-
-
-def start_site(
-    target: Target, tail: Tail, chain: Chain | OutOfScope, probes: Probes, why_not: str
-) -> Callable[[np.ndarray, TailEstimate], SiteResult]:
-    """Start the probe, unless there is a reason not to. The rest waits for `(draw, unit)` draws."""
-    law, moments, side = _exact(law_of, chain), _exact(moments_of, chain), target.side
-    is_last = target.site.name == target.graph.units[-1].name if target.graph.units else False
-    probed = partial(unprobed, why_not) if why_not else probes.start(target, law is None, is_last)
-
-    def finish(values: np.ndarray, estimate: TailEstimate) -> SiteResult:
-        if law is not None:
-            exact, answers = law.tail_curve(tail.beta, side), exact_answers(law, side)
-            onset = exact.log10_onset(tail.beta)
-            return SiteResult(tail, probed().tail, estimate, answers, exact, onset)
-        probe, survival, onset = probed()
-        if survival and is_contradicted(survival, OUTWARD[side](values[:, 0])):
-            survival, onset = None, math.nan
-        beta = probe.beta if probe.resolved else tail.beta
-        curve = survival.tail_curve() if survival else None
-        answers = measured_answers(values, side, probe, survival, moments, not beta > 0)
-        answers = answers._replace(tail_index=tail.tail_index or math.nan)
-        return SiteResult(tail, probe, estimate, answers, curve, onset)
-
-    return finish
-
-
-def _exact(closed_form: Callable[[Chain], Any], chain: Chain | OutOfScope) -> Any:
-    with suppress(OutOfScope):
-        return closed_form(chain) if isinstance(chain, Chain) else None
-    return None

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bnnprior.analysis.advice.problems import Advice
+from bnnprior.analysis.advice.problems import Problem
 from bnnprior.analysis.mixing import Mixing
 from bnnprior.analysis.survey.held_out import HeldOut, Observed
 from bnnprior.analysis.survey.survey import Survey
 from bnnprior.curve import TailCurve
 from bnnprior.estimators.estimate import TailEstimate
+from bnnprior.findings import Finding
 from bnnprior.priors.tail import Tail
 from bnnprior.tails.claim import Claim
 from bnnprior.tails.measurement import TailProbe
@@ -21,10 +22,6 @@ from bnnprior.tails.measurement import TailProbe
 Verdict = Literal["agrees", "disagrees", "unresolved"]
 
 _SHARE, _ERRORS = 0.05, 4  # a difference counts only beyond both
-PINNED = (
-    "β is pinned from both sides: the theory proves that the tail is no heavier, and the probe "
-    "finds weights that make it this heavy."
-)
 
 
 class Answers(NamedTuple):
@@ -65,6 +62,10 @@ class SiteResult:
 
     @property
     def verdict_reason(self) -> str:
+        return str(self.why)
+
+    @property
+    def why(self) -> Finding:
         return judge(self.tail, self.probe)[1]
 
     @property
@@ -75,7 +76,7 @@ class SiteResult:
     def probe_index(self) -> float:
         return self.curve.power_index if self.curve and self.is_powerlike else math.nan
 
-    def row(self, columns: str, prefix: str = "") -> dict[str, object]:
+    def row(self, columns: str, prefix: str = "") -> dict[str, Any]:
         """A table's row with these columns, which are given with spaces between them."""
         low, high = self.estimate.interval
         known = self.answers._asdict() | {
@@ -106,18 +107,17 @@ class FitSurvey:
         survey: None if it could not be made, for the reason in `notes`.
         movement: A row for each kind of inputs and each site; it rests on `rows` inputs.
         mixing: R-hat and effective draws, of each site and each scalar latent site.
-        doubt: Why the model may not be the one that was fitted.
+        other_model: Why the model may not be the one that was fitted.
     """
 
     survey: Survey | None = None
     movement: pd.DataFrame = field(default_factory=pd.DataFrame)
     rows: int = 0
     mixing: pd.DataFrame = field(default_factory=pd.DataFrame)
-    advice: list[Advice] = field(default_factory=list)
-    notes: tuple[str, ...] = ()
+    problems: list[Problem] = field(default_factory=list)
+    notes: tuple[Finding, ...] = ()
     held_out: HeldOut | None = None
-    doubt: str = ""
-    no_held_out: str | None = None
+    other_model: Finding | None = None
 
     def layers_beside(self, prior: Survey | None) -> pd.DataFrame:
         if self.survey is None or prior is None:
@@ -164,7 +164,7 @@ class PosteriorReport:
     curves: dict[str, TailCurve] = field(default_factory=dict)
     fit: FitSurvey = field(default_factory=FitSurvey)
     is_tempered: bool = False
-    pointwise: Pointwise | str | None = None
+    pointwise: Pointwise | Finding | None = None
 
     @property
     def survey(self) -> Survey | None:
@@ -201,28 +201,27 @@ class PosteriorReport:
         return pd.DataFrame(rows, pd.Index(list(self.sites), name="site"))
 
 
-def judge(tail: Tail, probe: TailProbe) -> tuple[Verdict, str]:
-    """The theory against the probe. Draws have no vote."""
-    theory, measured = Claim.of(tail), probe.claim
+def judge(tail: Tail, probe: TailProbe) -> tuple[Verdict, Finding]:
+    """The theory's claim against the probe's. Draws have no vote."""
+    theory = Claim.of(tail)
     if not _are_compatible(theory, probe):
-        compared = "lighter" if measured.at_most < theory.at_least else "heavier"
-        found = f"measures β = {probe.beta:.3g}," if probe.resolved else "shows a tail that is"
-        return "disagrees", (
-            f"The probe {found} {compared} than the theory's {tail.beta:.3g}. "
-            "If you registered a prior with tail_of, check its β against its density."
+        compared = "lighter" if probe.claim.at_most < theory.at_least else "heavier"
+        if not probe.resolved:
+            return "disagrees", Finding("verdict.other_limits", compared=compared, theory=tail.beta)
+        return "disagrees", Finding(
+            "verdict.other_beta", probe=probe.beta, compared=compared, theory=tail.beta
         )
     if not probe.resolved:
-        return "unresolved", probe.reason
+        return "unresolved", Finding("verdict.as_the_probe_says", reason=probe.reason)
     if tail.status == "unknown":
-        return "unresolved", "The theory has no value to compare, so the probe's β stands alone."
+        return "unresolved", Finding("verdict.no_theory")
     if _are_compatible(Claim(tail.theta, tail.theta), probe):
         is_one_sided = tail.status == "bound" or (tail.rests_on_a_ray and probe.method == "growth")
-        if is_one_sided and tail.beta < math.inf:
-            return "agrees", PINNED
-        return "agrees", "The probe measures the theory's β."
+        is_pinned = is_one_sided and tail.beta < math.inf
+        return "agrees", Finding("verdict.pinned" if is_pinned else "verdict.measured")
     if theory.says_nothing:
-        return "unresolved", "The theory's bound allows any tail, so the probe's β stands alone."
-    return "agrees", "The probe measures a lighter tail than the theory's bound, as it may."
+        return "unresolved", Finding("verdict.empty_bound")
+    return "agrees", Finding("verdict.lighter_than_the_bound")
 
 
 def _are_compatible(theory: Claim, probe: TailProbe) -> bool:

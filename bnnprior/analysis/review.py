@@ -1,113 +1,122 @@
-"""The part of `check` that covers the posterior over all inputs."""
+"""What only a fit beside its prior shows: movement, mixing, conflict, and how well it predicts."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bnnprior.analysis.advice import fit as fit_advice
-from bnnprior.analysis.advice.fit import ENOUGH_DRAWS
-from bnnprior.analysis.advice.problems import Advice
-from bnnprior.analysis.plan import largest_batch
-from bnnprior.analysis.results import FitSurvey
-from bnnprior.analysis.survey.fitted import Fit, Fitted
-from bnnprior.analysis.survey.held_out import held_out, is_same_call
-from bnnprior.analysis.survey.line import draw_line
+from bnnprior.analysis.advice.fit import (
+    mixing_table,
+    on_chains,
+    on_conflict,
+    on_divergences,
+    on_untouched,
+)
+from bnnprior.analysis.advice.problems import Problem
+from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.results import FitSurvey, Pointwise, PosteriorReport
+from bnnprior.analysis.survey.held_out import Observed, held_out, is_same_call
 from bnnprior.analysis.survey.movement import Run, away_from, movement
-from bnnprior.analysis.survey.new_inputs import NewInputs
 from bnnprior.analysis.survey.stream import Stream
 from bnnprior.analysis.survey.subject import Subject
-from bnnprior.analysis.survey.survey import Survey, Surveyor
-from bnnprior.analysis.surveying import subject_of
+from bnnprior.analysis.survey.survey import ENOUGH_TO_JUDGE, Survey, Surveyor
+from bnnprior.draws.fit_groups import Allowance, thinned_likelihood
+from bnnprior.draws.posterior.reading import StoredSource
+from bnnprior.findings import Finding, first_line
+from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
-from bnnprior.graph.trace import Tracer
+from bnnprior.graph.trace import trace_model
 
 _MOST_ROWS, _MOST_OF_PRIOR = 256, 1000
 
 
-@dataclass
-class FitSurveyor:
-    """What cannot be computed is left out with a note, since the tails need none of it.
+def review(after: Analysis) -> PosteriorReport:
+    sampler, fit = after.sampler, after.source.training.fit
+    count = after.units.sizes["draw"]
+    basis = (
+        f"{sampler.chains} × {count:,} draws" if sampler.stored else f"{count:,} draws of the guide"
+    )
+    divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
+    report = PosteriorReport(f"Posterior: {basis}", after.results, divergences, not sampler.stored)
+    report = replace(report, fit=_Reviewer(after).over_all_inputs())
+    if fit is None:
+        return report
+    # A subsampled plate scales its terms too, but only to stand for all rows.
+    if (whole := after.source.as_fitted(fit)).is_subsampled:
+        whole = trace_model(fit.under(WholePlates))
+    if any(power is not None and np.any(power != 1) for power in whole.scales.values()):
+        return replace(report, is_tempered=True)
+    return replace(report, pointwise=_pointwise(after, fit, Observed.of(whole)))
 
-    Attributes:
-        before: The survey of the `prior`, at the inputs of the check.
-        doubt: Why the model may not be the one that was fitted.
-    """
 
-    fit: Fit
-    trace: Tracer
-    prior: Subject
-    before: Survey
-    seed: Any
-    doubt: str
-    notes: list[str] = field(default_factory=list)
+def _pointwise(after: Analysis, fit: ModelCall, observed: Observed) -> Pointwise | Finding | None:
+    """Where the container has no room for the log likelihood, fewer draws stand for it."""
+    if not isinstance(after.source, StoredSource):
+        return None
+    if "log_likelihood" in after.groups:
+        return Pointwise(after.groups["log_likelihood"], observed, is_thinned=False)
+    allowance, request = Allowance(work=fit.budget.fit_group), after.request
+    groups = thinned_likelihood(
+        fit, after.source, allowance, seed=request.seed, progress=request.progress
+    )
+    if groups:
+        return Pointwise(groups["log_likelihood"], observed, is_thinned=True)
+    if allowance.notes:
+        return Finding("score.no_room", cause=allowance.notes[0].figures["cause"])
+    return Finding("score.no_likelihood")
 
-    def run(
-        self,
-        training: ModelCall | None,
-        line: NewInputs | None,
-        diverging: np.ndarray | None,
-        progress: bool,
-    ) -> FitSurvey:
-        with self._noting("The posterior's tables over all inputs are left out"):
-            subject = self.fit(self.prior)
-            surveyor = self._surveyor(subject)
+
+class _Reviewer:
+    """What cannot be computed is left out with a note, since the tails need none of it."""
+
+    def __init__(self, after: Analysis) -> None:
+        self.after, self.seed, self.notes = after, after.request.seed, list[Finding]()
+        self.training = after.source.training
+
+    def over_all_inputs(self) -> FitSurvey:
+        after, before, fit = self.after, self.after.prior, self.training.fit
+        with self._noting("fit.no_tables"):
+            surveyor = after.surveyor
         if self.notes:
             return FitSurvey(notes=(*self.notes,))
-        survey = self._survey(subject, surveyor, line, progress)
-        unseen, why_not, inputs = None, None, "training" if training else "given"
-        if training and not is_same_call(training, self.prior.call):
-            before = len(self.notes)
-            with self._noting("There is no held-out density"):
-                unseen = held_out(subject, training, survey.draws, self.seed)
-            why_not = next(iter(self.notes[before:]), None)
+        survey, unseen, inputs = self._survey(), None, "training" if fit else "given"
+        if fit and not is_same_call(fit, before.subject.call):
+            with self._noting("fit.no_held_out"):
+                unseen = held_out(after.subject, fit, survey.draws, self.seed)
             inputs = "given"
-            with self._noting("The training inputs were not run"):
-                names = [site.name for site in self.prior.sites]
-                batch = largest_batch(training, self.trace, names)
-                trained = self.fit(subject_of(training, batch, names, self.seed))
-                subject, surveyor, inputs = trained, self._surveyor(trained), "training"
-        rows = surveyor.stream.rows
-        rows = np.sort(np.random.default_rng(seed_words(self.seed)).permutation(rows)[:_MOST_ROWS])
+            with self._noting("fit.no_training_inputs"):
+                sites = [site.name for site in before.subject.sites]
+                request = Request(sites, seed=self.seed, with_new_inputs=False, with_evidence=False)
+                surveyor, inputs = Analysis(fit, request, after.source).surveyor, "training"
+        subject = surveyor.subject
+        rows = np.random.default_rng(seed_words(self.seed)).permutation(surveyor.stream.rows)
+        rows = np.sort(rows[:_MOST_ROWS])
         runs = self._runs(subject, rows, surveyor)
         near = movement(*runs)
-        if subject.prior is self.prior:  # as in the tables of layers, which rest on more values
-            near = near.assign(scale=survey.layers.scale, prior_scale=self.before.layers.scale)
+        if subject is after.subject:  # as in the tables of layers, which rest on more values
+            near = near.assign(scale=survey.layers.scale, prior_scale=before.survey.layers.scale)
         tables = {inputs: near}
-        with self._noting("Nothing was run away from the inputs"):
-            far = self.fit(_away(subject.prior, self.trace, kept=rows[0]))
+        with self._noting("fit.nothing_away"):
+            far = _away(subject.prior, kept=rows[0]).under(after.source)
             tables["away"] = movement(*self._runs(far, rows[1:], surveyor))
-        mixing, advice = self._judge(subject, *runs, near["moved"], diverging)
+        mixing, problems = self._judge(subject, *runs, near["moved"])
         table = pd.concat(tables, names=["inputs"])
-        return FitSurvey(
-            survey, table, len(rows), mixing, advice, (*self.notes,), unseen, self.doubt, why_not
-        )
+        notes, other_model = (*self.notes,), self.training.other_model
+        return FitSurvey(survey, table, len(rows), mixing, problems, notes, unseen, other_model)
 
-    def _surveyor(self, subject: Fitted) -> Surveyor:
-        """It runs equally many draws of each chain; of a guide, no more than of the prior."""
-        surveyor = Surveyor(subject, self.seed)
-        if ENOUGH_DRAWS * surveyor.work <= surveyor.budget.survey_at_most:
-            surveyor.draws = max(surveyor.draws, ENOUGH_DRAWS)
-        each = min(-(-surveyor.draws // subject.chains), subject.length or self.before.draws)
-        surveyor.draws = subject.chains * each
-        return surveyor
+    def _survey(self) -> Survey:
+        after, survey = self.after, self.after.survey
+        if left_out := [n for n in after.prior.subject.columns if n not in after.subject.columns]:
+            self.notes.append(Finding("fit.sites_left_out", sites=left_out))
+        with self._noting("fit.no_functions"):
+            survey = replace(survey, line=after.line if after.prior.line else None)
+        return survey
 
-    def _survey(
-        self, subject: Fitted, surveyor: Surveyor, line: NewInputs | None, progress: bool
-    ) -> Survey:
-        if names := ", ".join(subject.left_out):
-            self.notes.append(f"Left out, as they need a site that the posterior lacks: {names}.")
-        survey = surveyor.survey(surveyor.tallies(progress=progress))
-        if line and self.before.line:
-            with self._noting("The posterior's functions are left out"):
-                survey = replace(survey, line=draw_line(line, self.prior, self.seed, self.fit))
-        return replace(survey, total_rows=self.before.total_rows)
-
-    def _runs(self, subject: Fitted, rows: np.ndarray, surveyor: Surveyor) -> tuple[Run, Run]:
+    def _runs(self, subject: Subject, rows: np.ndarray, surveyor: Surveyor) -> tuple[Run, Run]:
         """Before the data and after. A short chain does not cut the prior's draws short."""
         prior, draws = subject.prior, surveyor.draws
         more = max(draws, min(int(surveyor.budget.survey / surveyor.work), _MOST_OF_PRIOR))
@@ -117,60 +126,48 @@ class FitSurveyor:
         )
 
     def _judge(
-        self,
-        subject: Fitted,
-        before: Run,
-        after: Run,
-        moved: pd.Series,
-        diverging: np.ndarray | None,
-    ) -> tuple[pd.DataFrame, list[Advice]]:
-        mixing, advice = pd.DataFrame(columns=["rhat", "ess"], dtype=float), list[Advice]()
-        if subject.length is None and after.is_a_point:
-            self.notes.append(
-                "The fit is a single point, which is no typical draw, so it gets no advice. A "
-                "hidden layer's sd and kurtosis are across its units."
-            )
-            return mixing, advice
+        self, subject: Subject, before: Run, after: Run, moved: pd.Series
+    ) -> tuple[pd.DataFrame, list[Problem]]:
+        mixing, problems = pd.DataFrame(columns=["rhat", "ess"], dtype=float), list[Problem]()
+        stored, other_model = subject.stored, self.training.other_model
+        if stored is None and after.is_a_point:
+            self.notes.append(Finding("fit.a_point"))
+            return mixing, problems
         # Thinned to few draws, chains that mixed well would look as if they had not.
-        if subject.length and after.draws < min(subject.chains * subject.length, ENOUGH_DRAWS):
-            self.notes.append("The model is large, so too few draws were run to judge the chains.")
-        elif subject.length:
-            mixing = fit_advice.mixing_table(after, subject.chains)
-            advice += fit_advice.on_chains(mixing, after.draws)
-        if not (advice or self.doubt):  # a chain that has not left its start looks untouched too
+        if stored and after.draws < min(stored.draws, ENOUGH_TO_JUDGE):
+            self.notes.append(Finding("fit.chains_not_judged"))
+        elif stored:
+            mixing = mixing_table(after, stored.chains)
+            problems += on_chains(mixing, after.draws)
+        if not (problems or other_model):  # a chain that has not left its start looks untouched too
             layers = [name for name in moved.index if subject.prior.units[name].layer]
-            advice += fit_advice.on_untouched(moved[layers], subject.prior.hidden)
-        if diverging is not None:
-            advice += fit_advice.on_divergences(diverging, str(moved.index[-1]))
-        if self.doubt:
-            self.notes.append(
-                f"These figures may not be the fit's, since {self.doubt}. So the prior was not "
-                "judged against it."
-            )
-        elif before.draws < ENOUGH_DRAWS:
-            self.notes.append("Too few draws of the prior were run to look for a conflict.")
+            problems += on_untouched(moved[layers], subject.prior.hidden)
+        if (diverging := self.after.sampler.diverging) is not None:
+            problems += on_divergences(diverging, str(moved.index[-1]))
+        if other_model:
+            self.notes.append(Finding("fit.prior_not_judged", cause=other_model))
+        elif before.draws < ENOUGH_TO_JUDGE:
+            self.notes.append(Finding("fit.few_of_the_prior"))
         else:
-            advice += fit_advice.on_conflict(before, after)
-        return mixing, advice
+            problems += on_conflict(before, after)
+        return mixing, problems
 
     @contextmanager
-    def _noting(self, what: str) -> Iterator[None]:
+    def _noting(self, code: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # the user's model may refuse any inputs but its own
-            cause = str(error).partition("\n")[0].rstrip(".")
-            self.notes.append(f"{what}: {cause}.")
+            self.notes.append(Finding(code, cause=first_line(error)))
 
 
-def _away(prior: Subject, trace: Tracer, kept: int) -> Subject:
+def _away(prior: Subject, kept: int) -> Subject:
     """The model at inputs far from the data. One is kept, to show whether the others affect it."""
     x = prior.call.input
     far = away_from(x) if x is not None and x.shape[:1] == (prior.rows,) else None
     if x is None or far is None:
         raise ValueError("that needs two or more different inputs of floats")
     far[kept] = x[kept]
-    call = prior.call.with_input(far)
-    moved = Subject(call, trace(call), [site.name for site in prior.sites])
+    moved = Subject(prior.call.with_input(far), prior.source, [site.name for site in prior.sites])
     pairs = zip(_one_draw(prior, kept), _one_draw(moved, kept), strict=True)
     if not all(np.allclose(near, away, equal_nan=True) for near, away in pairs):
         raise ValueError("the model mixes its rows, so at other inputs it is another function")

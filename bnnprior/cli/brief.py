@@ -5,15 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from bnnprior.analysis.advice.problems import Advice
-from bnnprior.render import fit_text, layout, survey_text
-from bnnprior.render import tails_text as text
+from bnnprior.analysis.advice.problems import Advice, Problem
+from bnnprior.findings import Finding
+from bnnprior.render import fit_text, layout, survey_text, tails_text
 from bnnprior.render.layout import Section, printable
 from bnnprior.workflow.comparison import Comparison
 from bnnprior.workflow.report import Report
 
 _WIDTH = 100
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z'])")
 _OF_BETA = (
     "theory and probe give the far tail's β: 2 for a Gaussian, and smaller is heavier. Draws show "
     "only the near tail, and have no vote."
@@ -30,26 +29,26 @@ def _of_report(report: Report) -> list[Section]:
     if (survey := report.survey) is None:
         return _without_a_model(*report.sections())
     betas, *others = layout.blocks(report.table, report.layers)
-    warnings = [*map(printable, report.cautions), *text.verdicts(report.table)]
+    warnings = [*map(printable, report.cautions), *tails_text.verdicts(report.findings)]
     layers = survey_text.cells(report.layers, survey_text.OF_LAYERS)
     if survey.total_rows > 1:  # the decision rests on the layers, and the fit to the draws can wait
         of_sites = [_side_by_side(layers, betas)]
-        warnings += text.warnings(report.table, {})
+        warnings += tails_text.warnings(report.table, {})
     else:
         of_sites = [layers, betas]
-        warnings += text.warnings(report.table, report.estimates)
+        warnings += tails_text.warnings(report.table, report.estimates)
     tables = [*_predictions(report.predictive), *of_sites, *others[1:]]  # the last for power laws
     numbers = [Section(f"The prior, from {survey.basis}", tables, {})]
     if after := report.posterior:
         did = fit_text.section(after.fit, survey, after.is_guide)
-        tails = text.posterior_section(after, report.table)
+        tails = fit_text.tails_section(after, report.table)
         warnings += [*did.paragraphs["Notes"], *tails.paragraphs["Warnings"]]
         warnings += [f"After the data, {line}" for line in tails.paragraphs["Verdicts"]]
         if shown := [table for table in did.tables if "moved" not in table]:
             numbers = [Section(f"{did.title}, as prior → posterior", shown, {})]
         numbers.append(Section("The tails after the data", tails.tables[:1], {}))
     paragraphs = {
-        "Advice": survey_text.advice_lines(survey, _each_sentence_once(report.advice)),
+        "Advice": survey_text.advice_lines(survey, _each_remedy_once(report.problems)),
         "Warnings": warnings,
         "Data": [printable(note) for note in report.on_data],
     }
@@ -81,16 +80,14 @@ def _side_by_side(layers: pd.DataFrame, tails: pd.DataFrame) -> pd.DataFrame:
     return both.assign(site=[*map(printable, sites)])
 
 
-def _each_sentence_once(advice: Sequence[Advice]) -> list[Advice]:
-    """Several findings often have one remedy."""
-    seen, shorter = set[str](), []
-    for each in advice:
-        first, *others = _SENTENCE_END.split(each.message)
-        shorter.append(
-            each._replace(message=" ".join([first, *(s for s in others if s not in seen)]))
-        )
-        seen.update(others)
-    return shorter
+def _each_remedy_once(problems: Sequence[Problem]) -> list[Advice]:
+    """Several problems often have one remedy."""
+    seen, shorter = set[Finding](), []
+    for problem in problems:
+        new = tuple(remedy for remedy in problem.remedies if remedy not in seen)
+        shorter.append(problem._replace(remedies=new).advice)
+        seen.update(new)
+    return as_commands(shorter)
 
 
 def _of_comparison(comparison: Comparison) -> list[Section]:
@@ -98,7 +95,7 @@ def _of_comparison(comparison: Comparison) -> list[Section]:
     paragraphs: Mapping[str, list[str]] = {
         **{
             f"Advice on {printable(str(name))}": survey_text.advice_lines(
-                report.survey, _each_sentence_once(report.advice)
+                report.survey, _each_remedy_once(report.problems)
             )
             for name, report in reports.items()
             if report.survey
@@ -108,3 +105,13 @@ def _of_comparison(comparison: Comparison) -> list[Section]:
     }
     tables = [section._replace(paragraphs={}) for section in numbers]
     return [opening._replace(paragraphs=paragraphs), *tables, Section(_MORE, [], {})]
+
+
+def as_commands(advice: list[Advice]) -> list[Advice]:
+    return [each._replace(message=as_command(each.message)) for each in advice]
+
+
+def as_command(text: str) -> str:
+    """The text with the commands in place of the calls that it names."""
+    text = text.replace("bp.tune(model, x, y, targets={})", "'bnnprior tune --scale-one'")
+    return re.sub(r"\bbp\.(tune|compare)\b(\(model, x(, y)?\))?", r"'bnnprior \1'", text)

@@ -1,7 +1,6 @@
 """From a command's options to its report."""
 
 import itertools
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bnnprior import array_files
-from bnnprior.analysis.advice.problems import Advice
+from bnnprior.cli.brief import as_command, as_commands
 from bnnprior.cli.lists import split, whole_numbers
 from bnnprior.cli.model_inputs import Data, DataOptions
 from bnnprior.cli.models import explaining, load_model, loading_code, model_keywords
@@ -65,27 +64,18 @@ class Candidate:
     def check(self, **options: Any) -> Report:
         with explaining(self.data.notes):
             report = checking.check(self.model, *self.data.args, **self._options, **options)
-        notes, advice = (*self.data.notes, *report.notes), _as_commands(report.advice)
+        notes, advice = (*self.data.notes, *report.notes), as_commands(report.advice)
         return replace(report, notes=notes, on_data=self.data.notes, advice=advice)
 
     def tune(self, **options: Any) -> Tuned:
         with explaining(self.data.notes):
             tuned = tuning.tune(self.model, *self.data.args, **self._options, **options)
-        notes = tuple(map(_as_command, tuned.notes))
-        return replace(tuned, advice=_as_commands(tuned.advice), notes=notes)
+        notes = tuple(map(as_command, tuned.notes))
+        return replace(tuned, advice=as_commands(tuned.advice), notes=notes)
 
     @property
     def _options(self) -> dict[str, Any]:
         return {"model_kwargs": self.keywords, "progress": sys.stderr.isatty()}
-
-
-def _as_commands(advice: list[Advice]) -> list[Advice]:
-    return [each._replace(message=_as_command(each.message)) for each in advice]
-
-
-def _as_command(text: str) -> str:
-    text = text.replace("bp.tune(model, x, y, targets={})", "'bnnprior tune --scale-one'")
-    return re.sub(r"\bbp\.(tune|compare)\b(\(model, x(, y)?\))?", r"'bnnprior \1'", text)
 
 
 def check(

@@ -15,7 +15,7 @@ from bnnprior.cli.tables.files import WORKBOOK_SUFFIXES, blaming
 from bnnprior.cli.tables.kinds import WholeNumbers
 from bnnprior.cli.tables.learning import LearnedTable, Lesson
 from bnnprior.cli.tables.selection import Selection
-from bnnprior.cli.tables.sources import ArraySource, Source, open_source
+from bnnprior.cli.tables.sources import ArraySource, InputFile, open_source
 from bnnprior.cli.tables.targets import TargetColumns
 from bnnprior.draws.posterior.stored import StoredDraws
 from bnnprior.encoding.cells import folded
@@ -41,7 +41,7 @@ class Data:
 
 
 class TrainingFile(NamedTuple):
-    source: Source
+    source: InputFile
     training: LearnedTable
 
 
@@ -87,7 +87,7 @@ class DataOptions:
         return TrainingFile(source, self._learn(source, own, vet))
 
     def _learn(
-        self, source: Source, own: Callable[..., Any] | None, vet: Callable[[TargetColumns], Any]
+        self, source: InputFile, own: Callable[..., Any] | None, vet: Callable[[TargetColumns], Any]
     ) -> LearnedTable:
         wrapper = WithEncoding.within(own)
         known = wrapper.encoding if wrapper else None

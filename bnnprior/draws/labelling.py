@@ -50,7 +50,7 @@ def draw_labelled(
     groups, overflowed = _unit_groups(sampler, windows, values, seed, rows)
     if added:
         series = as_series(added, lambda steps: np.stack(steps, 2))
-        groups[sampler.group] = with_latent(groups[sampler.group], series)
+        groups[sampler.source.group] = with_latent(groups[sampler.source.group], series)
     return groups | predicted, overflowed
 
 
@@ -87,7 +87,7 @@ def _unit_groups(
         dataset = dataset.assign_coords(axes)
     shapes = {site.name: site.node.shape for site in sampler.sites}
     record = {
-        "model": sampler.call.name,
+        "model": sampler.source.name_of(sampler.call),
         "draws": draws,
         "seed": seed_entropy(seed),
         **{name: sampler.rewritten(windows).rewrites.get(name, []) for name in _REWRITES},
@@ -103,7 +103,7 @@ def _unit_groups(
             for name, variable in variables.items()
         },
     }
-    groups = {sampler.group: with_provenance(dataset, record)}
+    groups: dict[str, xr.Dataset] = {sampler.source.group: with_provenance(dataset, record)}
     if sampler.diverging is not None:
         groups["sample_stats"] = xr.Dataset({"diverging": ([*coords], sampler.diverging)}, coords)
     if (x := sampler.call.input) is not None:

@@ -13,15 +13,14 @@ from tqdm.auto import tqdm
 
 from bnnprior.arguments import whole_number
 from bnnprior.devices import Spread, usable_devices
-from bnnprior.draws.strays import stray_draws
-from bnnprior.graph.cautions import Cautions, cautions_of
+from bnnprior.draws.source import Source, StoredValues
 from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
 from bnnprior.graph.flatten import identity_of
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
 from bnnprior.graph.model import Graph, Window
-from bnnprior.graph.nodes import Node, evaluate
+from bnnprior.graph.nodes import Node, evaluate, latent_behind
 from bnnprior.graph.rewrites import exactly, for_draws
 from bnnprior.graph.rewrites.convolutions import without_convolutions
 from bnnprior.graph.rewrites.cut import whole
@@ -85,34 +84,59 @@ def draw_bar(draws: int, shown: bool) -> tqdm:
 
 
 class Sampler:
-    """A graph's chosen sites, ready to draw."""
+    """A graph's chosen sites, ready to draw with latent values from a source.
 
-    group, chains = "prior", 1
-    draws: int | None = None  # if it has only so many
-    diverging: np.ndarray | None = None
-    note = ""  # a doubt that the user must hear of
+    Args:
+        shortcut: Rewrite the graph to draw less, where the source allows that.
+        most: Thin stored values to at most this many draws.
+
+    Attributes:
+        outputs: All that may have a window.
+        given: Arguments of the graph, with their values. Others need no new compilation.
+    """
 
     def __init__(
-        self, call: ModelCall, graph: Graph, sites: list[str] | None, shortcut: bool = True
+        self,
+        call: ModelCall,
+        graph: Graph,
+        sites: list[str] | None,
+        source: Source | None = None,
+        shortcut: bool = True,
+        most: int | None = None,
     ) -> None:
         self.call, self.graph, self.sites = call, graph, graph.select(sites)
-        if self.group == "prior":
+        self.source, self._most = source or Source(), most
+        if self.source.group == "prior":
             graph.require_proper(self.sites)
-        self._rewrite = for_draws if shortcut else exactly
+        self._rewrite = for_draws if shortcut and self.source.is_drawn else exactly
         self._rewritten: dict[object, Graph] = {}
         self._programs: dict[object, tuple[Spread, Any]] = {}
-        self.outputs = {site.name: site.node for site in self.sites}  # all that may have a window
+        self.outputs = {site.name: site.node for site in self.sites}
+        self.given: dict[Node, np.ndarray] = {}
+
+    @cached_property
+    def stored(self) -> StoredValues | None:
+        stored = self.source.stored_values(site.node for site in self.sites)
+        return stored.thinned(self._most) if stored and self._most else stored
+
+    @property
+    def draws(self) -> int | None:
+        """The number of its draws, if it has only so many."""
+        return self.stored.draws if self.stored else None
+
+    @property
+    def chains(self) -> int:
+        return self.stored.chains if self.stored else 1
+
+    @property
+    def diverging(self) -> np.ndarray | None:
+        record = self.source.diverging
+        return None if record is None or self.stored is None else record[:, self.stored.kept]
 
     @cached_property
     def exchangeable(self) -> set[str]:
-        return exchangeable_sites(self.graph, self.sites)
-
-    @cached_property
-    def cautions(self) -> Cautions:
-        """Where the prior's draws are not of the prior that a fit would use."""
-        if self.group != "prior":
-            return {}
-        return cautions_of(self.graph) | stray_draws(self.graph, self.sites)
+        """The sites whose units may be pooled. A chain need not visit every permutation."""
+        return exchangeable_sites(self.graph, self.sites) if self.source.is_drawn else set()
 
     def windows(self, units: int | None = None) -> dict[str, Window]:
         """Every site whole, or cut to the first `units` along its last axis."""
@@ -158,13 +182,30 @@ class Sampler:
                 bar.update(len(values))
         return results
 
-    def _program(self, outputs: list[Node]) -> Any:
-        """A closed jaxpr of a draw's key words and other arguments."""
-        return jax.make_jaxpr(lambda words: evaluate(outputs, key=words))(KEY_WORDS)
+    @cached_property
+    def _read(self) -> dict[str, Node]:
+        """The latent sites whose values are stored."""
+        return latent_behind(site.node for site in self.sites) if self.stored else {}
 
-    def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
-        """What these draws need besides their keys, with a row for each."""
-        return []
+    def _program(self, outputs: list[Node]) -> Any:
+        """A closed jaxpr of a draw's key words, the `given` values and the stored ones."""
+
+        def one_draw(words: jax.Array, *values: jax.Array) -> list[jax.Array]:
+            given = dict(zip(self.given, values, strict=False))
+            samples = dict(zip(self._read, values[len(given) :], strict=True))
+            return evaluate(outputs, samples or None, words, given)
+
+        nodes = [*self.given, *self._read.values()]
+        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in nodes]
+        return jax.make_jaxpr(one_draw)(KEY_WORDS, *types)
+
+    def _arguments(self, numbers: np.ndarray, count: int) -> Iterator[np.ndarray]:
+        """What these of `count` draws need besides their keys, with a row for each."""
+        for value in self.given.values():
+            yield np.repeat(value[None], len(numbers), 0)
+        if stored := self.stored:
+            for name, node in self._read.items():
+                yield stored.at(name, numbers, count).astype(node.dtype)
 
     def _compiled(self, windows: Mapping[str, Window]) -> tuple[Spread, Any]:
         """The data goes in as arguments: as constants, the compiler would spend long folding it."""
@@ -184,7 +225,8 @@ class Sampler:
 
         def launch(start: int) -> Callable[[], list[np.ndarray]]:
             numbers = np.arange(start, start + size).clip(max=draws - 1)
-            return run.launch(constants, draw_words(words, numbers), *self._arguments(numbers))
+            arguments = self._arguments(numbers, draws)
+            return run.launch(constants, draw_words(words, numbers), *arguments)
 
         # The next chunk runs while this one is stored. Two at once could deadlock in LAPACK.
         wait = launch(0)

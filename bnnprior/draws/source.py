@@ -1,113 +1,116 @@
-"""Units computed afresh from a posterior's weights."""
+"""`Source`: where a model's latent values come from. A fit is a subclass, in `posterior/`."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
-import jax
 import numpy as np
 
-from bnnprior.draws.posterior.guides import guided, parameters_in
-from bnnprior.draws.posterior.mismatch import extra_sites, note_on_extra_sites
-from bnnprior.draws.posterior.reach import require_reached
-from bnnprior.draws.posterior.reading import Reading
-from bnnprior.draws.posterior.trained import require_trained
-from bnnprior.draws.sampler import Sampler
-from bnnprior.graph.indices import index_fault
+from bnnprior.arguments import Group
+from bnnprior.draws.strays import cautions_on
+from bnnprior.findings import Finding
+from bnnprior.graph.cautions import about
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.keys import KEY_WORDS
-from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import Node, ancestors, evaluate
+from bnnprior.graph.model import Graph, Site
+from bnnprior.graph.nodes import Node
+from bnnprior.graph.trace import Tracer, trace_model
 
 
-class PosteriorSampler(Sampler):
-    """A sampler whose latent values come from a fit.
-
-    Attributes:
-        doubts: What the user must hear of.
-    """
-
-    group = "posterior"
-    doubts: list[str]
-
-    def _take_note(self, untrained: list[str], *doubts: str) -> None:
-        """`untrained` are the parameters behind the units that the posterior has no value for."""
-        require_trained(untrained)
-        if fault := index_fault([*(s.node for s in self.sites), *self.graph.read_by_its_density]):
-            raise ValueError(fault)
-        self.doubts = [*filter(None, doubts)]
-        self.note = " ".join(self.doubts)
-
-
-class GuideSampler(PosteriorSampler):
-    def __init__(
-        self,
-        call: ModelCall,
-        sites: list[str] | None,
-        posterior: Any,
-        fit: ModelCall | None = None,
-        declared: Graph | None = None,
-        shortcut: bool = True,
-    ) -> None:
-        under_guide, graph, extra, untrained = guided(call, posterior, sites, fit, declared)
-        super().__init__(under_guide, graph, sites, shortcut)
-        self._take_note(untrained, note_on_extra_sites(extra))
-        self.params = parameters_in(posterior[1])
-
-
-class StoredSampler(PosteriorSampler):
-    """Only latent sites are read. Units that were stored with them belong to the fit's inputs.
+@dataclass(frozen=True)
+class Training:
+    """What is known of a fit's training data and its model.
 
     Attributes:
-        draws: How many there are over all chains, after thinning them evenly to at most `most`,
-            or to one a chain.
-        kept: Which those are, of the `length` in each chain.
+        fit: The call that holds the training data, if one is known.
+        doubt: A sign that the model is not the fit's, as a warning.
+        other_model: Why the model may not be the fit's, so that nothing may rest on its density.
+        is_held_out: The call has observations, but the fit had others.
     """
 
-    def __init__(
-        self,
-        call: ModelCall,
-        graph: Graph,
-        sites: list[str] | None,
-        reading: Reading,
-        most: int | None = None,
-    ) -> None:
-        """`graph` is that of the call under the `reading`."""
-        super().__init__(call, graph, sites, shortcut=False)
-        self.reading, stored = reading, reading.stored
-        self.stored, self.exchangeable = stored, set()  # a chain need not visit every permutation
-        units = [site.node for site in self.sites]
-        require_reached(units)
-        self._latent = {n.params["site"]: n for n in ancestors(units) if n.op == "sample"}
-        if not self._latent:
-            raise ValueError("These sites depend on no latent site, so they have no posterior.")
-        arrays = stored.of_sites({name: node.shape for name, node in self._latent.items()})
-        if not any(array.any() for array in arrays.values()) and arrays[min(arrays)].shape[1] > 1:
-            raise ValueError(
-                "Every draw of this posterior is exactly 0, as they are after MCMC.warmup alone. "
-                "Call the sampler's run method, and take its draws then."
-            )
-        self._take_note(
-            reading.untrained(self.graph, units),
-            note_on_extra_sites(extra_sites(stored.arrays, self.graph, reading.trained.used)),
-            reading.note_on_order(self.graph, self._latent),
-        )
-        self.chains, length = next(iter(arrays.values())).shape[:2]
-        step = -(-length // max((most or length * self.chains) // self.chains, 1))
-        kept = self.kept = slice(None, None, step)
-        self.length = length
-        self.draws = self.chains * len(range(length)[kept])
-        self._arrays = {
-            name: array[:, kept].reshape(self.draws, *array.shape[2:])
-            for name, array in arrays.items()
-        }
-        if stored.diverging is not None:
-            self.diverging = np.asarray(stored.diverging)[:, kept]
+    fit: ModelCall | None = None
+    doubt: Finding | None = None
+    other_model: Finding | None = None
+    is_held_out: bool = False
 
-    def _program(self, outputs: list[Node]) -> Any:
-        def one_draw(words: jax.Array, *values: jax.Array) -> list[jax.Array]:
-            return evaluate(outputs, dict(zip(self._latent, values, strict=True)), words)
 
-        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in self._latent.values()]
-        return jax.make_jaxpr(one_draw)(KEY_WORDS, *types)
+@dataclass(frozen=True)
+class StoredValues:
+    """Latent values that exist already.
 
-    def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
-        return [self._arrays[name][numbers].astype(n.dtype) for name, n in self._latent.items()]
+    Attributes:
+        arrays: By site, with the shape `(chain, draw, ...)`.
+        kept: The draws of each chain that are used.
+    """
+
+    arrays: Mapping[str, np.ndarray]
+    kept: slice = field(default_factory=lambda: slice(None))
+
+    @property
+    def chains(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    @property
+    def length(self) -> int:
+        """The number of draws in each chain, kept or not."""
+        return next(iter(self.arrays.values())).shape[1]
+
+    @property
+    def draws(self) -> int:
+        return self.chains * len(range(self.length)[self.kept])
+
+    def thinned(self, most: int) -> "StoredValues":
+        """Every so many draws, to leave at most `most` in all, or else one of each chain."""
+        return replace(self, kept=slice(None, None, -(-self.length // max(most // self.chains, 1))))
+
+    def at(self, site: str, numbers: np.ndarray, count: int) -> np.ndarray:
+        """These of `count` draws, which are spread evenly over one chain after the other."""
+        chain, draw = np.divmod(numbers * self.draws // count, self.draws // self.chains)
+        return self.arrays[site][:, self.kept][chain, draw]
+
+
+class Source:
+    """The prior, from which each latent value is drawn anew.
+
+    Attributes:
+        prior: The source of the same model before any fit.
+        is_drawn: It has as many draws as are asked for, and any rewrite may change how.
+        diverging: By chain and draw, if a sampler kept that record.
+    """
+
+    group: Group = "prior"
+    is_drawn = True
+    diverging: np.ndarray | None = None
+
+    def __init__(self, trace: Tracer = trace_model) -> None:
+        self.prior, self.training, self._trace = self, Training(), trace
+        self._graphs: dict[int, tuple[ModelCall, Graph]] = {}  # the call keeps its id in use
+
+    def graph(self, call: ModelCall) -> Graph:
+        """The call's graph with latent sites from this source. Each call is traced once."""
+        if id(call) not in self._graphs:
+            self._graphs[id(call)] = call, self._trace(call)
+        return self._graphs[id(call)][1]
+
+    def as_fitted(self, call: ModelCall) -> Graph:
+        """A graph of the call in which the model's own sites have their densities."""
+        return self.graph(call)
+
+    def name_of(self, call: ModelCall) -> str:
+        return call.name
+
+    def require(self, nodes: Sequence[Node]) -> None:
+        """Raise a ValueError if it lacks a latent site behind these nodes of one of its graphs."""
+
+    def gives(self, node: Node) -> bool:
+        with suppress(ValueError):
+            self.require([node])
+            return True
+        return False
+
+    def stored_values(self, nodes: Iterable[Node]) -> StoredValues | None:
+        """The values of the latent sites behind these nodes, unless they are to be drawn."""
+        return None
+
+    def examine(self, call: ModelCall, sites: Sequence[Site]) -> list[Finding]:
+        """What the user must hear of its draws of these sites. It raises if they would be wrong."""
+        return about(sites, cautions_on(self.graph(call), sites))

@@ -1,12 +1,15 @@
 """Draws that leave their prior's support, as NumPyro's do far into a truncated tail."""
 
+from collections.abc import Iterator, Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.devices import jit
-from bnnprior.graph.cautions import Cautions
+from bnnprior.findings import Finding
+from bnnprior.graph.cautions import cautions_of
 from bnnprior.graph.keys import draw_words, seed_words, site_key
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, evaluate, sources_behind
@@ -26,7 +29,12 @@ _VALUES, _MOST_DRAWS, _ROUNDING = 100_000, 1000, 1e-6
 _SAFE = (dist.CategoricalLogits, dist.CategoricalProbs, dist.Delta)
 
 
-def stray_draws(graph: Graph, sites: list[Site]) -> Cautions:
+def cautions_on(graph: Graph, sites: Sequence[Site]) -> list[Finding]:
+    """Where the prior's draws may not be of the prior that a fit would use."""
+    return [*cautions_of(graph), *_stray_draws(graph, sites)]
+
+
+def _stray_draws(graph: Graph, sites: Sequence[Site]) -> Iterator[Finding]:
     """Cautions on these sites' priors, from a few draws of the latent sites behind them."""
     behind = sources_behind(site.node for site in sites)
     suspects = [
@@ -35,23 +43,17 @@ def stray_draws(graph: Graph, sites: list[Site]) -> Cautions:
         if name in behind and _may_stray(unwrap(site.distribution))
     ]
     if not suspects:
-        return {}
+        return
     size = sum(site.node.size for name, site in graph.sites.items() if name in behind)
     words = draw_words(seed_words(0), np.arange(np.clip(_VALUES // max(size, 1), 1, _MOST_DRAWS)))
     with float64():
         drawn = jit(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
-    cautions = {}
     for site, parts in zip(suspects, jax.device_get(drawn), strict=True):
         for law, (values, outside) in zip(_unsafe(site.distribution), parts, strict=True):
             if outside.any():
-                cautions[
-                    f"{100 * outside.mean():.3g}% of the draws of {site.name!r} lie outside the "
-                    f"support that its {type(law).__name__} declares, such as "
-                    f"{values[outside][0]:.4g}, so they are not of the prior that a fit uses. Give "
-                    "a mixture its support=, and truncate a law nearer to its bulk."
-                ] = frozenset([site.name])
+                percent, kind, value = 100 * outside.mean(), type(law).__name__, values[outside][0]
+                yield Finding("prior.strays", site.name, percent=percent, law=kind, value=value)
                 break
-    return cautions
 
 
 def _may_stray(law: dist.Distribution) -> bool:

@@ -8,21 +8,16 @@ from typing import Any
 import xarray as xr
 
 from bnnprior.arguments import site_names, whole_number
-from bnnprior.draws.container import draw_with_fit
-from bnnprior.draws.fit_groups import Allowance
+from bnnprior.draws.fit_groups import Allowance, draw_with_fit
 from bnnprior.draws.labelling import draw_labelled
-from bnnprior.draws.posterior.guides import is_guide
 from bnnprior.draws.posterior.mismatch import stored_name
-from bnnprior.draws.posterior.reading import Reading
-from bnnprior.draws.posterior.stored import StoredDraws
-from bnnprior.draws.posterior.training import Training
+from bnnprior.draws.posterior.training import source_of
 from bnnprior.draws.sampler import Sampler
-from bnnprior.draws.source import GuideSampler, PosteriorSampler, StoredSampler
-from bnnprior.graph.cautions import about, require_no_factor, warn, without_draws
+from bnnprior.draws.source import Source
+from bnnprior.graph.cautions import require_no_factor, warn, without_draws
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Window
 from bnnprior.graph.outcomes import outcomes_of
-from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container, provenance, with_provenance
 
 _DEFAULT_DRAWS = 10_000
@@ -71,27 +66,29 @@ def sample_units(
     draws = None if draws is None else whole_number("draws", draws)
     units = None if units is None else whole_number("units", units)
     call, names = ModelCall.of(model, args, model_kwargs), site_names(sites)
-    training = Training()
+    source = source_of(posterior, call)
+    sampler, training = (
+        Sampler(call, source.graph(call), names, source, shortcut, draws),
+        source.training,
+    )
     if posterior is None:
-        sampler = Sampler(call, trace_model(call), names, shortcut)
         require_no_factor(sampler.graph, sampler.sites)
-    elif is_guide(posterior):
-        sampler = GuideSampler(call, names, posterior, shortcut=shortcut)
-        training = Training.in_call(call, trace_model(call), None)
-    else:
-        reading = Reading(StoredDraws.of(posterior), call)
-        sampler = StoredSampler(call, reading.graph(call), names, reading, draws)
-        training = Training.in_call(call, sampler.graph, reading)
+    doubts = source.examine(call, sampler.sites)
     options: dict[str, Any] = {"seed": seed, "chunk_size": chunk_size, "progress": progress}
     windows, draws = sampler.windows(units), sampler.draws or draws or _DEFAULT_DRAWS
-    if training.fit and isinstance(sampler, PosteriorSampler):
+    if training.fit:
         allowance = Allowance(math.inf) if predictive else Allowance()
         options |= {"draws": draws}
         groups, overflowed = draw_with_fit(
-            sampler, windows, call, allowance, predictive=predictive is not False, **options
+            sampler, windows, allowance, predictive=predictive is not False, **options
         )
-        groups |= _prior_beside(groups["posterior"], call, windows, shortcut, allowance, **options)
-        record = provenance(groups["posterior"]) | {"is_fit": True, "notes": allowance.notes}
+        groups |= _prior_beside(
+            groups["posterior"], source.prior, call, windows, shortcut, allowance, **options
+        )
+        record = provenance(groups["posterior"]) | {
+            "is_fit": True,
+            "notes": [*map(str, allowance.notes)],
+        }
         groups["posterior"] = with_provenance(groups["posterior"], record)
         warn(allowance.notes)
     else:
@@ -104,12 +101,12 @@ def sample_units(
         groups, overflowed = draw_labelled(
             sampler, windows, draws=draws, outcomes=outcomes if predictive else [], **options
         )
-    warn(filter(None, [sampler.note, training.doubt, *about(sampler.sites, sampler.cautions)]))
+    warn([*doubts, training.doubt])
     x = sampler.call.input
     if (
         x is not None
         and not x.any()
-        and not any(site.any() for site in groups[sampler.group].values())
+        and not any(site.any() for site in groups[source.group].values())
     ):
         warnings.warn("The input is all zeros, and so is every unit.", RuntimeWarning, stacklevel=2)
     if overflowed:
@@ -125,6 +122,7 @@ def sample_units(
 
 def _prior_beside(
     posterior: xr.Dataset,
+    prior: Source,
     call: ModelCall,
     windows: Mapping[str, Window],
     shortcut: bool,
@@ -133,12 +131,12 @@ def _prior_beside(
 ) -> dict[str, xr.Dataset]:
     """The prior's draws of the same sites."""
     with allowance.optional("the prior"):
-        sampler = Sampler(call, graph := trace_model(call), [*windows], shortcut)
+        sampler = Sampler(call, graph := prior.graph(call), [*windows], prior, shortcut)
         latent = [s for s in graph.latent.values() if stored_name(s.name) in posterior]
         graph.require_proper(latent)
         require_no_factor(graph, [*sampler.sites, *latent])
         size = sum(math.prod(map(len, window)) for window in windows.values())
         allowance.take(options["draws"] * (size + sum(site.node.size for site in latent)))
-        allowance.notes += about(sampler.sites, sampler.cautions)
+        allowance.notes += prior.examine(call, sampler.sites)
         return {"prior": draw_labelled(sampler, windows, beside=latent, **options)[0]["prior"]}
     return {}

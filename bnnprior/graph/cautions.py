@@ -1,36 +1,31 @@
 """What a fit's density has beside the priors' draws, and whether that is bounded."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
+from bnnprior.findings import Finding
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, sources_behind
 from bnnprior.graph.scans import without_steps
 from bnnprior.priors.anatomy import half_overridden, unwrap
 
-Cautions = dict[str, frozenset[str]]  # each with the latent sites that it is about
 
-
-def notes_on_factors(graph: Graph) -> list[str]:
+def notes_on_factors(graph: Graph) -> list[Finding]:
     """How each factor was read, and how to overrule that."""
     notes = {}
     for name in graph.factors:
-        role, effect, other = "a likelihood", "so the prior's figures leave it out", "prior"
-        if name in graph.prior_factors:
-            role, other = "a part of the prior", "likelihood"
-            effect = "which draws cannot follow, so what depends on it has no figure"
-        shown = without_steps(name)
-        notes[shown] = f"The factor {shown!r} is read as {role}, {effect}."
+        site, is_of_prior = without_steps(name), name in graph.prior_factors
+        notes[site] = Finding("factor.prior" if is_of_prior else "factor.likelihood", site)
         if name not in graph.roles:
-            way_out = f'bp.with_factor_roles(model, {{{shown!r}: "{other}"}})'
-            notes[shown] += f" If that is wrong, check {way_out}."
+            other = "likelihood" if is_of_prior else "prior"
+            notes[site] = Finding("factor.guessed", site, reading=notes[site], other=other)
     return list(notes.values())
 
 
-def without_draws(graph: Graph, node: Node) -> str | None:
+def without_draws(graph: Graph, node: Node) -> Finding | None:
     """Why the prior's draws say nothing of this node, if a factor of the prior reaches it."""
-    name = next((name for name, read in graph.prior_factors.items() if read & node.sources), None)
-    return name and f"the factor {name!r} is a part of its prior, and no draw follows that"
+    reaching = (name for name, read in graph.prior_factors.items() if read & node.sources)
+    return next((Finding("draws.factor", factor=name) for name in reaching), None)
 
 
 def require_no_factor(graph: Graph, sites: Iterable[Site]) -> None:
@@ -43,23 +38,22 @@ def require_no_factor(graph: Graph, sites: Iterable[Site]) -> None:
             )
 
 
-def cautions_of(graph: Graph) -> Cautions:
-    cautions = {}
-    for name, site in graph.sites.items():
-        if replaced := half_overridden(prior := unwrap(site.distribution)):
-            cautions[
-                f"{type(prior).__name__} replaces its parent's {replaced} alone, so the draws of "
-                f"{name!r} need not follow the density that a fit uses. Define both sample and "
-                "log_prob."
-            ] = frozenset([name])
-    return cautions
+def cautions_of(graph: Graph) -> list[Finding]:
+    """A caution for each latent site whose class draws by one law and has another's density."""
+    priors = {name: unwrap(site.distribution) for name, site in graph.sites.items()}
+    return [
+        Finding("prior.half_overridden", name, law=type(prior).__name__, method=method)
+        for name, prior in priors.items()
+        if (method := half_overridden(prior))
+    ]
 
 
-def about(sites: Iterable[Site], cautions: Mapping[str, frozenset[str]]) -> list[str]:
+def about(sites: Iterable[Site], cautions: Iterable[Finding]) -> list[Finding]:
+    """The cautions on latent sites that these sites depend on."""
     behind = sources_behind(site.node for site in sites)
-    return [text for text, sources in cautions.items() if sources & behind]
+    return [caution for caution in cautions if caution.site in behind]
 
 
-def warn(messages: Iterable[str], stacklevel: int = 2) -> None:
-    for message in messages:
-        warnings.warn(message, RuntimeWarning, stacklevel=stacklevel + 1)
+def warn(findings: Iterable[Finding | None], stacklevel: int = 2) -> None:
+    for finding in filter(None, findings):
+        warnings.warn(str(finding), RuntimeWarning, stacklevel=stacklevel + 1)

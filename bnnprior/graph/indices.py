@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from bnnprior.findings import Finding
 from bnnprior.graph.layers import consumers_in
 from bnnprior.graph.nodes import KEY, Node, ancestors
 
 
-def index_fault(outputs: Iterable[Node]) -> str | None:
-    """A message on the first constant index behind these nodes that a table of weights lacks."""
+def index_fault(outputs: Iterable[Node]) -> Finding | None:
+    """The first constant index behind these nodes that a table of weights lacks."""
     nodes = ancestors(outputs)
     consumers = consumers_in(nodes)
 
@@ -34,12 +35,8 @@ def index_fault(outputs: Iterable[Node]) -> str | None:
         if outside.any():
             *place, axis = np.argwhere(outside)[0].tolist()
             name = table.params["site"] if table.op == "sample" else sites[-1]
-            return (
-                f"An index into {name!r} must be from 0 to {last[axis]}, but at position "
-                f"{tuple(place)} it is {indices.constant[*place, axis]}, and JAX would take "
-                "another value without a word. Number the groups from 0, and give the site one "
-                "value for each, new ones included."
-            )
+            index = indices.constant[*place, axis]
+            return Finding("data.index", name, last=last[axis], position=tuple(place), index=index)
     return None
 
 
@@ -47,3 +44,8 @@ def _is_unguarded(gather: Node) -> bool:
     """A clip, or a value to fill in, is what the model asked for."""
     mode, filler = gather.params["mode"].name, gather.params["fill_value"]
     return mode == "PROMISE_IN_BOUNDS" or (mode == "FILL_OR_DROP" and not np.isfinite(filler or 0))
+
+
+def require_valid_indices(outputs: Iterable[Node]) -> None:
+    if fault := index_fault(outputs):
+        raise ValueError(str(fault))

@@ -108,16 +108,14 @@ class ModelCall:
             return repr(self.model)
         return getattr(self.model, "__name__", type(self.model).__name__)
 
-    def under(
-        self, handlers: Callable[[], AbstractContextManager[Any]], name: str | None = None
-    ) -> "ModelCall":
+    def under(self, handlers: Callable[[], AbstractContextManager[Any]]) -> "ModelCall":
         """The same call, with a new context around each run of the model."""
 
         def model(*args: Any, **kwargs: Any) -> Any:
             with handled_by(handlers()):
                 return self.model(*args, **kwargs)
 
-        model.__name__ = name or self.name
+        model.__name__ = self.name
         return replace(self, model=model)
 
     def at_rows(self, rows: slice | np.ndarray, total: int) -> "ModelCall":

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import numpyro.distributions as dist
 
+from bnnprior.findings import Finding
 from bnnprior.graph.model import Graph, fixed
 from bnnprior.graph.nodes import Node, as_node
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
@@ -25,53 +26,54 @@ NOTHING_OBSERVED = (
 )
 
 
-def why_heavier(graph: Graph, likelihood: Mapping[str, dist.Distribution], is_tame: IsTame) -> str:
-    """Why the posterior is not proved to be as light as the prior; empty if it is."""
+def why_heavier(
+    graph: Graph, likelihood: Mapping[str, dist.Distribution], is_tame: IsTame
+) -> Finding | None:
+    """Why the posterior is not proved to be as light as the prior, or None if it is."""
     for name, site in graph.sites.items():
         if site.improper and name not in likelihood:
-            return f"the prior of {name!r} is masked or flat, so the fit did not use it"
+            return Finding("heavier.unused_prior", name)
     for name in graph.random_scales:
-        return f"the density of {name!r} is raised to a learned power"
+        return Finding("heavier.learned_power", name)
     for name in graph.factors.keys() & graph.sites.keys() - likelihood.keys():
-        return f"the site {name!r} adds a term of its own to the density"
+        return Finding("heavier.own_term", name)
     doubts = (_doubt(graph, name, law, is_tame) for name, law in likelihood.items())
-    return next(filter(None, doubts), "")
+    return next(filter(None, doubts), None)
 
 
-def _doubt(graph: Graph, name: str, outer: dist.Distribution, is_tame: IsTame) -> str:
+def _doubt(graph: Graph, name: str, outer: dist.Distribution, is_tame: IsTame) -> Finding | None:
     law, moves = unwrap(outer), name in graph.random_values
     if Family.of(law).shifts:
         if not (noise := learned_noise(law)) or (noise == [scale_of(law)] and is_tame(noise[0])):
-            return ""
-        why = "its observed value is latent" if moves else _why_untypical(graph, name, law)
-        return why and f"the noise of {name!r} is learned and may near 0, and {why}"
+            return None
+        why = Finding("untypical.latent") if moves else _why_untypical(graph, name, law)
+        return Finding("heavier.learned_noise", name, data=why) if why else None
     if parts := _parts(law, moves):
         # What is typical of the data is not known for a part, so that has to be bounded.
         without_data = replace(graph, values=graph.random_values)
-        return next(filter(None, (_doubt(without_data, name, part, is_tame) for part in parts)), "")
+        doubts = (_doubt(without_data, name, part, is_tame) for part in parts)
+        return next(filter(None, doubts), None)
     is_probability = class_of(law) is not None and fixed(law).is_discrete
     if moves:
-        return f"the value observed at {name!r} is latent, and its density may have no upper limit"
+        return Finding("heavier.latent_value", name)
     if is_probability or not random_nodes(law):
-        return ""
-    return f"the {type(law).__name__} term {name!r} is not known to have an upper limit"
+        return None
+    return Finding("heavier.unlimited", name, law=type(law).__name__)
 
 
-def _why_untypical(graph: Graph, name: str, law: Any) -> str:
+def _why_untypical(graph: Graph, name: str, law: Any) -> Finding | None:
     """Why these data may be among the few that the model can fit too well."""
     if name not in graph.values:
-        return "its data cannot be looked at here"
+        return Finding("untypical.unseen")
     if graph.scales.get(name) is not None:
-        return "its density is tempered or scaled"
+        return Finding("untypical.tempered")
     y = np.atleast_1d(as_node(graph.values[name]).constant)
     if not np.ptp(y):
-        return "all its values are equal"
+        return Finding("untypical.equal")
     if any(unrepeated(node).size > 1 for node in learned_noise(law)) and not y.all():
-        return "some of its values are exactly 0, which a unit that is off fits exactly"
+        return Finding("untypical.zeros")
     ordered = np.sort(y.reshape(len(y), -1), 0)
-    if np.any(ordered[1:] == ordered[:-1]):
-        return "some of its values are tied, and a flat stretch of the network fits ties exactly"
-    return ""
+    return Finding("untypical.ties") if np.any(ordered[1:] == ordered[:-1]) else None
 
 
 def _parts(law: Any, moves: bool) -> list[dist.Distribution]:

@@ -272,6 +272,12 @@ def _in_order(
     return sorted(found, key=lambda node: node.order)
 
 
+def latent_behind(nodes: Iterable[Node], *, through_samples: bool = False) -> dict[str, Node]:
+    """The latent sites that these nodes are computed from, by name."""
+    behind = ancestors(nodes, through_samples=through_samples)
+    return {node.params["site"]: node for node in behind if node.op == "sample"}
+
+
 def sources_behind(nodes: Iterable[Node]) -> frozenset[str]:
     return frozenset[str]().union(*(node.sources for node in nodes))
 

@@ -13,6 +13,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from bnnprior.devices import jit
+from bnnprior.findings import Finding, first_line
 from bnnprior.graph.axes import row_axis
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.indices import index_fault
@@ -50,7 +51,7 @@ class Outcome:
     drawn: Node
     expected: Node | None
     data: np.ndarray | None = None
-    fault: str = ""
+    fault: Finding | None = None
     has_gaps: bool = False  # NaN that no mask hides
     latent: Node | None = None
 
@@ -81,7 +82,7 @@ class Outcome:
         return values.astype(int) if is_whole else values
 
 
-def outcomes_of(graph: Graph) -> tuple[list[Outcome], list[str]]:
+def outcomes_of(graph: Graph) -> tuple[list[Outcome], list[Finding]]:
     """The observed sites that can be simulated, and a note on each of the others."""
     steps, notes = defaultdict(list), []
     for stream, (name, law) in enumerate(_likelihood(graph).items(), FIRST_STREAM):
@@ -90,10 +91,10 @@ def outcomes_of(graph: Graph) -> tuple[list[Outcome], list[str]]:
             outcome = _outcome(graph, name, law, stream)
             steps[without_steps(name)].append(outcome)
             if isinstance(value := graph.values.get(name), Node) and value.is_random:
-                notes.append(f"The data of {name!r} differ from draw to draw, and were left out.")
+                notes.append(Finding("outcome.random_data", name))
         except Exception as error:  # a user's distribution need have no more than a density
-            cause = str(error).partition("\n")[0].rstrip(".") or "its law has no sample method"
-            notes.append(f"The site {name!r} could not be simulated: {cause}.")
+            cause = first_line(error) or "its law has no sample method"
+            notes.append(Finding("outcome.not_simulated", name, cause=cause))
     outcomes = [
         parts[0] if parts[0].name == name else _stacked(name, parts)
         for name, parts in steps.items()
@@ -123,13 +124,13 @@ def _likelihood(graph: Graph) -> dict[str, Any]:
 
 def _outcome(graph: Graph, name: str, outer: Any, stream: int) -> Outcome:
     site, value = graph.sites.get(name), graph.values.get(name)
-    law, shape, fault = unwrap(outer), site.node.shape if site else outer.shape(), ""
+    law, shape, fault = unwrap(outer), site.node.shape if site else outer.shape(), None
     if isinstance(value, Node):
         value = None if value.is_random else value.constant
     if value is not None:
         value = np.asarray(value)
         shape, fault = _shape_with(name, law, shape, value.shape)
-        fault = fault or index_fault(random_nodes(law)) or ""
+        fault = fault or index_fault(random_nodes(law))
     batch = shape[: len(shape) - law.event_dim]
     drawn = of_law(law, batch, lambda law, words: simulated(law, site_key(words, stream)))
     centre = None
@@ -141,7 +142,7 @@ def _outcome(graph: Graph, name: str, outer: Any, stream: int) -> Outcome:
 
 def _shape_with(
     name: str, law: Any, shape: tuple[int, ...], given: tuple[int, ...]
-) -> tuple[tuple[int, ...], str]:
+) -> tuple[tuple[int, ...], Finding | None]:
     """The site's shape beside this data, and why they do not go together."""
     pairs = list(zip(shape[::-1], given[::-1], strict=False))
     if all(own in (1, theirs) for own, theirs in pairs):
@@ -150,11 +151,8 @@ def _shape_with(
         # Data that are repeated along the inputs set every y against every prediction.
         repeated = both[: len(both) - len(given)] if np.prod(given) > 1 else ()
         if is_whole and not any(_are_rows(law, size) for size in repeated):
-            return both, ""
-    return shape, (
-        f"The data of {name!r} has shape {given}, but the model predicts shape {shape}. Give one "
-        "value for each input, in that shape."
-    )
+            return both, None
+    return shape, Finding("data.shape", name, given=given, shape=shape)
 
 
 def _are_rows(law: Any, size: int) -> bool:
@@ -164,8 +162,8 @@ def _are_rows(law: Any, size: int) -> bool:
 def _with_data(outcome: Outcome, value: np.ndarray, outer: Any) -> Outcome:
     name, shape = outcome.name, outcome.drawn.shape
     if value.dtype.kind not in "biuf":
-        fault = f"The data of {name!r} must be numbers, but it holds {str(value.flat[0])!r}."
-        return replace(outcome, fault=f"{fault} Number any classes from 0.")
+        return replace(outcome, fault=Finding("data.not_numbers", name, value=str(value.flat[0])))
+    law = type(outcome.law).__name__
     data, kept = np.broadcast_to(value, shape).astype(float), np.ones(shape, bool)
     for mask, events in masks_with_events(outer):
         if not (mask := as_node(mask)).is_random:
@@ -174,15 +172,13 @@ def _with_data(outcome: Outcome, value: np.ndarray, outer: Any) -> Outcome:
     if (outside := kept & ~gaps & ~_is_possible(outcome, data)).any():
         rows = outside.any((*range(-_support(outcome.law).event_dim, 0),))
         top = 0 if outcome.law.event_dim else outcome.classes - 1
-        rule = f"classes from 0 to {top}" if top > 0 else f"values that {_kind(outcome)} can take"
+        rule = Finding("data.classes", last=top) if top > 0 else Finding("data.support", law=law)
         return replace(outcome, fault=_holding(name, rule, data, rows))
     if (edges := kept & _at_a_singular_edge(outcome, data)).any():
-        rule = (
-            f"values inside the range of {_kind(outcome)}, at whose ends it has no finite density"
-        )
+        rule = Finding("data.interior", law=law)
         rows = edges.any((*range(-outcome.law.event_dim, 0),))
         return replace(outcome, fault=_holding(name, rule, data, rows))
-    fault = _holding(name, "finite numbers", data, gaps) if gaps.any() else ""
+    fault = _holding(name, Finding("data.finite"), data, gaps) if gaps.any() else None
     data = np.where(kept & ~gaps, data, np.nan)
     return replace(outcome, data=data, fault=fault, has_gaps=bool(fault))
 
@@ -215,17 +211,12 @@ def _at_a_singular_edge(outcome: Outcome, data: np.ndarray) -> np.ndarray:
     return at_edge & is_singular.reshape(batch + (1,) * law.event_dim)
 
 
-def _holding(name: str, rule: str, data: np.ndarray, bad: np.ndarray) -> str:
+def _holding(name: str, rule: Finding, data: np.ndarray, bad: np.ndarray) -> Finding:
     position = tuple(np.argwhere(bad)[0].tolist())
-    found = ", ".join(f"{value:g}" for value in np.ravel(data[position])).replace("nan", "NaN")
-    return (
-        f"The data of {name!r} must hold {rule}, but at position {position} it holds {found}. "
-        f"Mend or leave out such rows; there are {bad.sum():,}."
+    values = ["NaN" if np.isnan(value) else f"{value:g}" for value in np.ravel(data[position])]
+    return Finding(
+        "data.breaks_a_rule", name, rule=rule, position=position, values=values, count=bad.sum()
     )
-
-
-def _kind(outcome: Outcome) -> str:
-    return f"a {type(outcome.law).__name__} law"
 
 
 def _support(law: Any) -> Any:

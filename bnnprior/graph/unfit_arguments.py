@@ -45,7 +45,7 @@ def require_finite_features(nodes: Iterable[Node]) -> None:
                 )
 
 
-def never_an_array(value: Any) -> str:
+def never_an_array(value: Any) -> str | None:
     """What the value is and what to pass for it, if it is data in a form that JAX cannot take."""
     if value is None:
         return "None. Pass an array of numbers"
@@ -56,7 +56,7 @@ def never_an_array(value: Any) -> str:
         )
     if sparse.issparse(value) or hasattr(value, "todense"):
         return f"a sparse {type(value).__name__}. Pass a dense array, from its .todense()"
-    return ""
+    return None
 
 
 @contextmanager
@@ -91,7 +91,7 @@ class _Observations(Messenger):
             msg["value"] = msg["value"].to_numpy()
 
 
-def _suspicion(value: Any, is_input: bool, failure: str) -> str:
+def _suspicion(value: Any, is_input: bool, failure: str) -> str | None:
     """None and plain words are ordinary among the other arguments."""
     for leaf in _leaves(value):
         is_ordinary = (leaf is None and "None" not in failure) or (
@@ -105,7 +105,7 @@ def _suspicion(value: Any, is_input: bool, failure: str) -> str:
     )
     if not is_array and (is_input or hasattr(value, "__array__")):
         return f"a {type(value).__name__}. Pass a NumPy array of numbers"
-    return ""
+    return None
 
 
 def _is_deliberate(error: Exception) -> bool:

@@ -1,15 +1,18 @@
-"""What the data did to the predictions and the layers, in words."""
+"""What the data did to the predictions, the layers and the tails, in words."""
 
+import math
 from collections.abc import Callable
 
 import pandas as pd
 
-from bnnprior.analysis.results import FitSurvey
+from bnnprior.analysis.mixing import VISIBLE_PROBABILITY
+from bnnprior.analysis.results import FitSurvey, PosteriorReport
 from bnnprior.analysis.survey.movement import FARTHER
 from bnnprior.analysis.survey.survey import Survey
 from bnnprior.render import survey_text
-from bnnprior.render.layout import Section, number, printable
+from bnnprior.render.layout import Section, interval, number, printable
 from bnnprior.render.survey_text import OF_CLASSES, OF_LAYERS, OF_NUMBERS, Formats
+from bnnprior.render.tails_text import verdicts, warnings
 
 _OF_MOVEMENT: Formats = {name: (name, number) for name in ("scale", "sd", "kurtosis")}
 _OF_MIXING: Formats = {
@@ -35,7 +38,7 @@ _MIXING = (
 
 
 def section(fit: FitSurvey, before: Survey, is_guide: bool) -> Section:
-    notes = [*map(printable, fit.notes)]
+    notes = [printable(str(note)) for note in fit.notes]
     if fit.survey is None:
         return Section("What the data did", [], {"Notes": notes})
     predictive = fit.predictive_beside(before)
@@ -59,7 +62,7 @@ def section(fit: FitSurvey, before: Survey, is_guide: bool) -> Section:
     if unseen := fit.held_out:
         notes.append(
             f"The {len(unseen.densities):,} held-out observations have a mean log density of "
-            f"{number(unseen.densities.mean())}. {unseen.doubt}".strip()
+            f"{number(unseen.densities.mean())}. {unseen.doubt or ''}".strip()
         )
     if is_guide:
         notes.append("The posterior is a guide's, whose family limits its sd and kurtosis.")
@@ -77,3 +80,80 @@ def _arrows(table: pd.DataFrame, formats: Formats) -> pd.DataFrame:
     known = (c for c in formats if c in table and table[[c, f"prior_{c}"]].notna().any(axis=None))
     labels = survey_text.cells(table, {})
     return labels.assign(**{formats[c][0]: both(c, formats[c][1]) for c in known})
+
+
+def tails_section(posterior: PosteriorReport, prior: pd.DataFrame) -> Section:
+    table = posterior.table
+    names = table.index.map(printable)
+    betas = {
+        "site": names,
+        "prior's theory": prior["theory"].map(number),
+        "theory": table["theory"].map(number),
+        "status": table["status"],
+        "probe": table["probe"].map(number),
+        "verdict": table["verdict"],
+    }
+    mixing = {
+        "site": names,
+        "R-hat": ["-" if math.isnan(rhat) else f"{rhat:.2f}" for rhat in table["rhat"]],
+        "effective draws": table["ess"].map("{:,.0f}".format),
+        "effective exceedances": table["effective_exceedances"].map("{:,.0f}".format),
+        "divergences": [
+            "-" if math.isnan(count) else f"{count:,}" for count in table["divergences"]
+        ],
+    }
+    pairs = [
+        {
+            "site": "" if group == "posterior" else printable(site),
+            "draws of": group,
+            **{
+                c: number(row[prefix + c])
+                for c in ("median", "sd", "kurtosis", "visible", "fitted")
+            },
+            "95% range": interval(row[prefix + "fitted_low"], row[prefix + "fitted_high"]),
+        }
+        for site, row in table.iterrows()
+        for group, prefix in [("prior", "prior_"), ("posterior", "")]
+    ]
+    has_fit = bool(table[["kurtosis", "visible", "fitted"]].notna().any(axis=None))
+    paragraphs = {
+        "Verdicts": verdicts(posterior.sites),
+        "How to read it": _posterior_key(posterior.is_guide, has_fit),
+        "Warnings": _divergences(posterior.divergences) + warnings(table, posterior.estimates),
+    }
+    tables = [
+        pd.DataFrame(betas, table.index),
+        pd.DataFrame(pairs).iloc[:, : None if has_fit else 4],
+        pd.DataFrame(mixing, table.index),
+    ]
+    # Of a guide, or of draws without the sampler's record, some columns hold nothing.
+    tables[2] = tables[2].loc[:, (tables[2] != "-").any()]
+    return Section(f"{posterior.title}, at one element of each site", tables, paragraphs)
+
+
+def _posterior_key(is_guide: bool, has_fit: bool) -> list[str]:
+    of_pairs = (
+        "Each pair of rows is one unit at one input, measured from its median. The prior gets as "
+        "many draws as the posterior's are worth, so both reach equally far. visible is the slope "
+        f"at probability {VISIBLE_PROBABILITY:g}. The warnings give the reason for a dash."
+        if has_fit
+        else "Each pair of rows is one unit at one input. These draws give no fit of its tail, "
+        "for the reason in the warnings; theory and probe need none."
+    )
+    return [
+        "theory and probe describe the guide. Its family sets its tail, whatever the prior and the "
+        "true posterior have."
+        if is_guide
+        else "theory: β after the data. They cannot make a tail heavier, so the prior's β is a "
+        "bound, and exact where they cannot make it lighter. probe: the posterior's own β, from "
+        "its density and not from the draws.",
+        of_pairs,
+    ]
+
+
+def _divergences(count: float) -> list[str]:
+    warning = (
+        f"{count:,} transitions diverged, so the draws may miss part of the tail. Raise "
+        "target_accept_prob, and use GaussianReparam on any heavy prior."
+    )
+    return [warning] if count > 0 else []

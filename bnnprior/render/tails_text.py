@@ -1,17 +1,15 @@
 """The words under a report's tables."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from bnnprior.analysis.mixing import VISIBLE_PROBABILITY
-from bnnprior.analysis.results import PINNED, PosteriorReport
+from bnnprior.analysis.results import SiteResult
 from bnnprior.arguments import TAIL_EVENTS
 from bnnprior.curve import power_of_ten
 from bnnprior.estimators.estimate import TailEstimate
-from bnnprior.render.layout import NO_APPROVAL, Section, interval, number, powerlike, printable
+from bnnprior.render.layout import NO_APPROVAL, powerlike, printable
 from bnnprior.tails.measurement import TailProbe
 
 _CLEAR_GAP, _MOST_NAMED = 1.25, 6
@@ -25,7 +23,7 @@ def paragraphs(
     table: pd.DataFrame,
     estimates: Mapping[str, TailEstimate],
     notes: Sequence[str],
-    probes: Mapping[str, TailProbe],
+    results: Mapping[str, SiteResult],
 ) -> dict[str, list[str]]:
     """What goes under the table, by heading."""
     notes = [note for note in notes if not any(note in e.warnings for e in estimates.values())]
@@ -33,9 +31,9 @@ def paragraphs(
     if "theory" in table and powerlike(table).any():
         key = [*key, _OF_POWER_LAWS]
     return {
-        "Verdicts": verdicts(table),
+        "Verdicts": verdicts(results),
         "Warnings": warnings(table, estimates),
-        "What makes the tail": _makers(probes),
+        "What makes the tail": _makers({site: result.probe for site, result in results.items()}),
         "How to read it": key,
         "Why the draws look lighter than the theory": _lighter(table),
         "Why the draws look heavier than the theory": _heavier(table),
@@ -43,12 +41,13 @@ def paragraphs(
     }
 
 
-def verdicts(table: pd.DataFrame) -> list[str]:
-    if "verdict" not in table:
-        return []
-    others = table[(table["verdict"] != "agrees") | (table["verdict_reason"] == PINNED)]
-    others = others.groupby(["verdict", "verdict_reason"], sort=False)
-    return [f"{_listed(list(rows.index))}: {word}. {why}" for (word, why), rows in others]
+def verdicts(results: Mapping[str, SiteResult]) -> list[str]:
+    """A line for the sites of each verdict, except for a plain agreement."""
+    sites = defaultdict(list)
+    for site, result in results.items():
+        if result.verdict != "agrees" or result.why.code == "verdict.pinned":
+            sites[result.verdict, result.verdict_reason].append(site)
+    return [f"{_listed(names)}: {verdict}. {why}" for (verdict, why), names in sites.items()]
 
 
 def _makers(probes: Mapping[str, TailProbe]) -> list[str]:
@@ -87,13 +86,13 @@ def _key(estimate: TailEstimate, with_theory: bool) -> list[str]:
     return [
         f"β describes the tail: P({TAIL_EVENTS[estimate.side]}) falls like exp(-t^β). "
         "A Gaussian has 2, a Laplace law 1; smaller is heavier.",
-        *theory * with_theory,
+        *(theory if with_theory else []),
         f"visible: the slope that the draws show at probability {estimate.visible_probability:g}. "
         "It is the tail that you meet in practice, not an estimate of β: compare it with a "
         "Gaussian's, beside it.",
         f"fitted: β extrapolated from the draws ({estimate.method}). Its 95% range covers "
         "sampling error only" + (", so it can miss a true theory." if with_theory else "."),
-        *answers * with_theory,
+        *(answers if with_theory else []),
     ]
 
 
@@ -146,80 +145,3 @@ def warnings(table: pd.DataFrame, estimates: Mapping[str, TailEstimate]) -> list
 
 def _listed(sites: Sequence[str]) -> str:
     return ", ".join(map(printable, sites))
-
-
-def posterior_section(posterior: PosteriorReport, prior: pd.DataFrame) -> Section:
-    table = posterior.table
-    names = table.index.map(printable)
-    betas = {
-        "site": names,
-        "prior's theory": prior["theory"].map(number),
-        "theory": table["theory"].map(number),
-        "status": table["status"],
-        "probe": table["probe"].map(number),
-        "verdict": table["verdict"],
-    }
-    mixing = {
-        "site": names,
-        "R-hat": ["-" if math.isnan(rhat) else f"{rhat:.2f}" for rhat in table["rhat"]],
-        "effective draws": table["ess"].map("{:,.0f}".format),
-        "effective exceedances": table["effective_exceedances"].map("{:,.0f}".format),
-        "divergences": [
-            "-" if math.isnan(count) else f"{count:,}" for count in table["divergences"]
-        ],
-    }
-    pairs = [
-        {
-            "site": "" if group == "posterior" else printable(site),
-            "draws of": group,
-            **{
-                c: number(row[prefix + c])
-                for c in ("median", "sd", "kurtosis", "visible", "fitted")
-            },
-            "95% range": interval(row[prefix + "fitted_low"], row[prefix + "fitted_high"]),
-        }
-        for site, row in table.iterrows()
-        for group, prefix in [("prior", "prior_"), ("posterior", "")]
-    ]
-    has_fit = bool(table[["kurtosis", "visible", "fitted"]].notna().any(axis=None))
-    paragraphs = {
-        "Verdicts": verdicts(table),
-        "How to read it": _posterior_key(posterior.is_guide, has_fit),
-        "Warnings": _divergences(posterior.divergences) + warnings(table, posterior.estimates),
-    }
-    tables = [
-        pd.DataFrame(betas, table.index),
-        pd.DataFrame(pairs).iloc[:, : None if has_fit else 4],
-        pd.DataFrame(mixing, table.index),
-    ]
-    # Of a guide, or of draws without the sampler's record, some columns hold nothing.
-    tables[2] = tables[2].loc[:, (tables[2] != "-").any()]
-    return Section(f"{posterior.title}, at one element of each site", tables, paragraphs)
-
-
-def _posterior_key(is_guide: bool, has_fit: bool) -> list[str]:
-    of_pairs = (
-        "Each pair of rows is one unit at one input, measured from its median. The prior gets as "
-        "many draws as the posterior's are worth, so both reach equally far. visible is the slope "
-        f"at probability {VISIBLE_PROBABILITY:g}. The warnings give the reason for a dash."
-        if has_fit
-        else "Each pair of rows is one unit at one input. These draws give no fit of its tail, "
-        "for the reason in the warnings; theory and probe need none."
-    )
-    return [
-        "theory and probe describe the guide. Its family sets its tail, whatever the prior and the "
-        "true posterior have."
-        if is_guide
-        else "theory: β after the data. They cannot make a tail heavier, so the prior's β is a "
-        "bound, and exact where they cannot make it lighter. probe: the posterior's own β, from "
-        "its density and not from the draws.",
-        of_pairs,
-    ]
-
-
-def _divergences(count: float) -> list[str]:
-    warning = (
-        f"{count:,} transitions diverged, so the draws may miss part of the tail. Raise "
-        "target_accept_prob, and use GaussianReparam on any heavy prior."
-    )
-    return [warning] if count > 0 else []

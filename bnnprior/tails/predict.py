@@ -41,7 +41,9 @@ def predict_tails(
         warn(about(chosen, cautions_of(graph)))
         reasons = {site.name: without_draws(graph, site.node) for site in chosen}
         tails = tails_in(graph, [s for s in chosen if not reasons[s.name]], index, side)
-        return {name: Tail.unknown(why) if why else tails[name] for name, why in reasons.items()}
+        return {
+            name: Tail.unknown(str(why)) if why else tails[name] for name, why in reasons.items()
+        }
     if not graph.observed:
         raise ValueError(NOTHING_OBSERVED)
     after, tails = AfterData(graph, graph.observed), tails_in(graph, chosen, index, side)

@@ -10,6 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import Group, Index, Side, check_choice, check_group
+from bnnprior.findings import Finding
 from bnnprior.graph.cautions import about, cautions_of, warn, without_draws
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
@@ -90,7 +91,7 @@ def probe_tail(
         fitted = target.graph if fit is None else trace_model(fit)
         return probe_posterior(target, fitted, rng, effort, under_prior)
     if reason := without_draws(target.graph, target.site.node):
-        return TailProbe.unresolved(f"There is no figure, since {reason}.")
+        return TailProbe.unresolved(str(Finding("no_figure", cause=reason)))
     probe = under_prior()
     warn(about([target.site], cautions_of(target.graph)))
     return probe
@@ -117,7 +118,7 @@ def probe_survival(
     rng, effort = generator(seed), _check_effort(effort)
     target = Target.of(trace_model(ModelCall.of(model, args, model_kwargs)), site, index, side)
     if reason := without_draws(target.graph, target.site.node):
-        return without_curve(f"There is no figure, since {reason}.")
+        return without_curve(str(Finding("no_figure", cause=reason)))
     unit = Unit.of(target)
     warn(about([target.site], cautions_of(target.graph)))
     with progress_bar(f"probing {site!r}", None, progress) as bar:

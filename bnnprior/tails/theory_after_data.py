@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 
 from bnnprior.arguments import Side
+from bnnprior.findings import Finding
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.likelihoods import (
     learned_noise,
@@ -223,7 +224,7 @@ class AfterData:
         return min(thetas)
 
 
-def unknown_after_data(doubt: str) -> Tail:
+def unknown_after_data(doubt: Finding) -> Tail:
     return Tail.unknown(f"the prior's tail need not bound the posterior's: {doubt}")
 
 

@@ -1,12 +1,11 @@
 """`check`: survey, predict, draw, fit, probe."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bnnprior.analysis.advice.outcomes import fault_in
 from bnnprior.analysis.advice.problems import in_order
-from bnnprior.analysis.after_data import PosteriorCheck
+from bnnprior.analysis.analysis import Analysis, Request
 from bnnprior.analysis.blanks import (
     blank_groups,
     blank_posterior,
@@ -14,29 +13,27 @@ from bnnprior.analysis.blanks import (
     blank_survey,
     reasons_in,
 )
-from bnnprior.analysis.plan import Plan, make_plan
-from bnnprior.analysis.probes import Probes, spread_over, start_site
-from bnnprior.analysis.review import FitSurveyor
-from bnnprior.analysis.survey.new_inputs import NewInputs
-from bnnprior.analysis.surveying import full_survey, subject_of
+from bnnprior.analysis.outcome_tails import outcome_tails
+from bnnprior.analysis.plan import Plan
+from bnnprior.analysis.review import review
+from bnnprior.analysis.survey.observation import Observation
+from bnnprior.analysis.survey.priors import priors_of
+from bnnprior.analysis.survey.survey import Survey
 from bnnprior.arguments import Index, Side, site_names, whole_number
 from bnnprior.budget import Budget
-from bnnprior.draws.labelling import draw_labelled
 from bnnprior.draws.posterior.mismatch import columns_have_moved
+from bnnprior.draws.posterior.reading import StoredSource
+from bnnprior.draws.posterior.training import source_of, verify
 from bnnprior.estimators.estimate import Estimator, require_draws
-from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
+from bnnprior.findings import Finding
 from bnnprior.graph.cautions import notes_on_factors, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
-from bnnprior.graph.trace import trace_model
 from bnnprior.inference_data import container
 from bnnprior.priors.tail import Tail
-from bnnprior.tails.exact.chain import chains_of
 from bnnprior.tails.rules.fact import IDENTICALLY_ZERO
 from bnnprior.workflow.report import Report
-
-_TOO_MANY = "Only {} sites are probed. Name the ones you want in sites, or raise the budget."
 
 
 def check(
@@ -88,70 +85,94 @@ def check(
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
     if call.input is not None:  # a frame that is passed as it is has its columns picked by name
         _require_same_columns(args, fit_args or ())
-    after = None if posterior is None else PosteriorCheck(call, posterior, fit)
-    x, trace = call.input, after.trace if after else trace_model
-    line = NewInputs.of(call, len(x), trace) if x is not None and x.ndim > 1 and not fit else None
-    plan = make_plan(call, trace, names, draws, index, line)
-    settings: dict[str, Any] = {"draws": plan.draws, "seed": seed_entropy(seed), "probe": probe}
+    request = Request(
+        names, index, draws, estimator, probe, seed, progress, with_new_inputs=not fit
+    )
+    with Analysis(call, request, source_of(posterior, call, fit)) as analysis:
+        report = _report_of(analysis)
+    settings: dict[str, Any] = {
+        "draws": analysis.plan.draws,
+        "seed": seed_entropy(seed),
+        "probe": probe,
+    }
     settings |= {"sites": names, "budget": None if budget == 1 else budget}
+    settings |= {"index": index, "side": side, "method": method}
     elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
     elided |= {"fit_args": fit_args, "fit_kwargs": fit_kwargs or None}
-    recipe = _recipe(call, settings | {"index": index, "side": side, "method": method}, elided)
-    if after:
-        after.prepare(plan)
-    sampler, options = plan.batch.sampler, dict[str, Any](seed=seed, progress=progress)
-    targets, tails = plan.targets(sampler.graph, side), plan.tails(sampler.graph, side)
-    _require_live_input(plan, tails)
-    chains, finish = chains_of([*targets.values()]), {}
-    chosen, not_probed = list[str](), "The probe was not run."
-    if probe:
-        chosen = list(tails) if names else spread_over(list(tails), call.budget.probed_sites)
-        not_probed = _TOO_MANY.format(len(chosen))
-    subject = subject_of(call, plan.batch, names, seed)
-    warn(cautions := [*subject.cautions])
-    warn(filter(None, (fault_in(subject, outcome) for outcome in subject.outcomes)))
-    if x is not None and x.ndim == 1 and not fit:
-        line = NewInputs.of(call, subject.rows, trace)
-    with Probes(call.budget, **options) as probes:
-        for name, target in targets.items():
-            why_not = "" if name in chosen else not_probed
-            finish[name] = start_site(target, tails[name], chains[name], probes, why_not)
-        survey, advice, predicted, savings = full_survey(call, subject, line, draws, **options)
-        beside = after.hyperparameters if after else []
-        groups, _ = draw_labelled(
-            sampler, plan.windows, draws=plan.draws, rows=plan.row, beside=beside, **options
-        )
-        results = {}
-        for name, estimate in estimate_sites(groups["prior"], estimator, index=plan.index).items():
-            values = site_values(groups["prior"], name, plan.index, None)
-            results[name] = finish[name](values, estimate)
-    factors, unknown = notes_on_factors(sampler.graph), reasons_in(subject)
-    warn(factors if sampler.graph.prior_factors and unknown.keys() & subject.columns else ())
-    compared, notes = None, (*plan.notes, *savings, *factors, *cautions, *subject.notes)
-    if after:
-        compared, more = after.run(results, groups["prior"], chosen, estimator, **options)
-        groups, notes = groups | more, (*notes, *filter(None, [after.sampler.note]))
-        cautions.append(after.sampler.note)
-        surveyor = FitSurveyor(after.of_subject, trace, subject, survey, seed, after.other_model)
-        fitted = surveyor.run(after.fit, line, after.sampler.diverging, progress)
-        compared = blank_posterior(replace(compared, fit=fitted), unknown)
-        advice = in_order(compared.fit.advice + advice)
-    results |= {
-        name: blank_result(results[name], unknown[name]) for name in unknown.keys() & results
+    return replace(report, recipe=_recipe(call, settings, elided))
+
+
+def _report_of(analysis: Analysis) -> Report:
+    prior, plan = analysis.prior, analysis.plan
+    # A posterior that does not fit the model is refused before any work.
+    on_the_fit = [] if analysis is prior else _doubts_on_the_fit(analysis)
+    subject, unknown = prior.subject, reasons_in(prior.subject)
+    warn([*subject.cautions, *map(subject.fault_in, subject.outcomes)], stacklevel=3)
+    _require_live_input(plan, prior.tails)
+    survey, problems = _full_survey(prior), prior.problems()
+    results = {
+        name: blank_result(result, unknown[name]) if name in unknown else result
+        for name, result in prior.results.items()
     }
+    groups, after = prior.surveyor.groups(prior.tallies) | prior.groups, None
+    if analysis is not prior:
+        after = blank_posterior(review(analysis), unknown)
+        groups, problems = groups | analysis.groups, in_order(after.fit.problems + problems)
+        on_the_fit += analysis.allowance.notes
+    factors = notes_on_factors(prior.sampler.graph)
+    if prior.sampler.graph.prior_factors and unknown.keys() & subject.columns:
+        warn(factors, stacklevel=3)
+    on_the_model = [*factors, *subject.cautions, *subject.notes, *on_the_fit]
     return Report(
-        title=f"{call.name}: {plan.draws:,} prior draws",
-        idata=container(blank_groups(predicted | groups, unknown)),
+        title=f"{analysis.call.name}: {plan.draws:,} prior draws",
+        idata=container(blank_groups(groups, unknown)),
         tails={name: result.tail for name, result in results.items()},
         estimates={name: result.estimate for name, result in results.items()},
         findings=results,
-        notes=notes,
-        posterior=compared,
-        recipe=recipe,
+        draws=plan.draws,
+        notes=(*map(str, [*plan.notes, *_on_the_survey(prior), *on_the_model]),),
+        cautions=(*map(str, filter(None, [*on_the_model, plan.batch.note])),),
+        posterior=after,
         survey=blank_survey(survey, unknown),
-        cautions=(*filter(None, [*factors, *cautions, *subject.notes, plan.batch.note]),),
-        advice=advice,
+        problems=problems,
+        advice=[problem.advice for problem in problems],
     )
+
+
+def _doubts_on_the_fit(after: Analysis) -> list[Finding]:
+    source, sampler = after.source, after.sampler
+    doubts = source.examine(sampler.call, sampler.sites)
+    verify(source, after.call, sampler.call, after.plan.windows)
+    warn([source.training.doubt], stacklevel=4)
+    if source.training.is_held_out:
+        doubts.insert(0, Finding("fit.held_out"))
+    if isinstance(source, StoredSource) and source.trained.used:
+        doubts.append(Finding("fit.retrained"))
+    return [*filter(None, [source.training.doubt]), *doubts]
+
+
+def _full_survey(prior: Analysis) -> Survey:
+    """The survey with all that only a report shows."""
+    predictive = prior.survey.predictive.join(outcome_tails(prior.subject))
+    return replace(
+        prior.survey, predictive=predictive, line=prior.line, priors=priors_of(prior.subject)
+    )
+
+
+def _on_the_survey(prior: Analysis) -> Iterator[Finding]:
+    """Notes on what its figures rest on."""
+    survey, subject = prior.survey, prior.subject
+    yield from survey.on_evidence
+    if prior.surveyor.is_scant:
+        yield Finding("survey.scant", basis=survey.basis)
+        if survey.rows < survey.total_rows:
+            yield Finding("survey.few_inputs")
+    if prior.line and prior.line.is_thinned:
+        functions, points = prior.line.values.shape
+        yield Finding("survey.thin_line", functions=functions, points=points)
+    for outcome in subject.outcomes:
+        if Observation(outcome, subject).is_selected:
+            yield Finding("outcome.selected", outcome.name)
 
 
 def _recipe(call: ModelCall, settings: Mapping[str, Any], elided: Mapping[str, Any]) -> str:

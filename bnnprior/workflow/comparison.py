@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bnnprior.analysis.surveying import on_evidence
 from bnnprior.files import StrPath, write_files
 from bnnprior.render import layout, survey_text
 from bnnprior.render.layout import Section, number, printable
@@ -155,7 +154,9 @@ class Comparison:
 
 
 def _notes_on(report: Report) -> str:
-    basis = [f"{report.survey.basis}.", *on_evidence(report.survey)] if report.survey else []
+    basis = (
+        [f"{report.survey.basis}.", *map(str, report.survey.on_evidence)] if report.survey else []
+    )
     return " ".join([*basis, *report.cautions])
 
 

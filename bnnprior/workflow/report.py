@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bnnprior.analysis.advice.problems import Advice
+from bnnprior.analysis.advice.problems import Advice, Problem
 from bnnprior.analysis.results import PosteriorReport, SiteResult
 from bnnprior.analysis.survey.survey import Survey
 from bnnprior.curve import TailCurve
@@ -18,8 +18,7 @@ from bnnprior.estimators.table import tabulate
 from bnnprior.files import StrPath, require_replaceable, writable_folder, write_files
 from bnnprior.inference_data import as_netcdf, holds_a_fit
 from bnnprior.priors.tail import Tail
-from bnnprior.render import fit_text, layout, survey_text
-from bnnprior.render import tails_text as text
+from bnnprior.render import fit_text, layout, survey_text, tails_text
 from bnnprior.render.layout import page
 from bnnprior.tails.measurement import TailProbe
 
@@ -50,6 +49,8 @@ class Report:
         recipe: The command or call that made it.
         advice: What is wrong with any fit and with the prior, the most important first.
             Each has a `code`, a `site`, a `message` and a `gain`.
+        problems: The same, before it is worded.
+        draws: How many of the prior's describe the tails.
         survey: What `layers` and `predictive` rest on.
         sources: The files that it was made from, which `save` refuses to overwrite.
     """
@@ -67,6 +68,8 @@ class Report:
     sources: tuple[Path, ...] = ()
     survey: Survey | None = None
     advice: list[Advice] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    draws: int = 0
 
     @property
     def layers(self) -> pd.DataFrame:
@@ -186,7 +189,7 @@ class Report:
 
     def sections(self) -> list[layout.Section]:
         notes = [note for note in self.notes if note not in self.on_data]
-        paragraphs = text.paragraphs(self.table, self.estimates, notes, self.probes)
+        paragraphs = tails_text.paragraphs(self.table, self.estimates, notes, self.findings)
         sections, title = [], self.title
         if self.survey is not None:
             sections = survey_text.sections(self.title, self.survey, self.advice, self.on_data)
@@ -194,10 +197,10 @@ class Report:
                 sections[1] = sections[1]._replace(title=f"The prior alone: {self.survey.basis}")
                 sections.insert(1, fit_text.section(after.fit, self.survey, after.is_guide))
             tails = "The prior's tails" if self.posterior else "The tails"
-            title = f"{tails}, at one element of each site: {self.title.rpartition(': ')[2]}"
+            title = f"{tails}, at one element of each site: {self.draws:,} prior draws"
         sections.append(layout.Section(title, layout.blocks(self.table, self.layers), paragraphs))
         if self.posterior is not None:
-            sections.append(text.posterior_section(self.posterior, self.table))
+            sections.append(fit_text.tails_section(self.posterior, self.table))
         return sections
 
 

@@ -21,8 +21,7 @@ from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.estimators.table import MOST_POOLED_VALUES, tabulate
 from bnnprior.estimators.thresholds import DEFAULT_METHOD
 from bnnprior.files import StrPath
-from bnnprior.render import layout
-from bnnprior.render import tails_text as text
+from bnnprior.render import layout, tails_text
 from bnnprior.workflow.report import Report
 
 _FEWEST_WEIGHTS = 10
@@ -75,7 +74,7 @@ class WeightsReport(Report):
         ]
         paragraphs = {
             "How to read it": _KEY,
-            "Warnings": text.warnings(table, self.estimates),
+            "Warnings": tails_text.warnings(table, self.estimates),
             "Notes": list(self.notes),
         }
         return [layout.Section(self.title, tables, paragraphs)]

@@ -2,15 +2,15 @@ import pytest
 
 from bnnprior.analysis.evidence.result import evidence_of
 from bnnprior.analysis.survey.subject import Subject
+from bnnprior.draws.source import Source
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.trace import trace_model
 
 
 @pytest.fixture(scope="session")
 def subject():
     def of(model, *args):
         call = ModelCall.of(model, args, None)
-        return Subject(call, trace_model(call))
+        return Subject(call, Source())
 
     return of
 

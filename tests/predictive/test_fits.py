@@ -61,7 +61,7 @@ def of_network(draws=250, precision=3.0):
 
 
 def codes(report):
-    return {(advice.code, advice.site) for advice in report.posterior.fit.advice}
+    return {(advice.code, advice.site) for advice in report.posterior.fit.problems}
 
 
 @pytest.fixture(scope="module")
@@ -198,7 +198,7 @@ def test_a_site_that_the_posterior_lacks_is_never_taken_from_the_prior(kind):
     )
     assert report.posterior_predictive.empty
     assert list(report.posterior_layers.index) == ["hidden", "f"]
-    assert "the posterior lacks: y." in " ".join(report.posterior.fit.notes)
+    assert "the posterior lacks: y." in " ".join(map(str, report.posterior.fit.notes))
     assert [patch.get_label() for patch in bp.plot_predictive(report).patches] == ["prior"]
     assert report.movement.index.unique("inputs").tolist() == ["given", "away"]
 
@@ -245,7 +245,7 @@ def test_a_subsample_of_rows_and_thinned_chains_keep_their_values():
     assert report.posterior.survey.rows < 3000
     assert report.posterior.survey.draws < 6000
     assert report.movement.loc[("given", "f"), "sd"] == pytest.approx(abs(x[0].sum()))
-    assert "Nothing was run away" in " ".join(report.posterior.fit.notes)
+    assert "Nothing was run away" in " ".join(map(str, report.posterior.fit.notes))
 
 
 def test_functions_along_one_line_through_several_inputs_say_that_they_may_miss_the_data(sane):

@@ -18,7 +18,7 @@ from numpyro.infer.autoguide import AutoMultivariateNormal
 from scipy import stats
 
 import bnnprior as bp
-from bnnprior.draws import fit_groups as fit
+from bnnprior.draws import fit_groups
 from bnnprior.inference_data import get_group, group_names, holds_a_fit, provenance
 
 pytestmark = pytest.mark.arviz
@@ -203,7 +203,7 @@ def test_thinning_keeps_the_groups_in_step(mcmc, drawn):
 
 
 def test_groups_beyond_the_limit_are_left_out_and_named(mcmc, monkeypatch):
-    monkeypatch.setattr(fit, "_MOST_VALUES", 50_000)
+    monkeypatch.setattr(fit_groups, "_MOST_VALUES", 50_000)
     with pytest.warns(RuntimeWarning, match="The container lacks .*fewer draws"):
         idata = bp.sample_units(by_hand, X, Y, posterior=mcmc, **QUIET)
     assert GROUPS - set(group_names(idata)) == {"posterior_predictive", "prior_predictive", "prior"}

@@ -12,7 +12,7 @@ from numpyro.infer import MCMC, NUTS
 from numpyro.infer.reparam import LocScaleReparam
 
 import bnnprior as bp
-from bnnprior.analysis.after_data import PosteriorCheck
+from bnnprior.draws.posterior.training import source_of
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.inference_data import container, group_names, labelled
 
@@ -60,13 +60,13 @@ def saved(mcmc):
 
 
 def training(model, posterior, x=X, y=Y):
-    return PosteriorCheck(ModelCall.of(model, (x, y), None), posterior, None).training
+    return source_of(posterior, ModelCall.of(model, (x, y), None)).training
 
 
 @pytest.mark.slow
 def test_own_observations_are_the_training_data():
-    after = PosteriorCheck(ModelCall.of(model, (X, Y), None), fitted("plain"), None)
-    assert after.fit is after.call
+    call = ModelCall.of(model, (X, Y), None)
+    assert source_of(fitted("plain"), call).training.fit is call
     assert training(model, fitted("plain"), X[::-1], Y[::-1]).fit
     assert training(model, fitted("plain"), y=None).fit is None
 
@@ -87,13 +87,15 @@ def test_a_fit_that_is_read_rightly_raises_no_alarm(name):
     for posterior in (fitted(name), saved(fitted(name))):
         for reader in dict.fromkeys(FITS[name]):
             found = training(reader, posterior)
-            assert (found.doubt, found.fit is not None) == ("", True)
+            assert (found.doubt, found.fit is not None) == (None, True)
 
 
 @pytest.mark.parametrize("name", ["plain", "through normals", "cold likelihood"])
 @pytest.mark.parametrize("change", [{"noise": 0.35}, {"scale": 1.5}, {"prior": dist.Normal}])
 def test_another_prior_or_noise_is_caught(name, change):
-    assert "Check that the priors" in training(partial(model, **change), saved(fitted(name))).doubt
+    assert "Check that the priors" in str(
+        training(partial(model, **change), saved(fitted(name))).doubt
+    )
 
 
 @pytest.mark.slow
@@ -105,7 +107,7 @@ def test_a_reparameterised_site_in_a_scope():
     mcmc.run(jax.random.key(0), X, Y)
     idata = bp.sample_units(scoped(), X, Y, posterior=mcmc, progress=False)
     assert "log_likelihood" in group_names(idata)
-    assert "do not give its weights" in training(scoped(scale=2.0), mcmc).doubt
+    assert "do not give its weights" in str(training(scoped(scale=2.0), mcmc).doubt)
 
 
 def test_a_fixed_noise_is_no_data():
@@ -116,7 +118,7 @@ def test_a_fixed_noise_is_no_data():
 
 def test_the_last_state_is_enough():
     other = partial(model, noise=dist.HalfNormal(2))
-    assert "potential energy" in training(other, fitted("learned noise")).doubt
+    assert "potential energy" in str(training(other, fitted("learned noise")).doubt)
 
 
 @pytest.mark.parametrize("given", [{}, {"fit_args": (X, Y)}])

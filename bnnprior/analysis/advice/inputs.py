@@ -7,18 +7,19 @@ import numpy as np
 
 from bnnprior.analysis.advice.layers import ENOUGH_ROWS
 from bnnprior.analysis.advice.outcomes import RAW
-from bnnprior.analysis.advice.problems import Finding, listed, rank_of
+from bnnprior.analysis.advice.problems import Problem, in_order
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.survey import MOST_ROWS, Survey
+from bnnprior.findings import Finding
 from bnnprior.graph.nodes import Node
 
 _OFFSET, _DOMINANT = 0.8, 30.0  # docs/advice.md gives the reasons
-_STANDARDISE = "Standardise the columns first, by (x - x.mean(0)) / x.std(0) or --standardize."
+_STANDARDISE = Finding("remedy.standardise_x")
 
 
-def with_raw_inputs(subject: Subject, survey: Survey, found: list[Finding]) -> list[Finding]:
-    """The findings in their order. The first that unscaled columns explain says so."""
-    found = sorted(found, key=lambda finding: rank_of(finding.code))
+def with_raw_inputs(subject: Subject, survey: Survey, found: list[Problem]) -> list[Problem]:
+    """The problems in their order. The first that unscaled columns explain says so."""
+    found = in_order(found)
     name, layer = next(iter(subject.layers.items()), ("", None))
     if layer is None or name not in survey.layers.index or subject.rows < ENOUGH_ROWS:
         return found
@@ -27,18 +28,14 @@ def with_raw_inputs(subject: Subject, survey: Survey, found: list[Finding]) -> l
     if (columns := Columns.of(layer.inputs, subject.rows, subject.call.columns)) is None:
         return found
     causes = _causes(columns, name, survey.layers.loc[name, "scale"])
-    for i, finding in enumerate(found):
-        if cause := causes.get(finding.code):
-            raw = f"The raw, unscaled inputs are a cause: {cause}. {_STANDARDISE}"
-            by_hand = " ".join(filter(None, [finding.by_hand, raw]))
-            return [*found[:i], finding._replace(by_hand=by_hand), *found[i + 1 :]]
+    for i, problem in enumerate(found):
+        if cause := causes.get(problem.code):
+            remedies = (*problem.remedies, Finding("inputs.are_a_cause", cause=cause), _STANDARDISE)
+            return [*found[:i], problem._replace(remedies=remedies), *found[i + 1 :]]
     typical = np.median(columns.sd[columns.sd > 0]) if columns.sd.any() else np.inf
     if (dominant := columns.sd > _DOMINANT * typical).any():
-        figure = (
-            f"The inputs are unscaled: beside {columns.named(dominant)}, {name} hardly sees the "
-            f"others, whose median sd is {typical:.3g}."
-        )
-        return [*found, Finding("unscaled", name, figure, _STANDARDISE, is_of_scale=False)]
+        figure = Finding("inputs.unscaled", name, columns=columns.named(dominant), typical=typical)
+        return [*found, Problem("unscaled", figure, (_STANDARDISE,), is_of_scale=False)]
     return found
 
 
@@ -66,29 +63,30 @@ class Columns(NamedTuple):
     def size(self) -> np.ndarray:
         return np.hypot(self.mean, self.sd)
 
-    def named(self, suspect: np.ndarray) -> str:
-        worst = [i for i in np.argsort(-self.size, kind="stable") if suspect[i]]
-        figures = {i: f"(mean {self.mean[i]:.3g}, sd {self.sd[i]:.3g})" for i in worst}
+    def named(self, suspect: np.ndarray) -> Finding:
+        """The suspect columns with their figures, the largest first."""
         if not self.names:
-            return f"their values {figures[0]}"
-        columns = [f"{self.names[i]} {text}" for i, text in figures.items()]
-        return f"{'columns' if len(worst) > 1 else 'column'} {listed(columns)}"
+            return Finding("inputs.values", mean=self.mean[0], sd=self.sd[0])
+        columns = [
+            Finding("inputs.named", name=self.names[i], mean=self.mean[i], sd=self.sd[i])
+            for i in np.argsort(-self.size, kind="stable")
+            if suspect[i]
+        ]
+        return Finding("inputs.columns" if len(columns) > 1 else "inputs.column", columns=columns)
 
 
-def _causes(columns: Columns, layer: str, scale: float) -> dict[str, str]:
-    """What is wrong with the inputs, by the code of each finding that it can explain."""
-    causes, size = dict[str, str](), columns.size
+def _causes(columns: Columns, layer: str, scale: float) -> dict[str, Finding]:
+    """What is wrong with the inputs, by the code of each problem that it can explain."""
+    causes, size = dict[str, Finding](), columns.size
     overall = np.sqrt(np.mean(size**2))
     if overall > RAW and scale > RAW:
-        text = f"{layer} is {overall:.3g} times as wide as on standardised ones"
+        cause = Finding("inputs.large", layer, ratio=overall, columns=columns.named(size > RAW))
         wide = ["too_wide", "overconfident", "too_rough", "saturated", "exploding"]
-        causes |= dict.fromkeys(wide, f"{text}, through {columns.named(size > RAW)}")
+        causes |= dict.fromkeys(wide, cause)
     if 0 < overall < 1 / RAW and scale < 1 / RAW:
-        text = f"{layer} is {1 / overall:.3g} times as narrow as on standardised ones"
-        text += f", through {columns.named(size > 0)}"
-        causes |= dict.fromkeys(["too_narrow", "too_smooth", "vanishing"], text)
+        cause = Finding("inputs.small", layer, ratio=1 / overall, columns=columns.named(size > 0))
+        causes |= dict.fromkeys(["too_narrow", "too_smooth", "vanishing"], cause)
     if np.sum(columns.mean**2) > _OFFSET * np.sum(size**2):
-        text = "they lie far from 0, and so look alike, through "
-        text += columns.named(np.abs(columns.mean) > columns.sd)
-        causes |= dict.fromkeys(["dead", "collapsed"], text)
+        cause = Finding("inputs.offset", columns=columns.named(np.abs(columns.mean) > columns.sd))
+        causes |= dict.fromkeys(["dead", "collapsed"], cause)
     return causes

@@ -1,14 +1,15 @@
-"""What is wrong with a prior or a fit: the records, their order, and how a remedy is worded."""
+"""What is wrong with a prior or a fit, and the order in which that is told."""
 
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from bnnprior.findings import Finding
+
 _ORDER = (
     "bad_data not_mixed diverged conflict too_wide overconfident too_narrow off_centre too_smooth "
     "too_rough saturated exploding vanishing dead collapsed heavy unscaled untouched".split()
 )
-_MOST_NAMED = 3
 
 
 class Advice(NamedTuple):
@@ -24,40 +25,38 @@ class Advice(NamedTuple):
     gain: float = math.nan
 
 
-class Finding(NamedTuple):
-    """What a figure shows, before it is known whether the data mind.
+class Problem(NamedTuple):
+    """A piece of advice before it is worded.
 
     Attributes:
-        by_hand: A remedy other than `tune`, if there is one.
+        remedies: What to do about it, in order.
         is_of_scale: Rescaling the priors might mend it.
     """
 
     code: str
-    site: str
-    figure: str
-    by_hand: str | None = None
+    figure: Finding
+    remedies: tuple[Finding, ...] = ()
     is_of_scale: bool = True
+    gain: float = math.nan
+
+    @property
+    def site(self) -> str:
+        return self.figure.site
 
     @property
     def kind(self) -> tuple[str, str]:
         return self.code, self.site
 
-    def advice(self, by_tuning: str | None = None, gain: float = math.nan) -> Advice:
-        """`by_tuning` is a clause on what `tune` does about it."""
-        if by_tuning and self.by_hand:
-            by_tuning = f"For the rest, {by_tuning}"
-        sentences = filter(None, [self.figure, self.by_hand, by_tuning])
-        return Advice(self.code, self.site, " ".join(sentences), gain)
+    @property
+    def advice(self) -> Advice:
+        message = " ".join(map(str, [self.figure, *self.remedies]))
+        return Advice(self.code, self.site, message, self.gain)
+
+    def with_tuning(self, clause: Finding, gain: float = math.nan) -> "Problem":
+        """The problem with what `tune` does about it, as its last remedy."""
+        last = Finding("tuning.for_the_rest" if self.remedies else "tuning.alone", clause=clause)
+        return self._replace(remedies=(*self.remedies, last), gain=gain)
 
 
-def in_order(found: Iterable[Advice]) -> list[Advice]:
-    return sorted(found, key=lambda advice: rank_of(advice.code))
-
-
-def rank_of(code: str) -> int:
-    return _ORDER.index(code)
-
-
-def listed(names: list[str]) -> str:
-    shown, rest = ", ".join(names[:_MOST_NAMED]), len(names) - _MOST_NAMED
-    return f"{shown} and {rest} more" if rest > 0 else shown
+def in_order(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: _ORDER.index(problem.code))

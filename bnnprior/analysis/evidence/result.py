@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bnnprior.analysis.advice.outcomes import fault_in
 from bnnprior.analysis.evidence.causes import Cause, cause_of
 from bnnprior.analysis.evidence.coordinates import PER_INPUT
 from bnnprior.analysis.evidence.roles import has_data
@@ -16,6 +15,7 @@ from bnnprior.analysis.evidence.surface import Surface
 from bnnprior.analysis.evidence.terms import NoEvidence
 from bnnprior.analysis.evidence.threads import one_blas_thread
 from bnnprior.analysis.survey.subject import Subject
+from bnnprior.findings import first_line
 from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
 from bnnprior.precision import float64
 
@@ -62,7 +62,7 @@ def evidence_of(
     """None if the model was given no data."""
     if not has_data(subject):
         return None
-    if any(fault_in(subject, each) and not each.has_gaps for each in subject.outcomes):
+    if any(subject.fault_in(each) and not each.has_gaps for each in subject.outcomes):
         return Evidence(why_not="the data are faulty")
     try:
         with float64(), one_blas_thread(), np.errstate(all="ignore"):
@@ -70,7 +70,7 @@ def evidence_of(
     except NoEvidence as error:
         return Evidence(why_not=str(error))
     except Exception as error:  # a user's density need have no second derivative
-        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        cause = first_line(error) or type(error).__name__
         return Evidence(why_not=f"it could not be computed for this model: {cause}")
 
 

@@ -65,7 +65,7 @@ def roles_in(subject: Subject) -> Roles:
     terms = _likelihood_terms(graph, weights, rows)
     nodes = [node for parts in terms.values() for node in parts]
     for reason in filter(None, map(subject.misdrawn, nodes)):
-        raise NoEvidence(reason)
+        raise NoEvidence(str(reason))
     predictors = predictors_of(nodes, weights, rows)
     of_terms = ancestors(nodes, stop=set(predictors))
     for node in of_terms:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bnnprior.analysis.advice.outcomes import fault_in
-from bnnprior.analysis.survey.fitted import Fitted
 from bnnprior.analysis.survey.stream import Stream
+from bnnprior.analysis.survey.subject import Subject
 from bnnprior.draws.densities import log_likelihoods
+from bnnprior.findings import Finding
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, fixed
 from bnnprior.graph.nodes import as_node
@@ -45,17 +45,17 @@ class HeldOut(NamedTuple):
 
     densities: np.ndarray
     observed: Observed
-    doubt: str
+    doubt: Finding | None
 
 
-def held_out(subject: Fitted, training: ModelCall, draws: int, seed: Any) -> HeldOut | None:
+def held_out(subject: Subject, training: ModelCall, draws: int, seed: Any) -> HeldOut | None:
     """None if the subject observes nothing. Raises ValueError where there is no score for it."""
     terms = log_likelihoods(subject.graph)
     if not terms:
         return None
     for outcome in subject.prior.outcomes:
-        if fault := fault_in(subject.prior, outcome):
-            raise ValueError(fault)
+        if fault := subject.fault_in(outcome):
+            raise ValueError(str(fault))
     new, old = _fingerprints(subject.call, subject.rows), _fingerprints(training)
     # Where training rows repeat each other, as in a designed experiment, new ones do so by chance.
     seen = int(np.isin(new, old).sum()) if 2 * len(np.unique(old)) > len(old) else 0
@@ -73,7 +73,7 @@ def held_out(subject: Fitted, training: ModelCall, draws: int, seed: Any) -> Hel
         counts = counts | values.any(0)  # what a mask hides has 0 in every draw
     observed = Observed.of(subject.graph)
     counts &= ~np.isnan(total) if subject.call.has_masks else True
-    doubt = f"{seen:,} of the {len(new):,} held-out rows are also training rows." if seen else ""
+    doubt = Finding("score.seen_rows", seen=seen, total=len(new)) if seen else None
     return HeldOut(total[counts] - np.log(draws), observed, doubt)
 
 

@@ -24,7 +24,7 @@ class LengthScale:
     def __init__(
         self, new: NewInputs, data: Subject, name: str, knobs: Shapes | None = None
     ) -> None:
-        own = Subject(new.call, new.graph)
+        own = new.subject
         subject, self._node = new.as_at_the_data(own, _output(own, name), data, _output(data, name))
         for anchors in (ANCHORS, _FEWEST_ANCHORS):
             rows = POINTS + ANCHORS * np.arange(len(STEPS) + 1)[:, None] + np.arange(anchors)

@@ -1,6 +1,5 @@
 """Functions drawn from the prior or the posterior, along a straight line through the inputs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,16 +36,13 @@ class Line:
         return self.values.size < _FUNCTIONS * POINTS
 
 
-def draw_line(
-    new: NewInputs, data: Subject, seed: Any, fit: Callable[[Subject], Subject] | None = None
-) -> Line | None:
+def draw_line(new: NewInputs, data: Subject, seed: Any) -> Line | None:
     """The functions along the line: the first outcome's mean, or the last site's first unit."""
-    own, x = Subject(new.call, new.graph), new.call.input
-    own, at_data = (fit(own), fit(data)) if fit else (own, data)
+    own, x = new.subject.under(data.source), new.call.input
     outcome = next((each for each in own.outcomes if each.expected), None)
     label, node, unit = own.sites[-1].name, own.sites[-1].node, 0
-    twin: Node | None = at_data.graph.select([label])[0].node
-    seen = next((each for each in at_data.outcomes if outcome and each.name == outcome.name), None)
+    twin: Node | None = data.graph.select([label])[0].node
+    seen = next((each for each in data.outcomes if outcome and each.name == outcome.name), None)
     if outcome and outcome.expected:
         node, name, unit = outcome.expected, outcome.name, int(outcome.classes == 2)
         twin = seen.expected if seen else None
@@ -56,7 +52,7 @@ def draw_line(
     if x is None or own.rows != len(x) or row_axis(node, len(x)) is None:
         return None
     try:
-        own, node = new.as_at_the_data(own, node, at_data, twin or node)
+        own, node = new.as_at_the_data(own, node, data, twin or node)
     except OtherFunction:
         return None
     stream = _thinned(own, Stream(own, [node], np.arange(POINTS)), node)

@@ -3,17 +3,17 @@
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bnnprior.analysis.survey.subject import Subject
+from bnnprior.draws.source import Source
 from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.rewrites.batches import with_statistics_of
-from bnnprior.graph.trace import Tracer, trace_model
 
 POINTS, ANCHORS = 251, 40  # on the line, and inputs that the steps start from
 STEPS = np.geomspace(0.001, 200, 17)  # in the inputs' standard deviations
@@ -31,13 +31,13 @@ class NewInputs:
     """
 
     call: ModelCall
-    graph: Graph
+    prior: Source
     positions: np.ndarray
     rows: np.ndarray
     inputs: np.ndarray
 
     @classmethod
-    def of(cls, call: ModelCall, total: int, trace: Tracer = trace_model) -> "NewInputs | None":
+    def of(cls, call: ModelCall, total: int, prior: Source) -> "NewInputs | None":
         """None for a few rows, and for whole numbers, which may be labels."""
         x = call.input
         if x is None or x.dtype.kind != "f" or x.shape[:1] != (total,) or total < _FEWEST_ROWS:
@@ -51,8 +51,13 @@ class NewInputs:
             points = np.resize(np.concatenate([line, steps]), (size, *x.shape[1:]))
             beside = np.r_[np.arange(POINTS) % total, np.resize(rows[anchors], size - POINTS)]
             moved = call.at_rows(beside, total).with_input(points).under(WholePlates)
-            return cls(moved, trace(moved), positions, rows, inputs)
+            prior.graph(moved)
+            return cls(moved, prior, positions, rows, inputs)
         return None
+
+    @cached_property
+    def subject(self) -> Subject:
+        return Subject(self.call, self.prior)
 
     def as_at_the_data(
         self, own: Subject, node: Node, data: Subject, twin: Node

@@ -4,14 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.draws.sampler import Sampler
 from bnnprior.graph.axes import row_axis
-from bnnprior.graph.keys import KEY_WORDS
-from bnnprior.graph.nodes import Node, ancestors, evaluate
+from bnnprior.graph.nodes import Node
 from bnnprior.graph.rewrites import at_rows
 from bnnprior.graph.rewrites.cut import Rows, whole
 from bnnprior.graph.rewrites.knobs import Settings, Shapes, argument, with_knobs
@@ -25,8 +23,8 @@ class Stream(Sampler):
         rows: The numbers of the rows to run, in rising order.
         knobs: Those that each run may set without compiling anew, each with its shape.
 
-        Attributes:
-            axes: For each node, that of its rows, if it has one.
+    Attributes:
+        axes: For each node, that of its rows, if it has one.
     """
 
     def __init__(
@@ -34,7 +32,6 @@ class Stream(Sampler):
     ) -> None:
         self.rows, self._names = rows, {n: str(i) for i, n in enumerate(dict.fromkeys(nodes))}
         self.axes = {node: _axis(node, subject.rows) for node in self._names}
-        self._stored, is_drawn = subject.stored or {}, subject.stored is None
         graph = rolled(subject.graph.only({name: node for node, name in self._names.items()}))
         if len(rows) < subject.rows:
             windows = {
@@ -44,15 +41,14 @@ class Stream(Sampler):
                 )
                 for node, name in self._names.items()
             }
-            graph = at_rows(graph, windows, Rows(rows, subject.rows), shrink=is_drawn)
+            graph = at_rows(
+                graph, windows, Rows(rows, subject.rows), shrink=subject.source.is_drawn
+            )
         self._knobs = {knob: argument(shape) for knob, shape in (knobs or {}).items()}
-        self._settings: list[np.ndarray] = []
         names = [*self._names.values()]
         # The subject has left out all that is improper; an outcome takes the key for its noise.
         graph = replace(with_knobs(graph, self._knobs), improper_inside=[])
-        super().__init__(subject.call, graph, names, shortcut=is_drawn)
-        behind = [] if is_drawn else ancestors(self.outputs.values())
-        self._read = {node.params["site"]: node for node in behind if node.op == "sample"}
+        super().__init__(subject.call, graph, names, subject.source)
         self._windows = {name: whole(node) for name, node in self.outputs.items()}
         self.price = self.cost(self._windows)
 
@@ -60,11 +56,10 @@ class Stream(Sampler):
         self, draws: int, seed: Any, settings: Settings | None = None, most: int = 32
     ) -> Iterator[tuple[slice, dict[Node, np.ndarray]]]:
         """Which draws each chunk holds, at most `most` of them, and their values."""
-        self._settings = [
-            np.broadcast_to(np.asarray((settings or {}).get(knob, knob.at_rest), float), node.shape)
+        self.given = {
+            node: np.full(node.shape, (settings or {}).get(knob, knob.at_rest), float)
             for knob, node in self._knobs.items()
-        ]
-        self._count = draws
+        }
         size = min(self.chunk_size(self._windows), most)
         for start, chunk in self.chunks(self._windows, draws, seed, size):
             yield slice(start, start + len(chunk[0])), dict(zip(self._names, chunk, strict=True))
@@ -74,25 +69,6 @@ class Stream(Sampler):
         axis = self.axes[node]
         values = values[:, None] if axis is None else np.moveaxis(values, axis + 1, 1)
         return values.reshape(*values.shape[:2], -1)
-
-    def _program(self, outputs: list[Node]) -> Any:
-        knobs = [*self._knobs.values()]
-
-        def one_draw(words: jax.Array, *values: jax.Array) -> list[jax.Array]:
-            given = dict(zip(knobs, values, strict=False))
-            samples = dict(zip(self._read, values[len(knobs) :], strict=True))
-            return evaluate(outputs, samples or None, words, given)
-
-        nodes = [*knobs, *self._read.values()]
-        types = [jax.ShapeDtypeStruct(node.shape, node.dtype) for node in nodes]
-        return jax.make_jaxpr(one_draw)(KEY_WORDS, *types)
-
-    def _arguments(self, numbers: np.ndarray) -> list[np.ndarray]:
-        arguments = [np.repeat(each[None], len(numbers), 0) for each in self._settings]
-        for name, node in self._read.items():  # thinned evenly, if fewer are run than are stored
-            stored = self._stored[name]
-            arguments.append(stored[numbers * len(stored) // self._count].astype(node.dtype))
-        return arguments
 
 
 def _axis(node: Node, rows: int) -> int | None:

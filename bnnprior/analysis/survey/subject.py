@@ -1,15 +1,15 @@
 """What a survey looks at in a traced model: its rows, its units and its outcomes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from bnnprior.draws.strays import stray_draws
+from bnnprior.draws.source import Source, StoredValues
+from bnnprior.draws.strays import cautions_on
+from bnnprior.findings import Finding
 from bnnprior.graph.activations import Activation, activation_after, is_normalised
 from bnnprior.graph.axes import row_axis
-from bnnprior.graph.cautions import Cautions, cautions_of, without_draws
+from bnnprior.graph.cautions import without_draws
 from bnnprior.graph.inlets import first_merge, inlets_of, is_bent, is_phase
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.layers import (
@@ -19,7 +19,6 @@ from bnnprior.graph.layers import (
     last_uses,
     without_earlier_steps,
 )
-from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, ancestors
 from bnnprior.graph.outcomes import Outcome, outcomes_of
 
@@ -66,21 +65,48 @@ class Subject:
     """The chosen `sites`, and beside them every recorded site and every layer.
 
     Attributes:
-        stored: Each latent site's draws, one chain after the other, if they are not to be drawn.
+        prior: The same subject before any fit. After one it has the same rows, units and outcomes,
+            less those that need a site that the source lacks.
+        notes: On the observed sites that cannot be simulated.
     """
 
-    stored: Mapping[str, np.ndarray] | None = None
-
-    def __init__(self, call: ModelCall, graph: Graph, sites: list[str] | None = None) -> None:
-        self.call, self.graph = call, graph
+    def __init__(
+        self,
+        call: ModelCall,
+        source: Source,
+        sites: list[str] | None = None,
+        prior: "Subject | None" = None,
+    ) -> None:
+        self.call, self.source, self.prior = call, source, prior or self
+        self.graph = graph = source.graph(call)
         self.sites, self._recorded = graph.select(sites), graph.in_brief(graph.recorded)
         outcomes, self.notes = outcomes_of(graph)
         # One that is asked for by name is described as a unit.
         self.outcomes = [each for each in outcomes if each.name not in (sites or ())]
+        if prior:
+            wanted = {each.name for each in prior.outcomes}
+            self.outcomes = [o for o in self.outcomes if o.name in wanted and source.gives(o.drawn)]
+
+    def under(self, source: Source) -> "Subject":
+        """The same inputs and sites, with latent values from that source."""
+        if source is self.source:
+            return self
+        return Subject(self.call, source, [site.name for site in self.sites], self.prior)
+
+    @cached_property
+    def stored(self) -> StoredValues | None:
+        nodes = [each.node for each in self.units.values()] + [o.drawn for o in self.outcomes]
+        return self.source.stored_values([*nodes, *self.scalars.values()])
+
+    def fault_in(self, outcome: Outcome) -> Finding | None:
+        """What is wrong with its data. Gaps that the user has masked are no fault."""
+        return None if outcome.has_gaps and self.call.has_masks else outcome.fault
 
     @cached_property
     def rows(self) -> int:
         """A 1-D input may be one row of features, or a row for each of its values."""
+        if self.prior is not self:
+            return self.prior.rows
         x, lengths = self.call.input, [each.drawn.shape[:1] for each in self.outcomes]
         if x is not None and x.ndim > 1:
             return len(x)
@@ -89,15 +115,15 @@ class Subject:
         return next((n for n in sizes if any(row_axis(node, n) is not None for node in nodes)), 1)
 
     @cached_property
-    def cautions(self) -> Cautions:
+    def cautions(self) -> list[Finding]:
         """Where a prior's own draws may not follow its density."""
         proper = [site for site in self.graph.latent.values() if self.is_proper(site.node)]
-        return cautions_of(self.graph) | stray_draws(self.graph, proper)
+        return cautions_on(self.graph, proper)
 
-    def misdrawn(self, node: Node) -> str | None:
+    def misdrawn(self, node: Node) -> Finding | None:
         """Why draws of this node may not be of the prior that a fit uses."""
-        site = min(node.sources & frozenset().union(*self.cautions.values()), default=None)
-        of_site = site and f"the draws of {site!r} may not follow its density"
+        suspects = sorted(node.sources.intersection(each.site for each in self.cautions))
+        of_site = Finding("draws.other_density", suspects[0]) if suspects else None
         return without_draws(self.graph, node) or of_site
 
     @cached_property
@@ -142,7 +168,10 @@ class Subject:
 
     @cached_property
     def units(self) -> dict[str, Units]:
-        return self._find_units()
+        own = self._find_units()
+        if self.prior is self:
+            return own
+        return {n: own[n] for n in self.prior.units if n in own and self.source.gives(own[n].node)}
 
     def _find_units(self) -> dict[str, Units]:
         recorded = (site for site in self._recorded if self.is_proper(site.node))
@@ -187,6 +216,9 @@ class Subject:
     @cached_property
     def scalars(self) -> dict[str, Node]:
         """The first few latent sites that hold one real number, such as a noise or a scale."""
+        if self.prior is not self:
+            own = {n: self.graph.sites[n].node for n in self.prior.scalars if n in self.graph.sites}
+            return {name: node for name, node in own.items() if self.source.gives(node)}
         outcomes = {each.name for each in self.outcomes}
         nodes = ((name, site.node) for name, site in self.graph.latent.items())
         found = [

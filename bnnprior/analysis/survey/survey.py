@@ -17,6 +17,7 @@ from bnnprior.analysis.survey.subject import CLASS_COLUMNS, LAYER_COLUMNS, NUMBE
 from bnnprior.analysis.survey.tallies import LayerTally, flat_and_dead
 from bnnprior.draws.labelling import predictive_groups
 from bnnprior.draws.sampler import draw_bar
+from bnnprior.findings import Finding
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.rewrites.knobs import Settings, Shapes
@@ -26,6 +27,7 @@ _FEWEST_DRAWS, _ENOUGH_DRAWS, _MOST_DRAWS, _DRAWS_FOR_DEAD = 100, 500, 4000, 16
 # Where even those would pass the budget, there are fewer: first rows, then draws.
 _SCANT_ROWS, _SCANT_DRAWS = 4, 32
 _SIMULATED, _PICKED, _PICKED_IN_ALL = 2**21, 2**18, 2**22  # values kept
+ENOUGH_TO_JUDGE = 400  # draws, to judge thinned chains by, or to find the prior's central 99%
 _WORK_OF_TALLY, _MOST_SCRATCH = 0.1, 4e8
 
 PARTS, _ERRORS, _SIGNED = 8, 6, ("low", "median", "high", "correlation")
@@ -86,6 +88,16 @@ class Survey:
         more = f" (dead: {self.rows_for_dead:,})" if self.rows_for_dead > self.rows else ""
         return f"{self.draws:,} draws at {inputs}{more}"
 
+    @property
+    def on_evidence(self) -> list[Finding]:
+        """A note on what the evidence rests on, or on why there is none."""
+        if self.no_evidence:
+            return [Finding("evidence.none", cause=self.no_evidence)]
+        if self.evidence_rows == self.total_rows:
+            return [Finding("evidence.all_rows", rows=self.evidence_rows)]
+        note = Finding("evidence.some_rows", rows=self.evidence_rows, total=self.total_rows)
+        return [note] if self.evidence_rows else []
+
 
 class Surveyor:
     """Chooses the rows and the number of draws from the graph's cost, and runs them."""
@@ -112,7 +124,15 @@ class Surveyor:
         self.work = self._work(self.stream)
         fewest = np.clip(self.budget.survey_at_most / self.work, _SCANT_DRAWS, _FEWEST_DRAWS)
         affordable = np.clip(self.budget.survey / self.work, fewest, _MOST_DRAWS)
-        self.draws = min(int(float(f"{affordable:.2g}")), most_draws or _MOST_DRAWS)
+        draws = int(float(f"{affordable:.2g}"))
+        if (
+            subject.prior is not subject
+            and ENOUGH_TO_JUDGE * self.work <= self.budget.survey_at_most
+        ):
+            draws = max(draws, ENOUGH_TO_JUDGE)
+        self.draws = min(draws, most_draws or _MOST_DRAWS)
+        if stored := subject.stored:  # equally many of each chain
+            self.draws = stored.chains * min(-(-self.draws // stored.chains), stored.length)
 
     @property
     def _activated(self) -> list[Node]:

@@ -37,7 +37,7 @@ class Inputs(NamedTuple):
     notes: list[str]
 
 
-def open_source(path: Path, selection: Selection) -> "Source":
+def open_source(path: Path, selection: Selection) -> "InputFile":
     if file_type(path) == ".npy":
         return ArraySource(path, read_rows(path, selection), selection)
     return TableSource(read_table(path, selection, _COMMON_GAPS), selection)
@@ -104,7 +104,7 @@ class ArraySource:
         return self.array if kept == list(range(count)) else self.array[..., kept]
 
 
-Source = TableSource | ArraySource
+InputFile = TableSource | ArraySource
 
 
 def _standardising(x: np.ndarray) -> Encoding:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +18,15 @@ from numpyro.primitives import Messenger
 
 from bnnprior.draws.posterior.mismatch import extra_sites, missing_site
 from bnnprior.draws.posterior.reach import REQUEST, Message, from_normals, reaching, require_reached
-from bnnprior.draws.posterior.trained import Trained
+from bnnprior.draws.posterior.trained import Trained, require_trained
+from bnnprior.draws.source import Source
+from bnnprior.findings import Finding
 from bnnprior.fitting.reparam import SUFFIX
 from bnnprior.graph.handlers import handled_by
+from bnnprior.graph.indices import require_valid_indices
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import ancestors
+from bnnprior.graph.model import Graph, Site
+from bnnprior.graph.nodes import Node, latent_behind
 from bnnprior.graph.scans import STEPS, ScanPlace
 from bnnprior.graph.trace import trace_model
 
@@ -81,69 +84,83 @@ def _require_shape(site: str, shape: tuple[int, ...], value: Any) -> None:
         )
 
 
-class Guided(NamedTuple):
-    call: ModelCall  # with its latent sites drawn by the guide
-    graph: Graph
-    extra: list[str]  # the guide's sites that the model has no use for
-    untrained: list[str]  # the parameters that are read, and have no value
-
-
 def is_guide(posterior: Any) -> bool:
     if callable(posterior):
         raise TypeError("A guide needs its parameters: pass posterior=(guide, svi_result.params).")
     return isinstance(posterior, tuple | list) and len(posterior) == 2 and callable(posterior[0])
 
 
-def guided(
-    call: ModelCall,
-    posterior: Any,
-    sites: list[str] | None,
-    fit: ModelCall | None,
-    declared: Graph | None,
-) -> Guided:
-    """The guide gets the fit's arguments. `declared` is the call's own graph, if it is known."""
-    guide, params = posterior[0], parameters_in(posterior[1])
-    declared = declared or trace_model(call)
-    run_guide = replace(fit or call, model=guide)
-    parts = list(guide) if isinstance(guide, AutoGuideList) else [guide]
-    laplace = [part for part in parts if isinstance(part, AutoLaplaceApproximation)]
-    if getattr(guide, "prototype_trace", True) is None:  # it must not keep a tracer
-        if laplace and fit is None:
-            raise ValueError(
-                "A Laplace approximation needs the training data for its Hessian. Pass the guide "
-                "that SVI ran, or give check the fit_args."
-            )
-        plain = run_guide.with_numpy_floats()
-        with handled_by(handlers.seed(rng_seed=0)):
-            guide(*plain.args, **plain.kwargs)
-    spread = _WithLaws({f"_{part.prefix}_latent": _gaussian(part, params) for part in laplace})
-    trained = Trained(params)
-    drawn: dict[str, None] = {}
-    given: dict[str, None] = {}
+class GuideSource(Source):
+    """A guide and its parameters. It gets the arguments of the fit, if those are known."""
 
-    @contextmanager
-    def from_guide() -> Iterator[None]:
-        recorder = handlers.trace()
-        with handled_by(recorder, handlers.substitute(substitute_fn=_from(params)), spread):
-            # A guide written with `dense` records units of its own, under the model's names.
-            handlers.block(run_guide, lambda msg: msg["type"] == "deterministic")()
-        trace = recorder.trace
-        values = {name: msg["value"] for name, msg in trace.items() if msg["type"] == "sample"}
-        drawn.update(dict.fromkeys(values))
-        with handled_by(trained.handler(), reaching(partial(give, values, given))):
-            yield
+    group = "posterior"
 
-    name = f"{call.name} under {getattr(guide, '__name__', type(guide).__name__)}"
-    result = call.under(from_guide, name)
-    graph = trace_model(result)
-    units = [site.node for site in graph.select(sites)]
-    reached = drawn | given
-    for node in ancestors(units, through_samples=True):
-        if node.op == "sample" and node.params["site"] not in reached:
-            raise missing_site(node.params["site"], drawn)
-    require_reached(units, through_samples=True)
-    untrained = trained.untrained([*units, *graph.read_by_its_density], through_samples=True)
-    return Guided(result, graph, extra_sites(drawn, declared, given), untrained)
+    def __init__(self, guide: Any, fit: Any) -> None:
+        super().__init__(self._trace_under_guide)
+        self.prior, self.guide, self.params = Source(), guide, parameters_in(fit)
+        self.has_run = getattr(guide, "prototype_trace", True) is not None
+        self._trained = Trained(self.params)
+        self._laws: dict[str, dist.Distribution] | None = None
+        self._drawn: dict[str, None] = {}  # the guide's sites
+        self._given: dict[str, None] = {}  # the model's, that got their values from those
+
+    def as_fitted(self, call: ModelCall) -> Graph:
+        return self.prior.graph(call)
+
+    def name_of(self, call: ModelCall) -> str:
+        return f"{call.name} under {getattr(self.guide, '__name__', type(self.guide).__name__)}"
+
+    def require(self, nodes: Sequence[Node]) -> None:
+        for site in latent_behind(nodes, through_samples=True):
+            if site not in self._drawn and site not in self._given:
+                raise missing_site(site, self._drawn)
+        require_reached(nodes, through_samples=True)
+
+    def examine(self, call: ModelCall, sites: Sequence[Site]) -> list[Finding]:
+        units = [site.node for site in sites]
+        self.require(units)
+        extra = extra_sites(self._drawn, self.prior.graph(call), self._given)
+        read = [*units, *self.graph(call).read_by_its_density]
+        require_trained(self._trained.untrained(read, through_samples=True))
+        require_valid_indices(read)
+        return [Finding("fit.extra_sites", sites=extra)] if extra else []
+
+    def _trace_under_guide(self, call: ModelCall) -> Graph:
+        run_guide = replace(self.training.fit or call, model=self.guide)
+        if self._laws is None:
+            self._laws = self._prepared(run_guide)
+        spread = _WithLaws(self._laws)
+
+        @contextmanager
+        def from_guide() -> Iterator[None]:
+            recorder = handlers.trace()
+            with handled_by(
+                recorder, handlers.substitute(substitute_fn=_from(self.params)), spread
+            ):
+                # A guide written with `dense` records units of its own, under the model's names.
+                handlers.block(run_guide, lambda msg: msg["type"] == "deterministic")()
+            trace = recorder.trace
+            values = {name: msg["value"] for name, msg in trace.items() if msg["type"] == "sample"}
+            self._drawn.update(dict.fromkeys(values))
+            with handled_by(self._trained.handler(), reaching(partial(give, values, self._given))):
+                yield
+
+        return trace_model(call.under(from_guide))
+
+    def _prepared(self, run_guide: ModelCall) -> dict[str, dist.Distribution]:
+        """Run a new guide once, so that it keeps no tracer. Returns any Laplace approximations."""
+        parts = list(self.guide) if isinstance(self.guide, AutoGuideList) else [self.guide]
+        laplace = [part for part in parts if isinstance(part, AutoLaplaceApproximation)]
+        if not self.has_run:
+            if laplace and self.training.fit is None:
+                raise ValueError(
+                    "A Laplace approximation needs the training data for its Hessian. Pass the "
+                    "guide that SVI ran, or give check the fit_args."
+                )
+            plain = run_guide.with_numpy_floats()
+            with handled_by(handlers.seed(rng_seed=0)):
+                self.guide(*plain.args, **plain.kwargs)
+        return {f"_{part.prefix}_latent": _gaussian(part, self.params) for part in laplace}
 
 
 def parameters_in(fit: Any) -> dict[str, Any]:

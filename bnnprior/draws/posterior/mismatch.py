@@ -46,14 +46,6 @@ def extra_sites(present: Collection[str], model: Graph, used: Collection[str]) -
     ]
 
 
-def note_on_extra_sites(extra: Collection[str]) -> str:
-    listed = ", ".join(map(repr, extra))
-    return listed and (
-        f"The posterior has sites that this model lacks, and they were ignored: {listed}. If they "
-        "feed the units, pass the model that was fitted."
-    )
-
-
 def columns_have_moved(given: Sequence[object], trained: Sequence[object]) -> bool:
     """Whether a name stands at another place than in the fit. Weights know only the place."""
     places = {name: i for i, name in enumerate(trained) if trained.count(name) == 1}

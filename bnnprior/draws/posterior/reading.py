@@ -6,34 +6,68 @@ from functools import cached_property
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 import numpyro.distributions as dist
 
-from bnnprior.draws.posterior.reach import REQUEST, Message, reaching
+from bnnprior.draws.posterior.mismatch import extra_sites
+from bnnprior.draws.posterior.reach import REQUEST, Message, reaching, require_reached
 from bnnprior.draws.posterior.stored import StoredDraws
-from bnnprior.draws.posterior.trained import Trained, drawn_at_random
+from bnnprior.draws.posterior.trained import Trained, drawn_at_random, require_trained
+from bnnprior.draws.source import Source, StoredValues
+from bnnprior.findings import Finding
+from bnnprior.graph.indices import require_valid_indices
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import Node, ancestors, evaluate
+from bnnprior.graph.model import Graph, Site
+from bnnprior.graph.nodes import Node, latent_behind
 from bnnprior.graph.scans import STEPS, without_steps
 from bnnprior.graph.trace import trace_model
-from bnnprior.precision import float64
 
 
-class Reading:
-    """Stored draws, and the model's graphs as they read them.
+class StoredSource(Source):
+    """Stored draws. Only their latent sites are read: stored units are of the fit's inputs.
+
+    In its graphs some latent sites have stand-ins for their priors.
 
     Attributes:
+        trained_prior: The prior with the parameters that the fit trained, and no stand-in.
         self_seeded: The sites that the model gives a key of its own. A fit still samples them.
     """
 
+    group, is_drawn = "posterior", False
+
     def __init__(self, stored: StoredDraws, call: ModelCall) -> None:
+        super().__init__(lambda call: trace_model(call.under(self._handlers)))
+        self.prior, self.trained_prior = Source(self._before_the_fit), Source(self._with_priors)
         self.stored, self.trained = stored, Trained({**stored.constants, **stored.arrays})
+        self.diverging = stored.stats.get("diverging")
         self.self_seeded: list[str] = []
         self._reversed: set[str] = set()
         self._has_stand_ins = False
-        self._graphs: dict[int, tuple[ModelCall, Graph]] = {}  # the call keeps its id in use
         self._is_fitted_model = stored.model is call.model
+
+    def require(self, nodes: Sequence[Node]) -> None:
+        require_reached(nodes)
+        self.stored_values(nodes)
+
+    def stored_values(self, nodes: Iterable[Node]) -> StoredValues | None:
+        shapes = {name: node.shape for name, node in latent_behind(nodes).items()}
+        return StoredValues(self.stored.of_sites(shapes)) if shapes else None
+
+    def examine(self, call: ModelCall, sites: Sequence[Site]) -> list[Finding]:
+        graph, units = self.graph(call), [site.node for site in sites]
+        require_reached(units)
+        if (values := self.stored_values(units)) is None:
+            raise ValueError("These sites depend on no latent site, so they have no posterior.")
+        if values.length > 1 and not any(array.any() for array in values.arrays.values()):
+            raise ValueError(
+                "Every draw of this posterior is exactly 0, as they are after MCMC.warmup alone. "
+                "Call the sampler's run method, and take its draws then."
+            )
+        extra = extra_sites(self.stored.arrays, graph, self.trained.used)
+        doubts = [Finding("fit.extra_sites", sites=extra)] if extra else []
+        doubts += self._on_order(graph, values.arrays)
+        require_trained(self.untrained(graph, units))
+        require_valid_indices([*units, *graph.read_by_its_density])
+        return doubts
 
     @property
     def keeps_the_prior(self) -> bool:
@@ -52,19 +86,17 @@ class Reading:
             return trace_model(ModelCall.of(self.stored.model, mcmc._args, mcmc._kwargs))
         return None
 
-    def graph(self, call: ModelCall) -> Graph:
-        """The call's graph, whose latent sites must come from the draws: some have stand-ins."""
-        if id(call) not in self._graphs:
-            self._graphs[id(call)] = call, trace_model(call.under(self._handlers))
-        return self._graphs[id(call)][1]
-
-    def prior_graph(self, call: ModelCall) -> Graph:
-        """The call's graph before the fit. One trace serves both, if the draws change nothing."""
+    def _before_the_fit(self, call: ModelCall) -> Graph:
+        """The call's graph under the prior. One trace serves both, if the draws change nothing."""
         if self._changes_nothing:
             graph = self.graph(call)
             if self._changes_nothing:  # the first trace is what shows that
                 return graph
         return trace_model(call)
+
+    def _with_priors(self, call: ModelCall) -> Graph:
+        graph = self.graph(call)
+        return graph if self.keeps_the_prior else trace_model(call.under(self.trained.handler))
 
     @property
     def _changes_nothing(self) -> bool:
@@ -79,22 +111,19 @@ class Reading:
             return sorted(drawn_at_random(graph).intersection(names), key=names.index)
         return names
 
-    def note_on_order(self, graph: Graph, latent: Collection[str]) -> str:
+    def _on_order(self, graph: Graph, latent: Collection[str]) -> list[Finding]:
         """MCMC records a reverse scan in the order of `xs` only if it has run the model again."""
         name = next((without_steps(name) for name in latent if name in self._reversed), None)
         recorded = [name for name, site in graph.sites.items() if site.distribution is None]
-        is_mcmc = self.stored.diverging is not None or self.stored.model is not None
+        is_mcmc = self.diverging is not None or self.stored.model is not None
         if name is None or (is_mcmc and any(site in self.stored for site in recorded)):
-            return ""
-        trouble = (
-            f"Site {name!r} is sampled in a reverse scan, which NumPyro stores in either order"
-        )
+            return []
         if not recorded:
-            raise ValueError(f"{trouble}. Reverse xs and scan forwards, in the fit too.")
-        return (
-            f"{trouble}. Its steps were read in the order of xs, as MCMC stores them for a model "
-            "with a deterministic site. A guide's draws need reversing."
-        )
+            raise ValueError(
+                f"Site {name!r} is sampled in a reverse scan, which NumPyro stores in either "
+                "order. Reverse xs and scan forwards, in the fit too."
+            )
+        return [Finding("fit.reverse_scan", name)]
 
     @contextmanager
     def _handlers(self) -> Iterator[None]:
@@ -114,39 +143,3 @@ class Reading:
         elif msg["type"] == "sample" and msg["kwargs"]["rng_key"] is not None:
             self.self_seeded.append(msg["name"])
             msg["kwargs"]["rng_key"] = None
-
-
-_TOLERANCE = 0.05  # of the largest unit: room for half precision, and for data saved rounded
-
-
-def require_stored_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> None:
-    if doubt := other_units(stored, fitted, sites):
-        raise ValueError(doubt)
-
-
-def other_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> str:
-    """Recompute one draw at the fit's inputs. Sites that cannot be compared pass."""
-    for name in sites:
-        site = fitted.sites.get(name)
-        if site is None or site.distribution is not None:
-            continue
-        behind = ancestors([site.node])
-        if any(node.op == "key" for node in behind):  # as dropout and subsampling are
-            continue
-        latent = {node.params["site"]: node for node in behind if node.op == "sample"}
-        try:
-            arrays = stored.of_sites({s: n.shape for s, n in (latent | {name: site.node}).items()})
-        except ValueError:  # not stored, or stored for another number of rows
-            continue
-        with float64():
-            samples = {s: arrays[s][0, -1].astype(node.dtype) for s, node in latent.items()}
-            (units,) = evaluate([site.node], samples)
-        # Sorted, since the order of the training rows makes no difference to a fit.
-        ours, theirs = (np.sort(np.asarray(u, float), None) for u in (units, arrays[name][0, -1]))
-        if np.any(np.abs(ours - theirs) > _TOLERANCE * np.abs(theirs).max(initial=0)):
-            return (
-                f"With the posterior's weights and the fit's inputs, the model does not give the "
-                f"values of {name!r} that the fit stored. Check that its activation, and the "
-                "training data and its scaling, are those of the fit."
-            )
-    return ""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,7 @@ class StoredDraws:
     constants: Mapping[str, Any] = field(default_factory=dict)
     mcmc: MCMC | None = None
     observed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    _checked: dict[Hashable, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, posterior: Any) -> "StoredDraws":
@@ -85,10 +86,6 @@ class StoredDraws:
         )
 
     @property
-    def diverging(self) -> np.ndarray | None:
-        return self.stats.get("diverging")
-
-    @property
     def model(self) -> Any:
         """The one that the sampler ran, if that is known."""
         return getattr(self.mcmc.sampler, "model", None) if self.mcmc else None
@@ -98,7 +95,10 @@ class StoredDraws:
 
     def of_sites(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
         """Each site's draws, as `(chain, draw, *shape)`."""
-        arrays = {site: self._of_site(site, shape) for site, shape in shapes.items()}
+        for key in shapes.items():
+            if key not in self._checked:
+                self._checked[key] = self._of_site(*key)
+        arrays = {site: self._checked[site, shape] for site, shape in shapes.items()}
         counts = {array.shape[:2]: site for site, array in arrays.items()}
         if len(counts) > 1:
             listed = " and ".join(f"{count} for {site!r}" for count, site in counts.items())

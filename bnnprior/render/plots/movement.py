@@ -39,7 +39,7 @@ def plot_movement(result: Any, *, column: str = "sd", ax: Axes | None = None) ->
     check_choice("column", column, _LABELS)
     ax, table = axes_for(ax), result.movement
     if table.empty:
-        explain(ax, " ".join(result.posterior.fit.notes))
+        explain(ax, " ".join(map(str, result.posterior.fit.notes)))
         return ax
     sites = table.index.unique("site")
     after = "guide" if result.posterior.is_guide else "posterior"

@@ -68,7 +68,7 @@ def read_tail(ascent: Ascent) -> TailProbe:
     )
 
 
-def _slope(ascent: Ascent) -> tuple[float, float, str]:
+def _slope(ascent: Ascent) -> tuple[float, float, str | None]:
     """θ, its error, and any reason not to believe it."""
     steps = np.diff(ascent.heights, axis=0) / np.diff(np.log(ascent.k))[:, None]
     # Medians, because a chain that finds a better mode of the same slope jumps.
@@ -83,11 +83,11 @@ def _slope(ascent: Ascent) -> tuple[float, float, str]:
     if far > (_FLAT_RAY if flat else theta + tolerance):
         return theta, math.nan, _HEAVIER_BEYOND
     if flat:
-        return 0.0, 0.0, ""
+        return 0.0, 0.0, None
     # Rays are a lower bound only, unless the coordinates are Gaussian and the chains lie on rays.
     gaussian = ascent.chains.unit.placement.gaussian
     drift = theta - float(np.median(steps[-_WINDOW - 2 : -2, agreeing]))
     # A slope that settles like 1/log k has ten times its last change still to go.
     bias = math.hypot(drift, theta - far) if gaussian else 10 * drift
     se = math.hypot(np.std(slopes[agreeing], ddof=1) / math.sqrt(agreeing.sum()), bias)
-    return theta, se, _NOT_LEVEL if se > _LARGEST_ERROR * theta else ""
+    return theta, se, _NOT_LEVEL if se > _LARGEST_ERROR * theta else None

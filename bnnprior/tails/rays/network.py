@@ -21,7 +21,7 @@ from bnnprior.tails.measurement import CannotProbe, require_own_density
 from bnnprior.tails.rays.ends import Ends, ends_of_standard
 from bnnprior.tails.rays.point import is_real
 from bnnprior.tails.rays.preparation import prepared
-from bnnprior.tails.rays.sources import Source
+from bnnprior.tails.rays.sources import RandomArray
 
 COST, ERRORS = "<cost>", "<errors>"
 MOST_VALUES = 200_000_000  # in all of a unit's random arrays; each takes about 30 bytes
@@ -152,7 +152,7 @@ class UnitGraph:
         with float64():
             return np.asarray(evaluate([node], key=self.words)[0])
 
-    def _latent(self, rng: np.random.Generator) -> dict[Node, Source]:
+    def _latent(self, rng: np.random.Generator) -> dict[Node, RandomArray]:
         latent = {name: s for name, s in self.graph.latent.items() if s.node.op == "sample"}
         parents = {name for site in latent.values() for n in site.parameters for name in n.sources}
         sources = {}
@@ -162,11 +162,11 @@ class UnitGraph:
                 self.held[site.node] = np.asarray(source.still(rng), site.node.dtype)
         return sources
 
-    def _source(self, site: Site) -> Source:
+    def _source(self, site: Site) -> RandomArray:
         law = unwrap(site.fixed_distribution())
         if not site.has_random_parameters:
             ends = ends_of_standard(law) if site.scalar_law else Ends.of(law)
-            return Source(site.name, site.node, law, ends, ends)
+            return RandomArray(site.name, site.node, law, ends, ends)
         with float64():
             given = replace_parameters(
                 unwrap(site.distribution),
@@ -178,18 +178,18 @@ class UnitGraph:
         is_mixed = random_nodes(site.distribution) == random_nodes(
             getattr(unwrap(site.distribution), "mixing_distribution", None)
         )
-        return Source(
+        return RandomArray(
             site.name, site.node, given, ends, ends if is_mixed else Ends.of(law, is_readable=False)
         )
 
-    def _draws(self) -> dict[Node, Source]:
+    def _draws(self) -> dict[Node, RandomArray]:
         laws: dict[str, dist.Distribution] = {}
         parents = {*ancestors(n for site in self.graph.latent.values() for n in site.parameters)}
         sources = {}
         for node in ancestors(self.graph.outputs.values()):
             if node.sources == {KEY} and (kind := _kind_of_draw(node)):
                 law = laws[kind] = laws.get(kind) or _DRAWS.get(kind, lambda: dist.Uniform(1, 2))()
-                sources[node] = Source(KEY, node, law, *[ends_of_standard(law)] * 2)
+                sources[node] = RandomArray(KEY, node, law, *[ends_of_standard(law)] * 2)
                 if node in parents:
                     self.held[node] = self.fixed_value(node)
         return sources

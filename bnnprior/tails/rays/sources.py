@@ -34,7 +34,7 @@ class Course:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class RandomArray:
     name: str
     node: Node
     law: dist.Distribution  # at the values that any random parameters are held at

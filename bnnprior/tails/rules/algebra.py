@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bnnprior.tails.rules.fact import ZERO, Fact, Half
+from bnnprior.findings import Finding
+from bnnprior.tails.rules.fact import ZERO, Derivation, Fact, Half
 
-_DEPENDENT = "the factors of a product depend on each other"
-_MAY_CANCEL = "the terms of a sum may cancel"
+_MAY_CANCEL = Finding("bound.cancelling")
 
 
 class Summand(NamedTuple):
@@ -29,21 +29,21 @@ def _both_sides(right_half: Callable[..., Half], *facts: Fact) -> tuple[Half, Ha
     return right_half(*(fact.mirrored for fact in facts)), right_half(*facts)
 
 
-def doubt_of(facts: Sequence[Fact], otherwise: str) -> str:
+def doubt_of(facts: Sequence[Fact], otherwise: Finding) -> Finding:
     """The first doubt that there was, which is the one to act on."""
     return next((fact.doubt for fact in facts if fact.doubt and not fact.is_exact), otherwise)
 
 
 def _heaviest(facts: Sequence[Fact]) -> Fact:
-    return max(facts, key=lambda fact: (fact.at_most, fact.at_least, bool(fact.reason)))
+    return max(facts, key=lambda fact: (fact.at_most, fact.at_least, bool(fact.derivation)))
 
 
-def _listed(word: str, facts: Sequence[Fact]) -> str:
+def _listed(word: str, facts: Sequence[Fact]) -> Derivation | None:
     """Constants need no mention."""
-    distinct = list({fact.reason: fact for fact in facts if fact.reason}.values())
+    distinct = list({fact.derivation: fact for fact in facts if fact.derivation}.values())
     if len(distinct) < 2:
-        return "".join(fact.reason for fact in distinct)
-    return f"{word} {' and '.join(fact.quoted for fact in distinct)}"
+        return distinct[0].derivation if distinct else None
+    return Derivation(f"{word} {' and '.join(fact.quoted for fact in distinct)}")
 
 
 def add(first: Summand, second: Summand, independent: bool) -> Fact:
@@ -88,7 +88,7 @@ def total(terms: Sequence[Fact], count: int, independent: bool = False) -> Fact:
 
     heaviest = _heaviest(terms)
     return Fact(
-        *_both_sides(right_half, *terms), heaviest.reason, doubt_of([heaviest], _MAY_CANCEL)
+        *_both_sides(right_half, *terms), heaviest.derivation, doubt_of([heaviest], _MAY_CANCEL)
     )
 
 
@@ -109,11 +109,13 @@ def multiply(first: Fact, second: Fact, independent: bool) -> Fact:
         )
 
     facts = first, second
-    random = [fact for fact in facts if fact.reason]
+    derivation = first.derivation or second.derivation
+    if first.derivation and second.derivation:
+        derivation = Derivation(f"{first.quoted} × {second.quoted}")
     return Fact(
         *_both_sides(right_half, first),
-        " × ".join(fact.quoted if len(random) > 1 else fact.reason for fact in random),
-        doubt_of(facts, "a factor is not proved to be nonzero" if independent else _DEPENDENT),
+        derivation,
+        doubt_of(facts, Finding("bound.zero_factor" if independent else "bound.dependent_factors")),
         independent and any(a.fills_line and b.reached for a, b in (facts, facts[::-1])),
     )
 
@@ -125,19 +127,19 @@ def largest(facts: Sequence[Fact]) -> Fact:
         Half(min(half.limit for half in lefts), min(half.at_most for half in lefts)),
         Half(*map(max, zip(*(vars(half).values() for half in rights), strict=True))),
         _listed("the larger of", facts),
-        doubt_of(facts, "a maximum may cut off the left tail"),
+        doubt_of(facts, Finding("bound.maximum")),
     )
 
 
 def smallest(facts: Sequence[Fact]) -> Fact:
     return replace(
         largest([fact.mirrored for fact in facts]).mirrored,
-        reason=_listed("the smaller of", facts),
-        doubt=doubt_of(facts, "a minimum may cut off the right tail"),
+        derivation=_listed("the smaller of", facts),
+        doubt=doubt_of(facts, Finding("bound.minimum")),
     )
 
 
-def any_of(facts: Sequence[Fact], doubt: str, *, blindly: bool) -> Fact:
+def any_of(facts: Sequence[Fact], doubt: Finding, *, blindly: bool) -> Fact:
     """One of these. If it is chosen `blindly`, what holds for all of them holds for it."""
 
     def right_half(*options: Fact) -> Half:
@@ -153,6 +155,4 @@ def any_of(facts: Sequence[Fact], doubt: str, *, blindly: bool) -> Fact:
         return facts[0]
     heaviest = _heaviest(facts)
     left, right = _both_sides(right_half, *facts)
-    return replace(
-        ZERO, left=left, right=right, reason=heaviest.reason, doubt=doubt_of([heaviest], doubt)
-    )
+    return Fact(left, right, heaviest.derivation, doubt_of([heaviest], doubt))

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bnnprior.findings import Finding
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rules import intervals
 from bnnprior.tails.rules.algebra import doubt_of
 from bnnprior.tails.rules.asymptotes import Asymptote
-from bnnprior.tails.rules.fact import Fact, Half, Unknown
+from bnnprior.tails.rules.fact import Derivation, Fact, Half, Unknown
 from bnnprior.tails.rules.intervals import Interval
 from bnnprior.tails.rules.leading import U
 
@@ -69,13 +70,13 @@ class Composition:
         left = self._half(-high, -low, [-end for end in self.ends])
         right = self._half(low, high, [*self.ends])
         fact = Fact(left, right)
-        if fact.is_zero or not root.reason:
+        if fact.is_zero or not root.derivation:
             return fact
         onto = self.ops <= _CONTINUOUS and min(left.at_least, right.at_least) > 0
         return replace(
             fact,
-            reason=_described(root, fact.at_most),
-            doubt=doubt_of([root], "an elementwise function may cut off the heavy side"),
+            derivation=_described(root, fact.at_most),
+            doubt=doubt_of([root], Finding("bound.function")),
             fills_line=root.fills_line and onto and math.isclose(fact.at_most, root.at_most),
             nears_zero=root.nears_zero and self.ends[0].vanishes and bool(np.all(low > 0)),
         )
@@ -132,10 +133,10 @@ def _points(fact: Fact) -> np.ndarray:
     return points
 
 
-def _described(root: Fact, theta: float) -> str:
+def _described(root: Fact, theta: float) -> Derivation | None:
     if math.isclose(theta, root.at_most):
-        return root.reason
+        return root.derivation
     if theta in (0, math.inf):
         kind = "an exponential or reciprocal" if theta else "a bounded function"
-        return f"{kind} (θ = {theta:g}) of {root.quoted}"
-    return f"a power {theta / root.at_most:.4g} of {root.quoted}"
+        return Derivation(f"{kind} (θ = {theta:g}) of {root.quoted}")
+    return Derivation(f"a power {theta / root.at_most:.4g} of {root.quoted}")

@@ -4,16 +4,28 @@ import math
 from dataclasses import dataclass, replace
 
 from bnnprior.arguments import Side
+from bnnprior.findings import Finding
 from bnnprior.priors.tail import Tail, reciprocal
 
 IDENTICALLY_ZERO = Tail(math.inf, reason="identically 0")
-_ONE_SIDE = "this side may be the lighter one"
 _ATTAINED = "which a ray through the latent values attains"
 _LONGEST_QUOTE = 160
 
 
 class Unknown(Exception):
     """No rule covers this value; the message names the operation."""
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """How a value's θ follows from those of earlier ones. A constant has none."""
+
+    text: str
+    is_a_name: bool = False
+
+    @classmethod
+    def of_name(cls, name: str, theta: float, is_exact: bool) -> "Derivation":
+        return cls(f"{name} (θ {'=' if is_exact else '≤'} {theta:.4g})", is_a_name=True)
 
 
 @dataclass(frozen=True)
@@ -30,17 +42,15 @@ class Half:
 class Fact:
     left: Half
     right: Half
-    reason: str = ""  # the derivation; empty for a constant
-    doubt: str = ""  # why θ may only be a bound
+    derivation: Derivation | None = None
+    doubt: Finding | None = None  # why θ may only be a bound
     fills_line: bool = False  # every interval has positive probability
     nears_zero: bool = False  # X > 0, and 1/X is heavier than every Weibull tail
 
     @classmethod
-    def between(cls, low: float, high: float, reason: str = "", *, surely: bool = False) -> "Fact":
+    def between(cls, low: float, high: float, *, surely: bool = False) -> "Fact":
         """Within these limits; if `surely`, that is all that counts as reaching a side."""
-        return cls(
-            Half(-low, reached=surely and high < 0), Half(high, reached=surely and low > 0), reason
-        )
+        return cls(Half(-low, reached=surely and high < 0), Half(high, reached=surely and low > 0))
 
     @property
     def at_most(self) -> float:
@@ -68,16 +78,18 @@ class Fact:
 
     def named(self, name: str) -> "Fact":
         """The same fact, with its derivation replaced by a name."""
-        relation = "=" if self.is_exact else "≤"
-        return replace(self, reason=f"{name} (θ {relation} {self.at_most:.4g})")
+        return replace(self, derivation=Derivation.of_name(name, self.at_most, self.is_exact))
+
+    @property
+    def reason(self) -> str:
+        return self.derivation.text if self.derivation else "a constant"
 
     @property
     def quoted(self) -> str:
         """The derivation, fit to be part of a longer one."""
         if len(self.reason) > _LONGEST_QUOTE:
             return self.named("an inner value").reason
-        simple = self.reason.count("(θ") == 1 and " of " not in self.reason
-        return self.reason if simple else f"[{self.reason}]"
+        return self.reason if self.derivation and self.derivation.is_a_name else f"[{self.reason}]"
 
     def on(self, side: Side) -> "Fact | Half":
         return self if side == "both" else self.left if side == "left" else self.right
@@ -86,7 +98,7 @@ class Fact:
         """It is `attained` if a ray has shown that the upper bound is."""
         if self.is_zero:
             return IDENTICALLY_ZERO
-        part, reason = self.on(side), self.reason or "a constant"
+        part, reason = self.on(side), self.reason
         theta = part.at_most
         if theta < self.at_most:
             reason = f"the lighter side of {self.quoted}"
@@ -95,7 +107,7 @@ class Fact:
         if attained:
             reason = f"{reason} gives θ = {theta:.4g}, {_ATTAINED}"
             return Tail(reciprocal(theta), reason=reason, rests_on_a_ray=True)
-        doubt = _ONE_SIDE if self.is_exact else self.doubt or _ONE_SIDE
+        doubt = self.doubt if self.doubt and not self.is_exact else Finding("bound.one_side")
         return Tail(reciprocal(theta), "bound", f"{reason} gives θ ≤ {theta:.4g}, as {doubt}")
 
 

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnprior.findings import Finding
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rules.arrays import ArrayFact, Reader, long_axes
-from bnnprior.tails.rules.fact import Fact, Half, Unknown
+from bnnprior.tails.rules.fact import Derivation, Fact, Half, Unknown
 from bnnprior.tails.rules.steps.priors import has_plain_density
 
 _MOST_KEPT, _DEEPEST = 16, 40
@@ -162,15 +163,15 @@ class Sizes:
                 found.append(self._of_monomial(powers, coefficient))
         if not found:
             return None
-        half, reason = min(found, key=lambda each: (each[0].at_most, each[0].limit))
+        half, derivation = min(found, key=lambda each: (each[0].at_most, each[0].limit))
         return Fact(
             Half(0) if size.never_negative else half,
             replace(half, reached=size.positive),
-            reason,
-            "the parts of a quotient depend on each other",
+            derivation,
+            Finding("bound.quotient"),
         )
 
-    def _of_monomial(self, powers: Powers, limit: float) -> tuple[Half, str]:
+    def _of_monomial(self, powers: Powers, limit: float) -> tuple[Half, Derivation]:
         theta, names = 0.0, []
         for (node, _), power in sorted(powers, key=lambda item: item[0].node.order):
             fact = self._read(node)
@@ -185,9 +186,10 @@ class Sizes:
             names.append(f"{fact.elements.kinds[0].quoted}^{power:g}".removesuffix("^1"))
         if math.isnan(limit) or (limit == 0 and theta):
             raise Unknown("a constant is NaN")
-        reason = f"a quotient below a multiple of {' × '.join(names)}"
         limit = max(limit * (1 + 1e-12), math.ulp(0))  # for its rounding
-        return Half(limit, theta), reason if names else "a bounded quotient (θ = 0)"
+        if not names:
+            return Half(limit, theta), Derivation.of_name("a bounded quotient", 0, is_exact=True)
+        return Half(limit, theta), Derivation(f"a quotient below a multiple of {' × '.join(names)}")
 
 
 def distance_from_zero(fact: ArrayFact) -> float:

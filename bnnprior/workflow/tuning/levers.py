@@ -88,7 +88,7 @@ class Levers:
     def _length_scale(self, site: str, settings: Settings) -> float:
         self._tick()
         if site not in self._lengths:
-            new = NewInputs.of(self.subject.call, self.subject.rows)
+            new = NewInputs.of(self.subject.call, self.subject.rows, self.subject.source)
             self._lengths[site] = LengthScale.of(new, self.subject, site, self._knobs)
         found = self._lengths[site]
         return found.measure(self.surveyor.seed, settings) if found else math.nan

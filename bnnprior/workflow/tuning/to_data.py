@@ -5,16 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from bnnprior.analysis.advice import judging as advice
-from bnnprior.analysis.analysis import Examination
+from bnnprior.analysis.advice.judging import by_evidence
+from bnnprior.analysis.analysis import Analysis
 from bnnprior.analysis.blanks import blank_survey, reasons_in
-from bnnprior.analysis.evidence.result import Evidence, evidence_of
-from bnnprior.analysis.survey.new_inputs import NewInputs
+from bnnprior.analysis.evidence.result import Evidence
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.survey import Survey, Tally, sampling_error
-from bnnprior.analysis.surveying import on_evidence
 from bnnprior.graph.trace import trace_model
-from bnnprior.workflow.tuning.trials import Trial
 from bnnprior.workflow.tuning.tuned import Rescaling, Tuned, table_of
 
 _DRAWS = 500
@@ -27,30 +24,29 @@ _WITHIN_ERROR = "No change of scale raises the evidence by more than its error."
 _WAY_OUT = "bp.tune(model, x, y, targets={}) gives each layer scale 1, by convention."
 
 
-def by_evidence(first: Trial, per_input: bool, tick: Callable[[], Any]) -> Tuned:
-    subject, call, seed = first.subject, first.call, first.seed
-    evidence = evidence_of(subject, seed, per_input, tick) or Evidence()
-    new = NewInputs.of(subject.call, subject.rows)
-    examined = Examination(subject, evidence, new, first.draws or _DRAWS, seed)
-    unknown = reasons_in(subject)
-    before = after = blank_survey(examined.survey, unknown)
-    tallies, mending = examined.tallies, evidence.mending
+def to_the_evidence(first: Analysis, per_input: bool, tick: Callable[[], Any]) -> Tuned:
+    draws = first.request.draws or _DRAWS
+    analysis = first.asked(
+        draws=draws, with_new_inputs=True, with_evidence=True, per_input=per_input, tick=tick
+    )
+    subject, call, evidence = analysis.subject, analysis.call, analysis.evidence or Evidence()
+    before = after = blank_survey(analysis.survey, reasons_in(subject))
+    tallies, mending = analysis.tallies, evidence.mending
     if mending:
-        tallies = examined.surveyor.tallies(settings=mending.settings)
-        after = examined.survey_of(tallies, mending.settings, mending.by_site)
+        tallies, after = analysis.mended(mending)
+    problems = by_evidence(subject, after, evidence, None) if mending else analysis.problems()
     rescaling = Rescaling.of(mending.settings if mending else {}, subject.graph)
     model = rescaling.applied(call.model)
     rows = dict(_rows(subject, before, after, tallies, mending.gain_se if mending else math.nan))
-    total = subject.rows if call.input is None or subject.rows == 1 else len(call.input)
     verdict = _HAS_SEEN_Y if mending else _WAY_OUT if evidence.why_not else _WITHIN_ERROR
-    notes = [*on_evidence(replace(after, total_rows=total)), verdict, f"{after.basis}."]
+    notes = [*map(str, after.on_evidence), verdict, f"{after.basis}."]
     graph = trace_model(replace(subject.call, model=rescaling.applied(subject.call.model)))
     return Tuned(
         model,
         rescaling.factors,
         table_of(rows),
         rescaling.code(graph),
-        advice.by_evidence(subject, after, evidence, None) if mending else examined.advice(),
+        [problem.advice for problem in problems],
         tuple(notes),
         rescaling.shifts,
         mending.gain if mending else 0.0,

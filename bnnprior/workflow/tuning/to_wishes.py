@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bnnprior.analysis.advice.outcomes import fault_in
-from bnnprior.analysis.analysis import Examination
-from bnnprior.analysis.evidence.result import evidence_of
+from bnnprior.analysis.analysis import Analysis, Request
 from bnnprior.analysis.survey.outcome_tally import OutcomeTally
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.graph.cautions import about, require_no_factor
@@ -16,7 +14,7 @@ from bnnprior.graph.rewrites.knobs import Settings
 from bnnprior.workflow.tuning.factors import FactorSearch, unit_scales, wish_on
 from bnnprior.workflow.tuning.keywords import Keywords, Ranges, WithKeywords
 from bnnprior.workflow.tuning.levers import Levers
-from bnnprior.workflow.tuning.trials import Targets, Trial, wishes_in
+from bnnprior.workflow.tuning.trials import Targets, error_of, value_of, wishes_in
 from bnnprior.workflow.tuning.tuned import Rescaling, Tuned, table_of
 from bnnprior.workflow.tuning.wishes import MET, OutOfReach, Wish
 
@@ -28,23 +26,23 @@ class Tuner:
     seed: Any
     tick: Callable[[], Any]
 
-    def trial(self, model: Callable[..., Any], seed: Any = None) -> Trial:
+    def trial(self, model: Callable[..., Any], seed: Any = None) -> Analysis:
+        """One model, measured on one set of random numbers."""
         self.tick()
-        trial = Trial(
-            replace(self.call, model=model), self.draws, self.seed if seed is None else seed
-        )
-        for outcome in trial.subject.outcomes:
-            if fault := fault_in(trial.subject, outcome):
-                raise ValueError(fault)
+        seed = self.seed if seed is None else seed
+        request = Request(draws=self.draws, seed=seed, with_new_inputs=False, with_evidence=False)
+        trial = Analysis(replace(self.call, model=model), request)
+        for fault in filter(None, map(trial.subject.fault_in, trial.subject.outcomes)):
+            raise ValueError(str(fault))
         return trial
 
-    def by_factors(self, first: Trial, targets: Targets) -> Tuned:
+    def by_factors(self, first: Analysis, targets: Targets) -> Tuned:
         model, subject = self.call.model, first.subject
         asked = wishes_in(targets, subject)
         _require_true_draws(subject)
 
         def of_tails(wish: Wish, settings: Settings) -> float:
-            return self.trial(Rescaling.of(settings, subject.graph).applied(model)).value(wish)
+            return value_of(self.trial(Rescaling.of(settings, subject.graph).applied(model)), wish)
 
         biases = {wish: _output_bias(subject, wish) for wish in asked if wish.column == "base_rate"}
         levers = Levers(subject, self.seed, self.draws, of_tails, self.tick, {*biases.values()})
@@ -93,7 +91,8 @@ class Tuner:
             raise ValueError("This model has no layer, so there is no default wish. Pass targets.")
 
         def measure(values: dict[str, float]) -> list[float]:
-            return [*map(self.trial(WithKeywords(model, values)).value, wishes)]
+            trial = self.trial(WithKeywords(model, values))
+            return [value_of(trial, wish) for wish in wishes]
 
         found = keywords.meeting(wishes, measure, must=bool(asked))
         values = {name: float(f"{value:.4g}") for name, value in found.items()}
@@ -106,27 +105,29 @@ class Tuner:
             notes.append("Before means the middle of each range.")
         return _result(first, self._fresh(WithKeywords(model, values)), wishes, values, code, notes)
 
-    def _fresh(self, model: Callable[..., Any]) -> Trial:
-        return self.trial(model, int(seed_words(self.seed)[0]))
+    def _fresh(self, model: Callable[..., Any]) -> Analysis:
+        return self.trial(model, int(seed_words(self.seed)[0])).asked(with_evidence=True)
 
 
 def _result(
-    before: Trial,
-    after: Trial,
+    before: Analysis,
+    after: Analysis,
     wishes: Sequence[Wish],
     values: dict[str, float],
     code: str,
     notes: list[str],
 ) -> Tuned:
-    evidence = evidence_of(after.subject, after.seed)
-    examined = Examination(after.subject, evidence, None, after.draws, after.seed)
-    survey, after.tallies = examined.survey, examined.tallies
+    survey = after.survey
 
     def final(wish: Wish) -> float:  # the survey takes more rows for this one
-        return survey.layers.loc[wish.site, "dead"] if wish.column == "dead" else after.value(wish)
+        return (
+            survey.layers.loc[wish.site, "dead"] if wish.column == "dead" else value_of(after, wish)
+        )
 
-    table = table_of({w[:2]: (w.value, before.value(w), final(w), after.error(w)) for w in wishes})
-    advice = examined.advice(is_tuned=True)
+    table = table_of(
+        {w[:2]: (w.value, value_of(before, w), final(w), error_of(after, w)) for w in wishes}
+    )
+    advice = [problem.advice for problem in after.problems(is_tuned=True)]
     return Tuned(after.call.model, values, table, code, advice, (f"{survey.basis}.", *notes))
 
 
@@ -138,7 +139,7 @@ def _output_bias(subject: Subject, wish: Wish) -> str | None:
     return bias if bias and subject.graph.sites[bias].node.size == 1 else None
 
 
-def _default_wishes(trial: Trial) -> list[Wish]:
+def _default_wishes(trial: Analysis) -> list[Wish]:
     wishes = unit_scales(trial.subject)
     for name, tally in trial.tallies.items():
         if isinstance(tally, OutcomeTally) and (wish := wish_on(tally)):
@@ -151,4 +152,4 @@ def _default_wishes(trial: Trial) -> list[Wish]:
 def _require_true_draws(subject: Subject) -> None:
     require_no_factor(subject.graph, subject.sites)
     for caution in about(subject.sites, subject.cautions):
-        raise ValueError(caution)
+        raise ValueError(str(caution))

@@ -1,26 +1,22 @@
 """A model tried out in `tune`: any column of its report, at the least cost."""
 
-import functools
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
-from typing import Any
 
-from bnnprior.analysis.plan import largest_batch
+from bnnprior.analysis.analysis import Analysis
+from bnnprior.analysis.outcome_tails import outcome_tails
 from bnnprior.analysis.survey.length_scale import LengthScale
 from bnnprior.analysis.survey.new_inputs import NewInputs
 from bnnprior.analysis.survey.subject import Subject
-from bnnprior.analysis.survey.survey import Surveyor, Tally, beyond_noise, sampling_error
-from bnnprior.analysis.surveying import outcome_tails, subject_of
+from bnnprior.analysis.survey.survey import beyond_noise, sampling_error
 from bnnprior.arguments import check_choice
-from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Target
-from bnnprior.graph.trace import trace_model
 from bnnprior.tails.exact.chain import Chain, OutOfScope, chains_of
 from bnnprior.tails.exact.moments import moments_of
 from bnnprior.tails.theory import tails_in
-from bnnprior.workflow.checking import check
 from bnnprior.workflow.tuning.wishes import Wish
 
 _OF_TAILS = (
@@ -32,54 +28,32 @@ _DRAWS_FOR_TAILS = 100_000
 Targets = Mapping[str, Mapping[str, float] | None]
 
 
-class Trial:
-    """One model, measured on one set of random numbers."""
+def value_of(trial: Analysis, wish: Wish) -> float:
+    subject, request = trial.subject, trial.request
+    if wish.column in subject.columns[wish.site]:
+        return beyond_noise(trial.tallies[wish.site], wish.column)
+    if wish.column == "length_scale":
+        new = NewInputs.of(subject.call, subject.rows, subject.source)
+        found = LengthScale.of(new, subject, wish.site)
+        return found.measure(request.seed) if found else math.nan
+    if wish.site not in subject.units:
+        return float(outcome_tails(subject).loc[wish.site, wish.column])
+    target = Target.of(subject.graph, wish.site, None, "both")
+    if wish.column == "theory":
+        return tails_in(subject.graph, [target.site], 0, "both")[wish.site].beta
+    if wish.column == "kurtosis" and isinstance(chain := chains_of([target])[wish.site], Chain):
+        with suppress(OutOfScope):
+            return moments_of(chain)[1]
+    draws, probe = max(request.draws or _DRAWS_FOR_TAILS, 1000), wish.column in _OF_PROBE
+    of_tail = replace(request, sites=[wish.site], draws=draws, probe=probe)
+    with Analysis(trial.call, of_tail, trial.source) as analysis:
+        return float(analysis.results[wish.site].row(wish.column)[wish.column])
 
-    def __init__(self, call: ModelCall, draws: int | None, seed: Any) -> None:
-        self.call, self.draws, self.seed = call, draws, seed
-        self.subject = subject_of(call, largest_batch(call, trace_model), None, seed)
 
-    @functools.cached_property
-    def surveyor(self) -> Surveyor:
-        return Surveyor(self.subject, self.seed, self.draws)
-
-    @functools.cached_property
-    def tallies(self) -> dict[str, Tally]:
-        return self.surveyor.tallies()
-
-    def value(self, wish: Wish) -> float:
-        if wish.column in self.subject.columns[wish.site]:
-            return beyond_noise(self.tallies[wish.site], wish.column)
-        if wish.column == "length_scale":
-            new = NewInputs.of(self.subject.call, self.subject.rows)
-            found = LengthScale.of(new, self.subject, wish.site)
-            return found.measure(self.seed) if found else math.nan
-        if wish.site not in self.subject.units:
-            return float(outcome_tails(self.subject).loc[wish.site, wish.column])
-        graph = self.subject.graph
-        target = Target.of(graph, wish.site, None, "both")
-        if wish.column == "theory":
-            return tails_in(graph, [target.site], 0, "both")[wish.site].beta
-        if wish.column == "kurtosis" and isinstance(chain := chains_of([target])[wish.site], Chain):
-            with suppress(OutOfScope):
-                return moments_of(chain)[1]
-        report = check(
-            self.call.model,
-            *self.call.args,
-            model_kwargs=self.call.kwargs,
-            sites=wish.site,
-            draws=max(self.draws or _DRAWS_FOR_TAILS, 1000),
-            budget=self.call.budget.times,
-            seed=self.seed,
-            probe=wish.column in _OF_PROBE,
-            progress=False,
-        )
-        return float(report.table.loc[wish.site, wish.column])
-
-    def error(self, wish: Wish) -> float:
-        if wish.column not in self.subject.columns[wish.site]:
-            return math.nan
-        return sampling_error(self.tallies[wish.site], wish.column)
+def error_of(trial: Analysis, wish: Wish) -> float:
+    if wish.column not in trial.subject.columns[wish.site]:
+        return math.nan
+    return sampling_error(trial.tallies[wish.site], wish.column)
 
 
 def wishes_in(targets: Targets, subject: Subject) -> list[Wish]:

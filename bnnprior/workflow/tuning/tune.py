@@ -11,7 +11,7 @@ from bnnprior.arguments import whole_number
 from bnnprior.budget import Budget
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.workflow.tuning.keywords import Ranges
-from bnnprior.workflow.tuning.to_data import by_evidence
+from bnnprior.workflow.tuning.to_data import to_the_evidence
 from bnnprior.workflow.tuning.to_wishes import Tuner
 from bnnprior.workflow.tuning.trials import Targets
 from bnnprior.workflow.tuning.tuned import Tuned
@@ -54,7 +54,7 @@ def tune(
         tuner = Tuner(call, draws, seed, bar.update)
         first = tuner.trial(model) if over is None else None
         if first and targets is None and has_data(first.subject):
-            return by_evidence(first, per_input, bar.update)
+            return to_the_evidence(first, per_input, bar.update)
         if per_input:
             raise ValueError(
                 "per_input=True takes its factors from the evidence. Pass y, and leave out targets "

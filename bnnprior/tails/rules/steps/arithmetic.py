@@ -5,6 +5,7 @@ import operator
 from contextlib import suppress
 from dataclasses import replace
 
+from bnnprior.findings import Finding
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rules import algebra
@@ -121,7 +122,7 @@ def select(node: Node, read: Reader) -> ArrayFact:
         possible = [
             x for i, x in enumerate(options) if -number.left.limit <= i <= number.right.limit
         ]
-        doubt = "a condition may avoid the heavy case"
+        doubt = Finding("bound.condition")
         return algebra.any_of(possible or options, doubt, blindly=blindly or len(possible) == 1)
 
     return ArrayFact(combine(chosen, *(read(operand).elements for operand in node.inputs)))
@@ -160,7 +161,7 @@ def reordered(node: Node, read: Reader) -> ArrayFact:
     if node.op == "top_k" and node.output:
         return position(node, read)
     kinds = read(node.inputs[node.output]).elements.kinds
-    doubt = f"'{node.op}' may leave the extremes to other elements"
+    doubt = Finding("bound.reordering", op=node.op)
     return ArrayFact.all(algebra.any_of(kinds, doubt, blindly=False))
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from jax.lax import GatherScatterMode
 
+from bnnprior.findings import Finding
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rules import algebra
 from bnnprior.tails.rules.arrays import ArrayFact, Elements, Joint, Reader, long_axes
@@ -17,7 +18,7 @@ def move(node: Node, read: Reader) -> ArrayFact:
     kinds = list(dict.fromkeys(kind for fact in facts.values() for kind in fact.elements.kinds))
     if random := [position for position in node.controls if position.is_random]:
         blindly = all(read.independent(i, node.inputs[place]) for i in random for place in facts)
-        doubt = f"'{node.op}' picks at a random position"
+        doubt = Finding("bound.random_position", op=node.op)
         return ArrayFact.all(algebra.any_of(kinds, doubt, blindly=blindly))
     if node.op == "gather" and _is_filled(node):
         raise Unknown("'gather' reads outside its operand")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnprior.findings import Finding
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.masks import UNDERFLOW, Masked, unmasked
 from bnnprior.graph.nodes import Node
@@ -59,10 +60,12 @@ def log_softmax(node: Node, read: Reader) -> ArrayFact:
     """The result is at most 0, and no further below than the scores are apart, plus a constant."""
     if len(node.inputs) > 1:
         raise Unknown("no rule for 'log_softmax' with a mask")
-    doubt = "'log_softmax' takes differences"
+    doubt = Finding("bound.differences")
     scores = algebra.any_of(read(node.inputs[0]).elements.kinds, doubt, blindly=False)
     reach = scores.left.limit + scores.right.limit + math.log(node.size)
-    return ArrayFact.all(Fact(Half(reach, scores.at_most), Half(0), scores.reason, scores.doubt))
+    return ArrayFact.all(
+        Fact(Half(reach, scores.at_most), Half(0), scores.derivation, scores.doubt)
+    )
 
 
 _NESTING = 2  # how far a learned scale may lie between the value and its norm

@@ -12,6 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffine
 
+from bnnprior.findings import Finding
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Site
 from bnnprior.graph.nodes import Node, as_node
@@ -198,9 +199,7 @@ def _of_prior(prior: Any, tail: Tail, low: Any, high: Any, name: str) -> Fact:
     return Fact(
         left,
         right,
-        doubt=f"the tail of {name} is only a bound ({tail.reason})"
-        if tail.status == "bound"
-        else "",
+        doubt=Finding("bound.prior", name, reason=tail.reason) if tail.status == "bound" else None,
         fills_line=fills and min(left.at_least, right.at_least) > 0,
         nears_zero=known.nears_zero and not np.any(low),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bnnprior.findings import Finding
 from bnnprior.graph.axes import roles_in, terms_in
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rules import algebra
@@ -116,9 +117,8 @@ def _contract(node: Node, read: Reader, how: _Contraction) -> ArrayFact:
     return replace(result, joint=_joint(node, how, facts, side, spreads[side]), fresh=fresh)
 
 
-_NO_WEIGHTS = "neither factor is proved to be two-sided in every direction, so terms may cancel"
-_MAY_BE_ZERO = "a layer's input is not proved to be nonzero"
-_LIGHTER = "the weights are not proved to be this heavy in every direction"
+_NO_WEIGHTS, _MAY_BE_ZERO = Finding("bound.no_weights"), Finding("bound.zero_input")
+_LIGHTER = Finding("bound.lighter_direction")
 
 
 def _two_sided(fact: Fact, theta: float, fills_line: bool) -> Fact:

@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnprior.findings import Finding
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rules import algebra
 from bnnprior.tails.rules.arrays import ArrayFact, Reader, fold, long_axes
-from bnnprior.tails.rules.fact import Fact, Unknown
+from bnnprior.tails.rules.fact import Derivation, Fact, Unknown
 
 
 def total(node: Node, read: Reader) -> ArrayFact:
@@ -59,7 +60,7 @@ def scattered(node: Node, read: Reader) -> ArrayFact:
     facts = {place: read(node.inputs[place]) for place in ([2] if is_blank else [0, 2])}
     if positions.is_random:
         kinds = [kind for place in (0, 2) for kind in read(node.inputs[place]).elements.kinds]
-        term = algebra.any_of(kinds, f"'{node.op}' writes at random positions", blindly=False)
+        term = algebra.any_of(kinds, Finding("bound.random_writes", op=node.op), blindly=False)
         return ArrayFact.all(algebra.total([term], updates.size + 1) if is_sum else term)
 
     def landed(masks: dict[int, np.ndarray]) -> np.ndarray:
@@ -88,7 +89,9 @@ def _times_ones(x: jax.Array, axes: Sequence[int]) -> jax.Array:
 
 
 def _said(words: str, fact: Fact) -> Fact:
-    return replace(fact, reason=f"{words} {fact.quoted}") if fact.reason else fact
+    return (
+        replace(fact, derivation=Derivation(f"{words} {fact.quoted}")) if fact.derivation else fact
+    )
 
 
 def _present(node: Node, fact: ArrayFact) -> dict[Fact, np.ndarray]:

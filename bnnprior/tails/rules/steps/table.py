@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from bnnprior.findings import Finding
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.operations import OPERATIONS, Operation
 from bnnprior.priors.tail import Tail
 from bnnprior.tails.rules import algebra
 from bnnprior.tails.rules.arrays import ArrayFact, Reader, Rule
-from bnnprior.tails.rules.fact import Fact
+from bnnprior.tails.rules.fact import Derivation, Fact
 from bnnprior.tails.rules.steps import (
     arithmetic,
     cosines,
@@ -71,16 +72,17 @@ class UserRule:
         facts = [whole(read(operand)) for operand in node.inputs]
         result = self.function(*(fact.tail("both") for fact in facts))
         tail = priors.checked(result, "tail_rule", f"'{self.name}'")
-        quoted = " and ".join(fact.quoted for fact in facts if fact.reason)
+        quoted = " and ".join(fact.quoted for fact in facts if fact.derivation)
         fact = Fact(priors.of_tail(tail, "left"), priors.of_tail(tail, "right"))
-        doubt = algebra.doubt_of(facts, f"the rule for '{self.name}' gives a bound")
-        return ArrayFact.all(replace(fact, reason=f"'{self.name}' of {quoted}", doubt=doubt))
+        doubt = algebra.doubt_of(facts, Finding("bound.user_rule", name=self.name))
+        derivation = Derivation(f"'{self.name}' of {quoted}")
+        return ArrayFact.all(replace(fact, derivation=derivation, doubt=doubt))
 
 
 def whole(fact: ArrayFact) -> Fact:
     """What holds for every element."""
-    differ = "some elements are identically 0" if fact.has_zeros else "the elements differ"
-    return algebra.any_of(fact.elements.kinds, f"{differ}; an index picks one", blindly=True)
+    doubt = Finding("bound.zero_elements" if fact.has_zeros else "bound.other_elements")
+    return algebra.any_of(fact.elements.kinds, doubt, blindly=True)
 
 
 def tail_rule(name: str) -> Callable[[Function], Function]:
