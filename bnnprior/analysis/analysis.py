@@ -40,6 +40,7 @@ from bnnprior.graph.model import Site, Target
 from bnnprior.graph.rewrites.knobs import Settings, Shapes
 from bnnprior.graph.scans import without_steps
 from bnnprior.priors.tail import Tail
+from bnnprior.tails.claim import Claim
 from bnnprior.tails.exact.chain import chains_of
 
 _MOST_GUIDE_DRAWS, _KEPT_GUIDE_DRAWS, _DRAWS_OF_MENDED = 100_000, 4_000, 500
@@ -138,18 +139,24 @@ class Analysis(ExitStack):
 
     @cached_property
     def tails(self) -> dict[str, Tail]:
-        """The theory's tails. The probe's rays come first, since one may attain a bound."""
+        """The theory's tails. A ray of the probe may attain a bound, unless chains refute it."""
         if isinstance(self.source, StoredSource):
             before = self._trained_prior
             return tails_after_data(self.source, self.call, before.sampler.graph, before.tails)
-        by_growth = {name: started.by_growth for name, started in self._started.items()}
+        by_growth = {
+            name: started.by_growth
+            if self.probed[name].tail.bears_out(started.by_growth)
+            else Claim()
+            for name, started in self.started.items()
+            if not started.by_growth.says_nothing
+        }
         return self.plan.tails(self.sampler.graph, self.request.estimator.side, by_growth)
 
     @cached_property
     def probed(self) -> dict[str, Probed]:
         if not isinstance(self.source, StoredSource):
             with self._probes:
-                return {name: started.result() for name, started in self._started.items()}
+                return {name: started.result() for name, started in self.started.items()}
         before, seed, effort = self._trained_prior, self.request.seed, self.call.budget.probe_effort
         probed = dict(before.probed)
         for name in self._probed_sites:
@@ -176,7 +183,7 @@ class Analysis(ExitStack):
         return self.enter_context(Probes(self.call.budget, **self._options))
 
     @cached_property
-    def _started(self) -> dict[str, Started]:
+    def started(self) -> dict[str, Started]:
         """The probes, whose chains run beside whatever is computed until their result is needed."""
         chosen, units = self._probed_sites, self.sampler.graph.units
         why_not = (
@@ -244,11 +251,12 @@ class Analysis(ExitStack):
     @cached_property
     def results(self) -> dict[str, SiteResult]:
         """Theory, probe and draws for each site."""
-        tails, index, estimator = self.tails, self.plan.index, self.request.estimator
+        index, estimator = self.plan.index, self.request.estimator
         if self.prior is not self:
-            return {name: self._beside_the_prior(name) for name in tails}
-        results = {}
-        for name, estimate in estimate_sites(self.units, estimator, index=index).items():
+            return {name: self._beside_the_prior(name) for name in self.plan.windows}
+        results, estimates = {}, estimate_sites(self.units, estimator, index=index)
+        tails = self.tails  # last, since it waits for the chains
+        for name, estimate in estimates.items():
             values, closed = site_values(self.units, name, index, None), self._closed_forms[name]
             results[name] = before_data(tails[name], self.probed[name], closed, values, estimate)
         return results

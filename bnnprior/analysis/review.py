@@ -16,7 +16,7 @@ from bnnprior.analysis.advice.fit import (
     on_untouched,
 )
 from bnnprior.analysis.advice.problems import Problem
-from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.analysis import Analysis
 from bnnprior.analysis.results import FitSurvey, Pointwise, PosteriorReport
 from bnnprior.analysis.survey.held_out import Observed, held_out, is_same_call
 from bnnprior.analysis.survey.movement import Run, away_from, movement
@@ -90,7 +90,13 @@ class _Reviewer:
             inputs = "given"
             with self._noting("fit.no_training_inputs"):
                 sites = [site.name for site in before.subject.sites]
-                request = Request(sites, seed=self.seed, with_new_inputs=False, with_evidence=False)
+                request = replace(
+                    after.request,
+                    sites=sites,
+                    index=None,
+                    with_new_inputs=False,
+                    with_evidence=False,
+                )
                 surveyor, inputs = Analysis(fit, request, after.source).surveyor, "training"
         subject = surveyor.subject
         rows = np.random.default_rng(seed_words(self.seed)).permutation(surveyor.stream.rows)

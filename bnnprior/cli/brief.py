@@ -29,7 +29,7 @@ def _of_report(report: Report) -> list[Section]:
     if (survey := report.survey) is None:
         return _without_a_model(*report.sections())
     betas, *others = layout.blocks(report.table, report.layers)
-    warnings = [*map(printable, report.cautions), *tails_text.verdicts(report.findings)]
+    warnings = [*map(printable, report.cautions), *tails_text.verdicts(report.results)]
     layers = survey_text.cells(report.layers, survey_text.OF_LAYERS)
     if survey.total_rows > 1:  # the decision rests on the layers, and the fit to the draws can wait
         of_sites = [_side_by_side(layers, betas)]

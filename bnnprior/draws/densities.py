@@ -18,7 +18,7 @@ from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, as_node, opaque
 from bnnprior.graph.scans import without_steps
 from bnnprior.precision import float64
-from bnnprior.priors.anatomy import is_masked, parameters_of, replace_parameters, unwrap
+from bnnprior.priors.anatomy import is_masked, laws_in, parameters_of, replace_parameters, unwrap
 
 
 def log_likelihoods(graph: Graph) -> dict[str, Node]:
@@ -56,13 +56,21 @@ def log_priors(graph: Graph) -> dict[str, Node]:
     """The log density of each latent site and each of the prior's factors, as one sum."""
     terms = defaultdict(list)
     for name, site in graph.latent.items():
-        terms[without_steps(name)].append(_log_density(site.distribution, site.node))
+        terms[without_steps(name)].append(_log_density(_unchecked(site.distribution), site.node))
     for name in graph.prior_factors.keys() & graph.observed.keys():
         terms[without_steps(name)].append(_log_density(graph.observed[name], graph.values[name]))
     return {
         name: expression(lambda *each: sum(map(jnp.sum, each)), *parts)
         for name, parts in terms.items()
     }
+
+
+def _unchecked(prior: Any) -> Any:
+    """A copy that takes any value. Draws in float32 meet a constraint only roughly."""
+    copy = replace_parameters(prior, Node, lambda node: node)
+    for law in laws_in(copy):
+        law._validate_args = False
+    return copy
 
 
 def as_series(by_site: Mapping[str, Any], stack: Callable[[list[Any]], Any]) -> dict[str, Any]:

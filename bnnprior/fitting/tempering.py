@@ -69,7 +69,7 @@ class Tempered(Messenger):
             self._met[msg["name"]] = msg, 1 / _prior_temperature()
 
     def postprocess_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample" or _is_jacobian(msg["name"]):
+        if msg["type"] != "sample" or is_jacobian(msg["name"]):
             return
         law = unwrap(msg["fn"])
         if self.part == "likelihood" and (not msg["is_observed"] or _is_moved_prior(law)):
@@ -145,6 +145,6 @@ def _is_moved_prior(law: dist.Distribution) -> bool:
     return site is not None and not site[0]["is_observed"]
 
 
-def _is_jacobian(name: str) -> bool:
+def is_jacobian(name: str) -> bool:
     """NumPyro adds these factors for constrained sites. They are no part of the model's density."""
     return name.startswith("_") and name.endswith("_log_det")

@@ -93,6 +93,12 @@ class ModelCall:
             return None
         return self.of(self.model, args or (), kwargs).within(self.budget)
 
+    def is_same_as(self, other: "ModelCall") -> bool:
+        """Whether it is the same function, with equal arguments."""
+        ours, theirs = (jax.tree.flatten((call.args, call.kwargs)) for call in (self, other))
+        is_alike = self.model is other.model and ours[1:] == theirs[1:]
+        return is_alike and all(map(np.array_equal, ours[0], theirs[0]))
+
     def within(self, budget: Budget) -> "ModelCall":
         return replace(self, budget=budget)
 

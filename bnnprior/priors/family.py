@@ -74,6 +74,8 @@ def _member(kind: Any, *shapes: float) -> dist.Distribution:
     parameters = dict(zip(FAMILIES[kind].shapes, shapes, strict=True))
     if FAMILIES[kind].place in (_located, _scaled):
         parameters["scale"] = 1.0
+    if FAMILIES[kind].is_location_scale:
+        parameters["loc"] = 0.0
     with jax.ensure_compile_time_eval():
         return kind(**parameters)
 

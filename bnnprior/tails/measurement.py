@@ -57,6 +57,10 @@ class TailProbe:
     def claim(self) -> Claim:
         return Claim(self.theta, self.theta) if self.resolved else self.limits
 
+    def bears_out(self, by_growth: Claim) -> bool:
+        """Whether what growth has shown still stands: `combined` drops what chains refute."""
+        return self.resolved or self.limits == by_growth
+
     @property
     def relative_error(self) -> float:
         """`se` as a share of β, or 0 where there is no such share."""

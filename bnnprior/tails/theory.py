@@ -41,7 +41,7 @@ def tails_in(
     def tail(site: Site) -> Tail:
         element = () if index is None else element_of(site.name, site.node.shape, index)
         proof = _Proof(Target(graph, site, element, side), index is None, read)
-        return proof.tail(claims.get(site.name, Claim()))
+        return proof.tail(claims.get(site.name))
 
     with float64(), np.errstate(all="ignore"):
         return {site.name: tail(site) for site in sites}
@@ -54,7 +54,7 @@ class _Proof:
         self.target, self.is_of_all, self.read = target, is_of_all, read
         self.unit, self.side = target.site.node, target.side
 
-    def tail(self, by_growth: Claim) -> Tail:
+    def tail(self, by_growth: Claim | None) -> Tail:
         try:
             array = self.read.derivation(self.unit)
         except Unknown as unknown:
@@ -81,8 +81,8 @@ class _Proof:
     def _rays(self) -> Attaining:
         return Attaining(self.target, self.is_of_all)
 
-    def _is_attained(self, array: ArrayFact, theta: float, by_growth: Claim) -> bool:
-        if not by_growth.says_nothing:
+    def _is_attained(self, array: ArrayFact, theta: float, by_growth: Claim | None) -> bool:
+        if by_growth is not None:
             return math.isclose(by_growth.at_least, theta, rel_tol=SAME_THETA)
         wanted = np.ones(self.unit.shape if self.is_of_all else (), bool)
         for kind, mask in array.elements.masks(wanted.ndim).items() if self.is_of_all else ():

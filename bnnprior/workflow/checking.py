@@ -14,7 +14,6 @@ from bnnprior.analysis.blanks import (
     reasons_in,
 )
 from bnnprior.analysis.outcome_tails import outcome_tails
-from bnnprior.analysis.plan import Plan
 from bnnprior.analysis.review import review
 from bnnprior.analysis.survey.observation import Observation
 from bnnprior.analysis.survey.priors import priors_of
@@ -31,7 +30,6 @@ from bnnprior.graph.cautions import notes_on_factors, warn
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.inference_data import container
-from bnnprior.priors.tail import Tail
 from bnnprior.tails.rules.fact import IDENTICALLY_ZERO
 from bnnprior.workflow.report import Report
 
@@ -108,13 +106,14 @@ def _report_of(analysis: Analysis) -> Report:
     on_the_fit = [] if analysis is prior else _doubts_on_the_fit(analysis)
     subject, unknown = prior.subject, reasons_in(prior.subject)
     warn([*subject.cautions, *map(subject.fault_in, subject.outcomes)], stacklevel=3)
-    _require_live_input(plan, prior.tails)
+    _require_live_input(prior)
+    prior.started  # noqa: B018  (any chains run beside the survey and the draws)
     survey, problems = _full_survey(prior), prior.problems()
+    groups, after = prior.surveyor.groups(prior.tallies) | prior.groups, None
     results = {
         name: blank_result(result, unknown[name]) if name in unknown else result
         for name, result in prior.results.items()
     }
-    groups, after = prior.surveyor.groups(prior.tallies) | prior.groups, None
     if analysis is not prior:
         after = blank_posterior(review(analysis), unknown)
         groups, problems = groups | analysis.groups, in_order(after.fit.problems + problems)
@@ -128,7 +127,7 @@ def _report_of(analysis: Analysis) -> Report:
         idata=container(blank_groups(groups, unknown)),
         tails={name: result.tail for name, result in results.items()},
         estimates={name: result.estimate for name, result in results.items()},
-        findings=results,
+        results=results,
         draws=plan.draws,
         notes=(*map(str, [*plan.notes, *_on_the_survey(prior), *on_the_model]),),
         cautions=(*map(str, filter(None, [*on_the_model, plan.batch.note])),),
@@ -195,12 +194,13 @@ def _require_same_columns(args: Sequence[Any], fit_args: Sequence[Any]) -> None:
             )
 
 
-def _require_live_input(plan: Plan, tails: Mapping[str, Tail]) -> None:
-    x = plan.batch.sampler.call.input
-    if x is None or any(tail != IDENTICALLY_ZERO for tail in tails.values()):
+def _require_live_input(prior: Analysis) -> None:
+    batch = prior.plan.batch
+    if (x := batch.sampler.call.input) is None:
         return
-    element = max(plan.batch.elements.values(), key=len)
-    if not (x[element[: min(x.ndim, len(element)) - 1]] if plan.batch.has_rows else x).any():
+    element = max(batch.elements.values(), key=len)
+    described = x[element[: min(x.ndim, len(element)) - 1]] if batch.has_rows else x
+    if not described.any() and all(tail == IDENTICALLY_ZERO for tail in prior.tails.values()):
         raise ValueError(
             "The described input, by default the first, is all zeros, so every unit is 0 and has "
             "no tail. Choose another with index or --index, or give the layers a bias."

@@ -59,7 +59,7 @@ class Report:
     idata: Any
     tails: dict[str, Tail]
     estimates: dict[str, TailEstimate]
-    findings: dict[str, SiteResult] = field(default_factory=dict)
+    results: dict[str, SiteResult] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     on_data: tuple[str, ...] = ()
@@ -106,12 +106,12 @@ class Report:
     @property
     def probes(self) -> dict[str, TailProbe]:
         """Each site's β as the probe measures it."""
-        return {site: found.probe for site, found in self.findings.items()}
+        return {site: found.probe for site, found in self.results.items()}
 
     @property
     def curves(self) -> dict[str, TailCurve]:
         """The exact or probed survival curve of each site that has one."""
-        return {site: found.curve for site, found in self.findings.items() if found.curve}
+        return {site: found.curve for site, found in self.results.items() if found.curve}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -120,7 +120,7 @@ class Report:
         if not self.tails:
             return self._beside_a_gaussian(table)
         first, last = (
-            pd.DataFrame([self.findings[site].row(columns) for site in table.index], table.index)
+            pd.DataFrame([self.results[site].row(columns) for site in table.index], table.index)
             for columns in ("theory status", _LAST_COLUMNS)
         )
         return self._beside_a_gaussian(
@@ -189,7 +189,7 @@ class Report:
 
     def sections(self) -> list[layout.Section]:
         notes = [note for note in self.notes if note not in self.on_data]
-        paragraphs = tails_text.paragraphs(self.table, self.estimates, notes, self.findings)
+        paragraphs = tails_text.paragraphs(self.table, self.estimates, notes, self.results)
         sections, title = [], self.title
         if self.survey is not None:
             sections = survey_text.sections(self.title, self.survey, self.advice, self.on_data)

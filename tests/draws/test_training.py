@@ -8,6 +8,7 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpyro import handlers
+from numpyro.contrib.control_flow import scan
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.reparam import LocScaleReparam
 
@@ -128,3 +129,37 @@ def test_check_warns_and_gives_no_theory(given):
         report = bp.check(other, X, Y, posterior=fitted("plain"), **options, **given)
     assert report.posterior_table["status"].tolist() == ["unknown"]
     assert "potential energy" in " ".join(report.notes)
+
+
+def correlated(x, y, scale=1.0):
+    root = numpyro.sample("root", dist.LKJCholesky(3, 2.0))
+    model(x @ root, y, scale=scale)
+
+
+def with_gaps(x, y, scale=1.0):
+    w = numpyro.sample("w", dist.Normal(0, scale).expand([3]).to_event())
+    with numpyro.plate("rows", len(x)):
+        numpyro.sample("y", dist.LogNormal(x @ w), obs=np.exp(y), obs_mask=np.arange(len(x)) > 2)
+
+
+def clamped(x, y, scale=1.0):
+    """In float32 a probability stops further from 1 than in float64."""
+    w = numpyro.sample("w", dist.Normal(0, scale).expand([3]).to_event())
+    numpyro.sample("y", dist.Bernoulli(jax.nn.sigmoid(30 + x @ w)), obs=(y > 0).astype(int))
+
+
+def with_a_long_scan(x, y, scale=1.0):
+    _, steps = scan(lambda *_: (0, numpyro.sample("step", dist.HalfNormal())), 0, None, length=120)
+    model(x + steps[:3], y, scale=scale)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("own", [correlated, with_gaps, clamped, with_a_long_scan])
+def test_the_energy_is_that_of_the_fit_in_its_own_precision(own):
+    mcmc = MCMC(NUTS(own, max_tree_depth=3), num_warmup=10, num_samples=10, progress_bar=False)
+    mcmc.run(jax.random.key(0), X, Y)
+    assert training(own, mcmc).doubt is None
+    assert training(partial(own, scale=0.2), mcmc).doubt.figures["doubt"].code == "fit.other_energy"
+    if own is correlated:
+        idata = bp.sample_units(own, X, Y, posterior=mcmc, progress=False)
+        assert np.isfinite(idata["log_prior"]["root"]).all()

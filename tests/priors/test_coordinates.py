@@ -1,3 +1,5 @@
+import inspect
+
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -6,6 +8,7 @@ from scipy import special, stats
 
 import bnnprior as bp
 from bnnprior.priors.coordinates import gaussian_coordinates
+from bnnprior.priors.family import FAMILIES, standard_member
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -37,3 +40,14 @@ def test_far_beyond_any_float_probability(beta):
     np.testing.assert_allclose(value(prior, z), expected, rtol=1e-3)
     slopes = jax.grad(lambda z: value(prior, z).sum())(z)
     np.testing.assert_allclose(slopes, 2 / beta * expected / z, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind, row in FAMILIES.items() if row.place and not row.from_normals]
+)
+def test_each_family_that_is_placed_has_a_standard_member(kind):
+    needed = [n for n, p in inspect.signature(kind).parameters.items() if p.default is p.empty]
+    prior = kind(**dict.fromkeys(needed, 2.0))
+    member = standard_member(prior)
+    assert type(member) is kind
+    assert FAMILIES[kind].place(member, 0.7) == pytest.approx(0.7)

@@ -1,30 +1,28 @@
 """A fit's potential energy, recomputed: another prior or noise than its own gives another."""
 
-import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
+import numpyro
+from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.hmc import HMCState
+from numpyro.infer.util import compute_log_probs
 
 from bnnprior.draws.posterior.mismatch import stored_name
 from bnnprior.draws.posterior.reading import StoredSource
 from bnnprior.draws.posterior.stored import StoredDraws
 from bnnprior.findings import Finding
-from bnnprior.fitting.reparam import SUFFIX, coordinates_of
+from bnnprior.fitting.reparam import SUFFIX, GaussianReparam, Normals
+from bnnprior.fitting.tempering import is_jacobian
+from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import Node, evaluate
-from bnnprior.graph.rewrites.loops import rolled
-from bnnprior.graph.scans import without_steps
 from bnnprior.inference_data import storable_name
-from bnnprior.precision import float64
-from bnnprior.priors.anatomy import parameters_of, replace_parameters
+from bnnprior.priors.anatomy import unwrap
 
 _DRAWS, _FEWEST_FOR_A_TEMPERATURE = 12, 6
 _ROUNDING = 1e-4  # of the terms' magnitudes: long sums in float32
@@ -34,53 +32,31 @@ _MOST_DRIFT = 0.01  # of a site's largest value
 
 def other_density(fit: ModelCall, source: StoredSource) -> Finding | None:
     """A warning if the model's energy at the draws is not the fit's. What cannot be told passes."""
-    graph, (places, recorded) = source.graph(fit), _recorded(source.stored)
-    if not places or source.has_reverse_scan or not source.keeps_the_prior:
+    stored = source.stored
+    places, recorded = _recorded(stored)
+    if not places or source.has_reverse_scan:
         return None
     try:
-        terms, tolerance = _recomputed(graph, source, places)
+        with handled_by(source.trained.handler()):
+            ours, tolerance, drift, *directions = _recomputed(fit, source, places)
     except Exception:  # a model that needs a key, or a site that the sampler did not store
         return None
-    if terms.drift.max() > _MOST_DRIFT:  # the normals' own density is the same under every prior
+    if drift.max() > _MOST_DRIFT:  # the normals' own density is the same under every prior
         return Finding("fit.other_weights")
-    if not np.isfinite([*terms, tolerance, recorded]).all():
+    if not np.isfinite([ours, tolerance, recorded, *directions]).all():
         return None
     # Another temperature moves the energy along the likelihood, or along the whole density.
     spans: list[list[np.ndarray]] = [[]]
     if (own := source.own_graph) is None or any(s is not None for s in own.scales.values()):
         if len(places) < _FEWEST_FOR_A_TEMPERATURE:
             return None
-        spans += [[terms.likelihood], [terms.density, terms.energy]]
+        spans += [directions[:1], [directions[1], ours]]
     # Some releases of ArviZ store the energy itself as "lp".
-    energies = terms.energy, -terms.density - terms.scaled_jacobian
-    for sign, ours, span in itertools.product((1, -1), energies, spans):
-        if np.abs(_outside(sign * recorded - ours, span)).max() <= tolerance.max():
-            return None
-    worst = np.abs(recorded - terms.energy).argmax()
-    return Finding("fit.other_energy", ours=terms.energy[worst], stored=recorded[worst])
-
-
-class _Terms(NamedTuple):
-    """The parts of the energy, for each of some draws.
-
-    Attributes:
-        density: The log of the model's whole density, of which `likelihood` is the observed part.
-        jacobian: What the sampler's coordinates add to that. `handlers.scale` scales it with its
-            site, and `tempered` does not.
-        size: The sum of the terms' magnitudes.
-        drift: How far a site is from the value that its stored normals give.
-    """
-
-    likelihood: Any
-    density: Any
-    jacobian: Any
-    scaled_jacobian: Any
-    size: Any
-    drift: Any
-
-    @property
-    def energy(self) -> Any:
-        return -self.density - self.jacobian
+    gaps = (_outside(sign * recorded - ours, span) for sign in (1, -1) for span in spans)
+    if any(np.abs(gap).max() <= tolerance.max() for gap in gaps):
+        return None
+    worst = np.abs(recorded - ours).argmax()
+    return Finding("fit.other_energy", ours=ours[worst], stored=recorded[worst])
 
 
 def _recorded(stored: StoredDraws) -> tuple[list[tuple[int, int]], np.ndarray]:
@@ -95,71 +71,75 @@ def _recorded(stored: StoredDraws) -> tuple[list[tuple[int, int]], np.ndarray]:
 
 
 def _recomputed(
-    graph: Graph, source: StoredSource, places: list[tuple[int, int]]
-) -> tuple[_Terms, np.ndarray]:
-    """The terms at these draws, and how far rounding in the fit may have moved each energy."""
-    stored, rng = source.stored, np.random.default_rng(0)
-    shapes = {name: site.node.shape for name, site in graph.latent.items()}
-    normals = _normals_in(stored, shapes)
-    known = [*graph.sites, *graph.observed, *normals.values(), *source.trained.used]
-    if {*map(stored_name, stored.arrays)} - {*map(stored_name, known)}:
-        raise ValueError("The fit has other sites, as a reparameteriser of its own gives.")
-    arrays = stored.of_sites(shapes | {normals[name]: shapes[name] for name in normals})
-    dtypes = {name: site.node.dtype for name, site in graph.latent.items()}
-    draws = [{n: a[at].astype(dtypes.get(n, float)) for n, a in arrays.items()} for at in places]
+    fit: ModelCall, source: StoredSource, places: list[tuple[int, int]]
+) -> list[np.ndarray]:
+    """By draw: energy, tolerance, drift of reparameterised sites, log likelihood, log density."""
+    stored, latent, fit = source.stored, source.graph(fit).latent, fit.with_numpy_floats()
+    own = {*map(stored_name, latent)}
+    names, rng = {storable_name(name): name for name in stored.arrays}, np.random.default_rng(0)
+
+    def has_normals(site: str) -> bool:
+        ending = storable_name(f".{site}{SUFFIX}")  # within a scope, they get its prefix twice
+        return any(f".{name}".endswith(ending) for name in names.keys() - own)
+
+    def config(site: dict[str, Any]) -> Any:
+        return GaussianReparam() if has_normals(site["name"]) else None
+
+    model = handlers.reparam(fit.model, config=config)
+
+    @jax.jit
+    def terms(draw: dict[str, Any]) -> tuple[Any, ...]:
+        given = handlers.substitute(model, substitute_fn=partial(_with_jacobian, draw))
+        log_probs, trace = compute_log_probs(given, fit.args, fit.kwargs, {})
+        if draw.keys() - {storable_name(name) for name in trace}:
+            raise ValueError("The fit has other sites, as a reparameteriser of its own gives.")
+        pairs = [
+            (site["value"], draw[storable_name(name)])
+            for name, site in trace.items()
+            if name in stored and has_normals(name)
+        ]
+        drift = jnp.max(jnp.array([0, *(abs(a - b).max() / abs(b).max() for a, b in pairs)]))
+        parts = {
+            name: _of_the_weights(trace[name], log_prob)
+            for name, log_prob in log_probs.items()
+            if not is_jacobian(name)
+        }
+        likelihood = sum(part for name, part in parts.items() if trace[name]["is_observed"])
+        energy = -sum(log_probs.values())
+        return energy, drift, likelihood, sum(parts.values()), sum(map(abs, parts.values()))
 
     def nudged(value: np.ndarray) -> np.ndarray:
         factors = 1 - _NUDGE * rng.random(value.shape)  # towards 0, and so within most supports
-        return value * factors if value.dtype.kind == "f" else value
+        return (value * factors).astype(value.dtype) if value.dtype.kind == "f" else value
 
-    with float64():
-        at = jax.jit(partial(_terms_at, graph, normals))
-        terms, moved = (
-            _Terms(*np.array([*map(at, each)], float).T)
-            for each in (draws, jax.tree.map(nudged, draws))
-        )
-    moves = np.nan_to_num(np.abs(moved.energy - terms.energy), posinf=0)
-    return terms, _ROUNDING * (1 + terms.size) + 2 * moves
+    draws = [{k: np.asarray(stored.arrays[v][at]) for k, v in names.items()} for at in places]
+    energy, drift, likelihood, density, size = np.array([*map(terms, draws)], float).T
+    moved = np.array([terms(jax.tree.map(nudged, draw))[0] for draw in draws], float)
+    tolerance = _ROUNDING * (1 + size) + 2 * np.nan_to_num(np.abs(moved - energy), posinf=0)
+    return [energy, tolerance, drift, likelihood, density]
 
 
-def _normals_in(stored: StoredDraws, sites: Iterable[str]) -> dict[str, str]:
-    """For each site that was fitted through `GaussianReparam`, the name of its normals."""
-    found = {}
-    for site, name in itertools.product(sites, stored.arrays):
-        series = without_steps(site)
-        # Within a scope, they get its prefix twice.
-        if storable_name(f".{name}").endswith(storable_name(f".{series}{SUFFIX}")):
-            found[site] = name + site.removeprefix(series)
-    return found
+def _with_jacobian(draw: Mapping[str, Any], site: dict[str, Any]) -> Any:
+    """A latent site's value. As in a fit, the Jacobian of its support is added as a factor."""
+    is_latent = site["type"] == "sample" and not site["is_observed"]
+    if not is_latent or (value := draw.get(storable_name(site["name"]))) is None:
+        return None
+    law, step = site["fn"], site["infer"].get("_scan_current_index")
+    if step is not None and jnp.ndim(value) > len(law.shape()):
+        value = value[step]
+    constrain = biject_to(law.support)
+    change = constrain.log_abs_det_jacobian(constrain.inv(value), value)
+    batch = jnp.shape(value)[: jnp.ndim(value) - law.event_dim]
+    numpyro.factor(f"_{site['name']}_log_det", jnp.reshape(change, (*batch, -1)).sum(-1))
+    return value
 
 
-def _terms_at(graph: Graph, normals: Mapping[str, str], draw: Mapping[str, Any]) -> _Terms:
-    laws = {name: site.distribution for name, site in graph.latent.items()} | graph.observed
-    parts = [laws, graph.values, graph.scales]
-    nodes = [*dict.fromkeys(parameters_of(parts, Node))]
-    outputs = rolled(graph.only({str(i): node for i, node in enumerate(nodes)})).outputs
-    known = dict(zip(nodes, evaluate([*outputs.values()], draw), strict=True))
-    laws, observed, scales = replace_parameters(parts, Node, known.__getitem__)
-    rows = []
-    for name, law in laws.items():
-        value = observed[name] if name in observed else draw[name]
-        power = 1.0 if scales.get(name) is None else scales[name]
-        own, jacobian, drift = law.log_prob(value), 0.0, 0.0
-        if name in normals and (coordinates := coordinates_of(law.expand(jnp.shape(own)))):
-            z = draw[normals[name]]
-            of_normals = dist.Normal().log_prob(z)
-            jacobian = of_normals.reshape(*jnp.shape(own), -1).sum(-1) - own
-            drift = abs(coordinates.value(law, z) - value).max() / abs(value).max()
-        elif name not in observed and not law.is_discrete:
-            constrain = biject_to(law.support)
-            change = constrain.log_abs_det_jacobian(constrain.inv(value), value)
-            jacobian = change.reshape(*jnp.shape(own), -1).sum(-1)
-        density = jnp.sum(power * own)
-        likelihood = density if name in observed else 0.0
-        rows.append(
-            [likelihood, density, jnp.sum(jacobian), jnp.sum(power * jacobian), abs(density), drift]
-        )
-    return _Terms(*jnp.array(rows, float).sum(0))
+def _of_the_weights(site: dict[str, Any], log_prob: Any) -> Any:
+    """A site's log density, or for `GaussianReparam`'s normals that of the weights they give."""
+    law = unwrap(site["fn"])
+    if isinstance(law, Normals) and hasattr(law, "prior"):
+        return law.prior.log_prob(law.value(site["value"])).sum()
+    return log_prob
 
 
 def _outside(vector: np.ndarray, span: list[np.ndarray]) -> np.ndarray:

@@ -83,7 +83,9 @@ class StoredSource(Source):
         """The graph of the model that the sampler ran, with the arguments that it had then."""
         with suppress(Exception):  # there may be none, or a model that only NumPyro can run
             mcmc: Any = self.stored.mcmc
-            return trace_model(ModelCall.of(self.stored.model, mcmc._args, mcmc._kwargs))
+            own = ModelCall.of(self.stored.model, mcmc._args, mcmc._kwargs)
+            known = (graph for call, graph in self._graphs.values() if call.is_same_as(own))
+            return next(known, None) or trace_model(own)
         return None
 
     def _before_the_fit(self, call: ModelCall) -> Graph:

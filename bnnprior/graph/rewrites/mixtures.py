@@ -28,7 +28,10 @@ def as_a_choice(site: Site, prior: Any, value_of: Callable[[Site], Node]) -> Nod
 
     def part(number: int, name: str, law: Any, shape: tuple[int, ...], dtype: Any) -> Node:
         stream = (site.stream or 0) + number * _STREAMS_APART
-        return value_of(_site(f"{name} of {site.name}", law, shape, dtype, stream))
+        own = _site(f"{name} of {site.name}", law, shape, dtype, stream)
+        if not _has_learned_components(prior):  # a ray moves the mixture as a whole
+            own.node.params = {**own.node.params, "moved_as": site.name}
+        return value_of(own)
 
     if class_of(prior) is dist.MixtureGeneral:
         laws = enumerate(prior.component_distributions, start=1)

@@ -37,6 +37,8 @@ class Attaining:
     """
 
     def __init__(self, target: Target, every_element: bool) -> None:
+        if improper := target.graph.improper_behind(target.site.node):
+            raise CannotProbe(f"The prior of {improper[0]!r} has no density to follow.")
         self._rng, self._work = np.random.default_rng(0), 0
         window = whole(target.site.node) if every_element else None
         self.network = UnitGraph(target, self._rng, window)

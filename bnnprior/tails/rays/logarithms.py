@@ -1,4 +1,4 @@
-"""Logarithms of exponentials, written so that nothing overflows between the two."""
+"""Logarithms and shares of exponentials, written so that nothing overflows on the way."""
 
 from functools import partial
 
@@ -8,16 +8,33 @@ import jax.numpy as jnp
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph, Renamed
 from bnnprior.graph.nodes import Node
+from bnnprior.tails.rays.point import is_a_maximum
 
 
 def with_stable_logarithms(graph: Graph) -> Graph:
     def swap(node: Node, now: Renamed) -> Node | None:
+        if node.op == "div" and (axes := _axes_of_shares(*node.inputs)):
+            return expression(partial(jax.nn.softmax, axis=axes), now(node.inputs[0].inputs[0]))
         if node.op not in ("log", "log1p") or not node.is_random:
             return None
         inner = _logarithm(now(node.inputs[0]))
         return inner and (inner if node.op == "log" else expression(jax.nn.softplus, inner))
 
     return graph.replaced(swap)
+
+
+def _axes_of_shares(terms: Node, divisor: Node) -> tuple[int, ...]:
+    """The axes of a softmax that is written exp(x) / Σ exp(x), with no maximum taken off."""
+    total = divisor
+    while total.op in ("broadcast_in_dim", "reshape") and total.size == total.inputs[0].size:
+        total = total.inputs[0]
+    if terms.op != "exp" or total.op != "reduce_sum" or total.inputs[0] is not terms:
+        return ()
+    axes, exponent = total.params["axes"], terms.inputs[0]
+    kept = tuple(1 if axis in axes else size for axis, size in enumerate(terms.shape))
+    is_aligned = divisor.shape == kept or divisor.size == 1
+    is_stable = exponent.op == "sub" and is_a_maximum(exponent.inputs[1])
+    return axes if terms.is_random and is_aligned and not is_stable else ()
 
 
 def _logarithm(node: Node) -> Node | None:

@@ -117,10 +117,15 @@ class UnitGraph:
 
     @cached_property
     def sensitive(self) -> set[Node]:
-        """The nodes after which a step may be larger at 0 than elsewhere, as a divisor's is."""
+        """The nodes after which a step may be larger at 0 than at their true value.
+
+        A divisor is one, and so is a term that another may cancel, as in 1 − s.
+        """
         singular: list[Node] = []
         for node in ancestors([self.unit], stop=self.sources):
-            if node.operation.linear:
+            if node.op in ("add", "sub") and _may_cancel(*node.inputs):
+                singular += node.inputs
+            elif node.operation.linear:
                 singular += node.controls
             elif not (node.is_copy or (node.power or 0) >= 1):
                 singular += node.inputs
@@ -193,6 +198,11 @@ class UnitGraph:
                 if node in parents:
                     self.held[node] = self.fixed_value(node)
         return sources
+
+
+def _may_cancel(first: Node, second: Node) -> bool:
+    has_constant = any(not term.is_random and term.compact.any() for term in (first, second))
+    return has_constant or not first.sources.isdisjoint(second.sources)
 
 
 def _holds_nan(node: Node) -> bool:

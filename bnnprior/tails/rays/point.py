@@ -7,7 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from bnnprior.graph.functions import LikeLogarithm, decays
+from bnnprior.graph.functions import LikeLogarithm
+from bnnprior.graph.likelihoods import unrepeated
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rays import arrays, wide
 from bnnprior.tails.rays.wide import LOST, Wide
@@ -15,6 +16,14 @@ from bnnprior.tails.rays.wide import LOST, Wide
 
 class Lost(ArithmeticError):
     """The point leaves what the arithmetic can follow."""
+
+
+def is_a_maximum(node: Node) -> bool:
+    """Whether it is the largest of some values, and so exactly one of them, as in a softmax."""
+    node = unrepeated(node)
+    return node.op in ("max", "reduce_max") or (
+        node.op == "select_n" and any(map(is_a_maximum, node.inputs))
+    )
 
 
 def is_real(node: Node) -> bool:
@@ -98,9 +107,7 @@ def _whole(node: Node, operands: Sequence[Any]) -> Any:
         _require_known(np.where(reals[0].log == np.inf, np.nan, reals[0].log))
         return np.ones((), bool)
     if reals and node.op == "convert_element_type" and node.dtype == bool:
-        _require_known(
-            np.where((reals[0].sign == 0) & _underflows(node.inputs[0]), np.nan, reals[0].log)
-        )
+        _require_known(reals[0].log)
         return reals[0].sign != 0
     ordinary = [*map(_ordinary, operands)]
     _require_known(*(x for x, was in zip(ordinary, operands, strict=True) if x is not was))
@@ -112,16 +119,9 @@ def _whole(node: Node, operands: Sequence[Any]) -> Any:
 def _sign_of_difference(node: Node, a: Wide, b: Wide) -> np.ndarray:
     _require_known(a.log, b.log)
     ties, (left, right) = a.ties(b), node.inputs
-    # Values that are huge, or that underflowed, may differ by what was not kept.
-    is_blurred = (a.log > wide.HUGE) | ((a.sign == 0) & (_underflows(left) or _underflows(right)))
-    if left is not right and np.any(ties & is_blurred):
+    if left is not right and np.any(ties & (a.log > wide.HUGE)):  # they may differ by a remainder
         raise Lost
     return np.where(ties, 0, np.where(a > b, 1, -1))
-
-
-def _underflows(node: Node) -> bool:
-    function = node.function
-    return function is not None and (decays(function.left) or decays(function.right))
 
 
 def _ranked(node: Node, operands: Sequence[Any]) -> list[Any]:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnprior.graph.likelihoods import unrepeated
 from bnnprior.graph.masks import UNDERFLOW
 from bnnprior.graph.nodes import Node, walk
 from bnnprior.tails.rays.network import COST, UnitGraph
 from bnnprior.tails.rays.point import Lost, at_point, is_real
+from bnnprior.tails.rays.rounding import Rounding
 from bnnprior.tails.rays.sources import Course
-from bnnprior.tails.rays.wide import HUGE, LOST, Wide, where
+from bnnprior.tails.rays.wide import LOST, Wide, where
 
 LOG_RADIUS = 1e5
 LOG_COST = 2 * LOG_RADIUS  # −log density at that radius is its square
@@ -41,8 +41,10 @@ class Ray(dict[Node, Any]):
     ) -> None:
         self.network, self.places, self.work, self.is_lost = network, places, 0, False
         moved = {name for name in places if earlier is None or earlier.places[name] != places[name]}
+        self.rounding = Rounding(network)
         if earlier is not None:
             self.update({node: x for node, x in earlier.items() if moved.isdisjoint(node.sources)})
+            self.rounding = Rounding(network, earlier.rounding.underflowed & self.keys())
         try:
             for number, (node, source) in enumerate(network.sources.items()):
                 if node not in self:
@@ -56,9 +58,10 @@ class Ray(dict[Node, Any]):
     def _visit(self, node: Node, operands: list[Any]) -> Any:
         if not operands:
             return self._typed(node, self._fixed(node))
-        if not self.network.near_limits.isdisjoint(node.inputs) and _is_at_a_jump(node, operands):
-            raise Lost  # tanh(g) rounds to 1, though its floor is 0
-        return self._typed(node, at_point(node, operands))
+        value = self._typed(node, at_point(node, operands))
+        if self.rounding.decides(node, operands, value):
+            raise Lost
+        return value
 
     def _fixed(self, node: Node) -> Any:
         value = self.network.fixed_value(node)
@@ -66,18 +69,6 @@ class Ray(dict[Node, Any]):
             return value
         # A mask such as −1e9 is meant to hold, so a ray that outgrew it would prove nothing.
         return where(value <= UNDERFLOW, _BELOW_ALL_SCORES, Wide.of(value))
-
-    def _hides_a_remainder(self, node: Node, value: Wide) -> bool:
-        """Huge terms that cancel may leave a smaller one. 0 stands for it where that is safe."""
-        if (
-            node.op not in ("add", "sub")
-            or not node.is_random
-            or node not in self.network.sensitive
-        ):
-            return False
-        is_zero = value.sign == 0
-        cancels = is_zero.any() and np.any(is_zero & (self[node.inputs[0]].log > HUGE))
-        return bool(cancels) and not any(map(_is_a_maximum, node.inputs))
 
     def _typed(self, node: Node, value: Any) -> Any:
         """The value as a `Wide` if it is real, and as an ordinary array if not."""
@@ -87,8 +78,6 @@ class Ray(dict[Node, Any]):
             if np.max(value.log) > _LOG_OF_LARGEST_INTEGER:
                 raise Lost
             value = value.value.round().astype(node.dtype)
-        elif is_real(node) and self._hides_a_remainder(node, value):
-            raise Lost
         self.work += node.size + _WORK_OF_A_CALL
         return value
 
@@ -127,36 +116,3 @@ class Ray(dict[Node, Any]):
     def scaled(self, share: float) -> "Ray":
         """The ray at that share of each radius's logarithm."""
         return self.with_places({name: at.scaled(share) for name, at in self.places.items()})
-
-
-def _is_at_a_jump(node: Node, operands: list[Any]) -> bool:
-    """Whether it is a step function, and an operand lies where rounding decides its value."""
-    x, *others = operands
-    if node.operation.compares:
-        left, right = node.inputs
-        is_shifted = any(_is_shifted(each) for each in node.inputs)
-        return left is not right and bool(np.any(x.ties(others[0]) & (is_shifted | (x.sign != 0))))
-    is_cast = node.op == "convert_element_type" and not node.is_copy
-    if not (is_cast or (node.function and node.function.is_stepped)):
-        return False
-    is_on_a_whole = (x.sign != 0) & (x.log < HUGE) & x.ties(Wide.of((2 * x.value).round() / 2))
-    jumps_there = node.op != "sign" and node.dtype != bool
-    return bool(
-        np.any((is_on_a_whole & jumps_there) | (_is_shifted(node.inputs[0]) & (x.sign == 0)))
-    )
-
-
-def _is_shifted(node: Node) -> bool:
-    """Whether a constant is added last, which may move a limit to 0."""
-    node = unrepeated(node)
-    return node.op in ("add", "sub") and any(
-        not n.is_random and n.compact.any() for n in node.inputs
-    )
-
-
-def _is_a_maximum(node: Node) -> bool:
-    """Then it is one of the terms itself, as in a softmax."""
-    node = unrepeated(node)
-    return node.op in ("max", "reduce_max") or (
-        node.op == "select_n" and any(map(_is_a_maximum, node.inputs))
-    )

@@ -48,9 +48,13 @@ def possible_indices(unit: Node, read: Interpreter) -> Iterator[tuple[float, dic
     for node in read.steps(unit):  # in order, so that a deep network does not recurse
         known(node)
     for alpha, exponents in _cheapest(known(unit)):
-        degrees = {end.draw.params["site"]: end.direction * x for end, x in exponents.items()}
+        degrees = {_site_on_a_ray(end.draw): end.direction * x for end, x in exponents.items()}
         if len(degrees) == len(exponents) and all(has_plain_density(e.draw) for e in exponents):
             yield float(f"{alpha:.10g}"), degrees
+
+
+def _site_on_a_ray(draw: Node) -> str:
+    return draw.params["prior"].node.params.get("moved_as", draw.params["site"])
 
 
 def _cheapest(bounds: Bounds) -> Iterator[tuple[float, dict[PowerLawSource, float]]]:

@@ -101,15 +101,60 @@ def test_growth_resolves_units_of_a_known_beta(unit, beta):
         lambda g: jnp.tanh(g) >= 1,
         lambda g: jnp.tanh(g) - 1 >= 0,
         lambda g: 1 - jnp.sign(1 - jnp.tanh(g)),
+        lambda g: jnp.where(jax.nn.softplus(g) > 0, 0, 1),
+        lambda g: jnp.where(jax.nn.softmax(g * np.array([1, -1]))[0] > 0, 0, 1),
+        lambda g: 1 - (2 * jnp.exp(g)).astype(bool),
+        lambda g: (h := g + weight("h", 3))[jnp.argmax(jax.nn.sigmoid(h))] - h.max(),
+        lambda g: (h := weight("h", 3))[jax.lax.top_k(jnp.tanh(h), 1)[1][0]] - h.max(),
+        lambda g: (1 - (g + jax.lax.stop_gradient((g > 0) - g))) * jax.nn.relu(g) ** 3,
+        lambda g: g**2 + (g - g**2) - g,
     ],
 )
-def test_a_limit_that_is_only_approached_opens_no_gate(gate):
-    """The unit is 0 in exact arithmetic, though float64 rounds each of these to its limit."""
+def test_rounding_far_out_opens_no_gate(gate):
+    """The unit is 0 in exact arithmetic, though not in float64."""
     model = model_of(lambda: gate(weight("g")) * weight("v"))
     tail = bp.predict_tails(model)["unit"]
     assert tail.status != "exact" or tail.beta == math.inf
     probe = bp.probe_tail(model, site="unit", method="growth", progress=False)
     assert probe.claim.at_least == 0
+
+
+def test_attention_with_a_softmax_written_plainly_is_exact():
+    def attended(h, name):
+        terms = jnp.exp((h @ weight(f"{name}q", 4, 4)) @ (h @ weight(f"{name}k", 4, 4)).T)
+        return terms / terms.sum(-1, keepdims=True) @ (h @ weight(f"{name}v", 4, 4))
+
+    tail = bp.predict_tails(model_of(lambda: attended(attended(MATRIX, "a"), "b")))["unit"]
+    assert (tail.beta, tail.status) == (1, "exact")
+
+
+def test_a_mixture_with_learned_shares_has_its_heaviest_components_index():
+    def unit():
+        shares = dist.Categorical(numpyro.sample("shares", dist.Dirichlet(np.ones(2))))
+        return weight(
+            "w", 2, prior=dist.MixtureGeneral(shares, [dist.Normal(), dist.StudentT(3.0)])
+        ).sum()
+
+    assert bp.predict_tails(model_of(unit))["unit"].tail_index == 3
+
+
+def test_a_prior_that_the_fit_ignores_gives_no_theory_after_the_data():
+    def model():
+        w = weight("w", 2, prior=dist.StudentT(3.0).mask(False))
+        numpyro.sample("y", dist.Normal(numpyro.deterministic("unit", w.sum())), obs=1.0)
+
+    assert bp.predict_tails(model, group="posterior")["unit"].status == "unknown"
+
+
+def test_a_ray_that_the_chains_refute_makes_no_theory_exact(monkeypatch):
+    def model():
+        w = weight("w", 2, 2)
+        numpyro.deterministic("unit", np.ones(2) @ w @ w)
+
+    other = bp.TailProbe(beta=5.0, se=0.0, resolved=True, reason="")
+    monkeypatch.setattr("bnnprior.analysis.probes.read_tail", lambda _: other)
+    row = quick_check(model, probe=True).table.loc["unit"]
+    assert (row["status"], row["verdict"]) == ("bound", "unresolved")
 
 
 def test_the_probe_is_no_second_witness_where_a_ray_made_the_theory_exact():

@@ -1,0 +1,89 @@
+"""Steps at which rounding, and not the model, would decide where a ray goes.
+
+Far out, tanh(g) rounds to 1, exp(−g) to 0 and 1 − g to −g. That changes no growth, until a step
+function reads the value or the large terms cancel. A ray on which that happens proves nothing.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bnnprior.graph.functions import decays
+from bnnprior.graph.likelihoods import unrepeated
+from bnnprior.graph.nodes import Node
+from bnnprior.tails.rays.arrays import plainly, spread
+from bnnprior.tails.rays.network import UnitGraph
+from bnnprior.tails.rays.point import is_a_maximum, is_real
+from bnnprior.tails.rays.wide import HUGE, Wide
+
+
+class Rounding:
+    """Watches one ray, step by step.
+
+    Attributes:
+        underflowed: The nodes whose zeros may be positive numbers that were too small to keep.
+    """
+
+    def __init__(self, network: UnitGraph, underflowed: Iterable[Node] = ()) -> None:
+        self.network, self.underflowed = network, set(underflowed)
+
+    def decides(self, node: Node, operands: Sequence[Any], value: Any) -> bool:
+        """Whether the node might have quite another value in exact arithmetic."""
+        after_underflow = not self.underflowed.isdisjoint(node.inputs)
+        if is_real(node) and (after_underflow or _underflows(node, value)):
+            self.underflowed.add(node)
+        if node.op in ("add", "sub") and is_real(node):
+            return node in self.network.sensitive and _hides_a_remainder(node, operands[0], value)
+        if self.network.near_limits.isdisjoint(node.inputs):
+            return False
+        doubts_zeros = after_underflow or any(map(_is_shifted, node.inputs))
+        return _is_at_a_jump(node, operands, doubts_zeros)
+
+
+def _underflows(node: Node, value: Wide) -> bool:
+    function = node.function
+    falls = function is not None and (decays(function.left) or decays(function.right))
+    return falls and bool(np.any(value.sign == 0))
+
+
+def _hides_a_remainder(node: Node, term: Wide, total: Wide) -> bool:
+    """Whether huge terms have cancelled, which may have held smaller ones that do not."""
+    is_zero = total.sign == 0
+    cancels = is_zero.any() and np.any(is_zero & (term.log > HUGE))
+    is_known = node.inputs[0] is node.inputs[1] or any(map(is_a_maximum, node.inputs))
+    return bool(cancels) and not is_known
+
+
+def _is_shifted(node: Node) -> bool:
+    """Whether a constant is added last, which may move a limit to 0."""
+    node = unrepeated(node)
+    constants = (each for each in node.inputs if not each.is_random)
+    return node.op in ("add", "sub") and any(each.compact.any() for each in constants)
+
+
+def _is_at_a_jump(node: Node, operands: Sequence[Any], doubts_zeros: bool) -> bool:
+    """Whether it is a step function, and an operand lies where its value jumps."""
+    x = operands[0]
+    if not isinstance(x, Wide):
+        return False
+    counts = doubts_zeros | (x.sign != 0)
+    if node.operation.compares:
+        return node.inputs[0] is not node.inputs[1] and bool(np.any(counts & x.ties(operands[1])))
+    if node.op in ("argmax", "argmin") or (node.operation.kind == "ordering" and node.output):
+        return _order_rests_on_ties(node, operands, counts)
+    is_cast = node.op == "convert_element_type" and not node.is_copy
+    if not (is_cast or (node.function and node.function.is_stepped)):
+        return False
+    if node.op == "sign" or node.dtype == bool:
+        return bool(np.any(counts & (x.sign == 0)))
+    return bool(np.any(counts & (x.log < HUGE) & x.ties(Wide.of((2 * x.value).round() / 2))))
+
+
+def _order_rests_on_ties(node: Node, operands: Sequence[Any], counts: np.ndarray) -> bool:
+    """Whether the positions change when equal keys are put in one order and then in the other."""
+    shape = node.inputs[0].shape
+    ranks = spread(operands[0], shape).ranks()
+    nudges = counts * np.arange(ranks.size).reshape(shape) / (2 * ranks.size)
+    rest = [np.arange(each.size).reshape(each.shape) for each in node.inputs[1:]]
+    return not np.array_equal(*(plainly(node, [ranks + way * nudges, *rest]) for way in (1, -1)))
