@@ -44,7 +44,7 @@ class Ray(dict[Node, Any]):
         self.rounding = Rounding(network)
         if earlier is not None:
             self.update({node: x for node, x in earlier.items() if moved.isdisjoint(node.sources)})
-            self.rounding = Rounding(network, earlier.rounding.underflowed & self.keys())
+            self.rounding.take_over(earlier.rounding, self)
         try:
             for number, (node, source) in enumerate(network.sources.items()):
                 if node not in self:

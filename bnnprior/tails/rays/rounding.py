@@ -4,7 +4,7 @@ Far out, tanh(g) rounds to 1, exp(−g) to 0 and 1 − g to −g. That changes n
 function reads the value or the large terms cancel. A ray on which that happens proves nothing.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,22 +23,42 @@ class Rounding:
 
     Attributes:
         underflowed: The nodes whose zeros may be positive numbers that were too small to keep.
+        undecided: For each comparison that has met such a tie, the elements where it did.
     """
 
-    def __init__(self, network: UnitGraph, underflowed: Iterable[Node] = ()) -> None:
-        self.network, self.underflowed = network, set(underflowed)
+    def __init__(self, network: UnitGraph) -> None:
+        self.network = network
+        self.underflowed: set[Node] = set()
+        self.undecided: dict[Node, np.ndarray] = {}
+
+    def take_over(self, earlier: "Rounding", kept: Container[Node]) -> None:
+        """Adopt what an earlier ray has seen at the nodes whose values are reused."""
+        self.underflowed = {node for node in earlier.underflowed if node in kept}
+        self.undecided = {node: ties for node, ties in earlier.undecided.items() if node in kept}
 
     def decides(self, node: Node, operands: Sequence[Any], value: Any) -> bool:
         """Whether the node might have quite another value in exact arithmetic."""
         after_underflow = not self.underflowed.isdisjoint(node.inputs)
         if is_real(node) and (after_underflow or _underflows(node, value)):
             self.underflowed.add(node)
+        if flags := [each for each in node.inputs if each in self.undecided]:
+            # A continuous function such as ELU has one value there, whichever case is chosen.
+            is_choice = node.op == "select_n" and flags == [node.inputs[0]] and is_real(node)
+            return not is_choice or not np.all(
+                operands[1].ties(operands[2]) | ~self.undecided[flags[0]]
+            )
         if node.op in ("add", "sub") and is_real(node):
             return node in self.network.sensitive and _hides_a_remainder(node, operands[0], value)
-        if self.network.near_limits.isdisjoint(node.inputs):
+        x = operands[0]
+        if self.network.near_limits.isdisjoint(node.inputs) or not isinstance(x, Wide):
             return False
-        doubts_zeros = after_underflow or any(map(_is_shifted, node.inputs))
-        return _is_at_a_jump(node, operands, doubts_zeros)
+        may_be_rounded = after_underflow | any(map(_is_shifted, node.inputs)) | (x.sign != 0)
+        if not node.operation.compares:
+            return _is_at_a_jump(node, operands, may_be_rounded)
+        ties = may_be_rounded & x.ties(operands[1])
+        if ties.any() and node.inputs[0] is not node.inputs[1]:
+            self.undecided[node] = ties
+        return False
 
 
 def _underflows(node: Node, value: Wide) -> bool:
@@ -62,14 +82,9 @@ def _is_shifted(node: Node) -> bool:
     return node.op in ("add", "sub") and any(each.compact.any() for each in constants)
 
 
-def _is_at_a_jump(node: Node, operands: Sequence[Any], doubts_zeros: bool) -> bool:
-    """Whether it is a step function, and an operand lies where its value jumps."""
+def _is_at_a_jump(node: Node, operands: Sequence[Any], counts: np.ndarray) -> bool:
+    """Whether it is a step function, and an element that `counts` lies where its value jumps."""
     x = operands[0]
-    if not isinstance(x, Wide):
-        return False
-    counts = doubts_zeros | (x.sign != 0)
-    if node.operation.compares:
-        return node.inputs[0] is not node.inputs[1] and bool(np.any(counts & x.ties(operands[1])))
     if node.op in ("argmax", "argmin") or (node.operation.kind == "ordering" and node.output):
         return _order_rests_on_ties(node, operands, counts)
     is_cast = node.op == "convert_element_type" and not node.is_copy

@@ -77,6 +77,13 @@ def model_of(unit):
     [
         (lambda: jnp.linalg.solve(MATRIX, weight("w", 4) * weight("v"))[0], 1),
         (lambda: weight("w", 2).at[np.array([0])].max(weight("v", 1) ** 2)[0], 1),
+        (
+            lambda: (
+                (jax.nn.elu(jax.nn.softmax(w := weight("w", 1) * np.arange(3)))[1:] * w[1:])[0]
+                + w[1]
+            ),
+            2,
+        ),
         (lambda: weight("w") * jax.nn.relu(weight("v") ** 3).astype(bool), 2),
         (lambda: weight("w", prior=dist.Weibull(weight("s", prior=dist.HalfNormal()), 4.0)), 4 / 3),
         (
