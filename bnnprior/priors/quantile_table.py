@@ -73,7 +73,9 @@ class QuantileTable:
         """
         with np.errstate(invalid="ignore"):
             slopes = self.slopes if smoothed else _finite(np.diff(self.values) / _STEP)
-        return self.median + self.spread * _look_up(z, self.values, slopes)
+        # A table outlives a change of precision, and JAX remembers how it converted an array.
+        rows = (np.asarray(row, jnp.result_type(float)) for row in (self.values, slopes))
+        return self.median + self.spread * _look_up(z, *rows)
 
 
 def _finite(slopes: np.ndarray) -> np.ndarray:

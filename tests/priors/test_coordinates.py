@@ -51,3 +51,15 @@ def test_each_family_that_is_placed_has_a_standard_member(kind):
     member = standard_member(prior)
     assert type(member) is kind
     assert FAMILIES[kind].place(member, 0.7) == pytest.approx(0.7)
+
+
+def test_one_table_serves_both_precisions():
+    prior, z = dist.Laplace(), np.array([-2, 0.3])
+    value = gaussian_coordinates(prior, z.shape).value
+    # Both programs stay alive, as those of two fits would.
+    programs = {x64: jax.jit(lambda z: value(dist.Laplace(), z)) for x64 in (True, False)}
+    for x64, program in programs.items():
+        with jax.enable_x64(x64):
+            values = program(z.copy())
+        assert values.dtype == (np.float64 if x64 else np.float32)
+        np.testing.assert_allclose(values, stats.laplace.ppf(special.ndtr(z)), rtol=1e-3)
