@@ -53,7 +53,7 @@ def test_the_probe_takes_nothing_from_the_theory():
     run_python(
         "import sys, bnnprior as bp\n"
         "assert bp.probe_tail(bp.MLP([2]), [1.0], site='layer1').resolved\n"
-        "assert not {'bnnprior.theory', 'bnnprior.priors.known_tails'} & set(sys.modules)"
+        "assert not {'bnnprior.tails.rules', 'bnnprior.priors.known_tails'} & set(sys.modules)"
     )
 
 

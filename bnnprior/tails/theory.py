@@ -39,6 +39,8 @@ def tails_in(
     graph = replace(graph, outputs={})
 
     def tail(site: Site) -> Tail:
+        if not site.node.size:
+            return Tail.unknown("the site has no elements")
         element = () if index is None else element_of(site.name, site.node.shape, index)
         proof = _Proof(Target(graph, site, element, side), index is None, read)
         return proof.tail(claims.get(site.name))
@@ -69,11 +71,10 @@ class _Proof:
                 tail = replace(tail, tail_index=self._index())
         except TooLarge:
             if tail.status == "bound":
-                hint = (
-                    "; an index picks one element" if self.is_of_all and self.unit.size > 1 else ""
-                )
+                has_several = self.is_of_all and self.unit.size > 1
+                hint = "; an index picks one element" if has_several else ""
                 return replace(tail, reason=f"{tail.reason}, {_TOO_LARGE}{hint}")
-        except CannotProbe:
+        except CannotProbe:  # no ray describes the unit, so the rules have the last word
             pass
         return tail
 

@@ -107,13 +107,13 @@ def test_a_discrete_site_gets_a_verdict_and_no_curve():
 
 
 @pytest.mark.slow
-def test_a_bound_that_the_probe_reaches_is_pinned_from_both_sides():
+def test_a_bound_that_a_ray_attains_is_pinned_from_both_sides():
     def model():
         h = weight("w", 4, prior=dist.Laplace())
         numpyro.deterministic("unit", h[jax.numpy.argsort(weight("order", 4))[0]] + h[0])
 
     report = bp.check(model, draws=2000, progress=False)
-    assert [*report.table.iloc[0][["status", "probe"]]] == ["bound", pytest.approx(1)]
+    assert [*report.table.iloc[0][["status", "probe"]]] == ["exact", pytest.approx(1)]
     assert "pinned from both sides" in " ".join(str(report).split())
     assert "1/β is 1, made of w 1." in str(report)
 

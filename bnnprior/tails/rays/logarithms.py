@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.model import Graph, Renamed
 from bnnprior.graph.nodes import Node
-from bnnprior.tails.rays.point import is_a_maximum
+from bnnprior.tails.rays.point import is_a_maximum_with
 
 
 def with_stable_logarithms(graph: Graph) -> Graph:
@@ -33,7 +33,7 @@ def _axes_of_shares(terms: Node, divisor: Node) -> tuple[int, ...]:
     axes, exponent = total.params["axes"], terms.inputs[0]
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(terms.shape))
     is_aligned = divisor.shape == kept or divisor.size == 1
-    is_stable = exponent.op == "sub" and is_a_maximum(exponent.inputs[1])
+    is_stable = exponent.op == "sub" and is_a_maximum_with(*exponent.inputs[::-1])
     return axes if terms.is_random and is_aligned and not is_stable else ()
 
 

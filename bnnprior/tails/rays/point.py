@@ -18,12 +18,14 @@ class Lost(ArithmeticError):
     """The point leaves what the arithmetic can follow."""
 
 
-def is_a_maximum(node: Node) -> bool:
-    """Whether it is the largest of some values, and so exactly one of them, as in a softmax."""
+def is_a_maximum_with(node: Node, term: Node) -> bool:
+    """Whether it is the largest of some values that include the term's, as in a softmax."""
     node = unrepeated(node)
-    return node.op in ("max", "reduce_max") or (
-        node.op == "select_n" and any(map(is_a_maximum, node.inputs))
-    )
+    if node.op not in ("max", "select_n"):
+        return node.op == "reduce_max"
+    if node.op == "max" and unrepeated(term) in map(unrepeated, node.inputs):
+        return True
+    return any(is_a_maximum_with(operand, term) for operand in node.inputs)
 
 
 def is_real(node: Node) -> bool:

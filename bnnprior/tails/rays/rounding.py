@@ -14,7 +14,7 @@ from bnnprior.graph.likelihoods import unrepeated
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rays.arrays import plainly, spread
 from bnnprior.tails.rays.network import UnitGraph
-from bnnprior.tails.rays.point import is_a_maximum, is_real
+from bnnprior.tails.rays.point import is_a_maximum_with, is_real
 from bnnprior.tails.rays.wide import HUGE, Wide
 
 
@@ -71,7 +71,10 @@ def _hides_a_remainder(node: Node, term: Wide, total: Wide) -> bool:
     """Whether huge terms have cancelled, which may have held smaller ones that do not."""
     is_zero = total.sign == 0
     cancels = is_zero.any() and np.any(is_zero & (term.log > HUGE))
-    is_known = node.inputs[0] is node.inputs[1] or any(map(is_a_maximum, node.inputs))
+    first, second = node.inputs
+    is_known = (
+        first is second or is_a_maximum_with(first, second) or is_a_maximum_with(second, first)
+    )
     return bool(cancels) and not is_known
 
 

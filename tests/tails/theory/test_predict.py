@@ -184,3 +184,10 @@ def test_a_users_rule(monkeypatch):
     bp.tail_rule("fft")(lambda g: g.beta)
     with pytest.raises(TypeError, match="must return a Tail"):
         tail_after(jnp.fft.rfft)
+
+
+def test_a_site_without_elements_has_no_tail():
+    def model():
+        numpyro.deterministic("empty", np.zeros((0, 2)) @ weight("w", 2, 2))
+
+    assert bp.predict_tails(model)["empty"].status == "unknown"

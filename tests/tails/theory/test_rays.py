@@ -115,6 +115,7 @@ def test_growth_resolves_units_of_a_known_beta(unit, beta):
         lambda g: (h := weight("h", 3))[jax.lax.top_k(jnp.tanh(h), 1)[1][0]] - h.max(),
         lambda g: (1 - (g + jax.lax.stop_gradient((g > 0) - g))) * jax.nn.relu(g) ** 3,
         lambda g: g**2 + (g - g**2) - g,
+        lambda g: (1 - (jax.nn.relu(g + 1) - g)) * jax.nn.relu(g) ** 3,
     ],
 )
 def test_rounding_far_out_opens_no_gate(gate):
