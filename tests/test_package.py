@@ -25,6 +25,8 @@ def test_help_needs_no_jax():
 
 @pytest.mark.slow
 def test_importing_changes_no_global_state():
+    # scikit-learn has set these in this process, where they would hide a change.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("KMP_")}
     run_python(
         "import os, warnings, jax, matplotlib as mpl, numpy, numpyro, pandas, scipy.stats, xarray\n"
         "def state():\n"
@@ -32,7 +34,8 @@ def test_importing_changes_no_global_state():
         "    return dict(os.environ), dict(jax.config.values), dict.copy(mpl.rcParams), colours\n"
         "before = state()\n"
         "from bnnprior import *\n"
-        "assert state() == before and not jax.live_arrays()"
+        "assert state() == before and not jax.live_arrays()",
+        env=env,
     )
 
 

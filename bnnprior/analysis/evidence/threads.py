@@ -3,11 +3,17 @@
 Its idle threads spin while XLA works, which makes a search on two cores twice as slow.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Lock
 
-from threadpoolctl import threadpool_limits
+# Importing threadpoolctl sets this variable, and the user's environment is not ours to change.
+_was_set = "KMP_DUPLICATE_LIB_OK" in os.environ
+from threadpoolctl import threadpool_limits  # noqa: E402
+
+if not _was_set:
+    os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
 
 _LOCK, _LIMITS, _USERS = Lock(), ExitStack(), list[None]()
 
