@@ -18,7 +18,7 @@ from bnnprior.draws.source import Source, Training
 from bnnprior.findings import Finding
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph
-from bnnprior.graph.nodes import KEY, Node, ancestors, as_node, evaluate, sources_behind
+from bnnprior.graph.nodes import KEY, Node, as_node, evaluate, latent_behind, sources_behind
 from bnnprior.inference_data import storable_name
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import class_of, parameters_of, unwrap
@@ -138,10 +138,9 @@ def _other_units(stored: StoredDraws, fitted: Graph, sites: Iterable[str]) -> Fi
         site = fitted.sites.get(name)
         if site is None or site.distribution is not None:
             continue
-        behind = ancestors([site.node])
-        if any(node.op == "key" for node in behind):  # as dropout and subsampling are
+        if KEY in site.node.sources:  # as with dropout and subsampling
             continue
-        latent = {node.params["site"]: node for node in behind if node.op == "sample"}
+        latent = latent_behind([site.node])
         try:
             arrays = stored.of_sites({s: n.shape for s, n in (latent | {name: site.node}).items()})
         except ValueError:  # not stored, or stored for another number of rows

@@ -70,12 +70,13 @@ def _underflows(node: Node, value: Wide) -> bool:
 def _hides_a_remainder(node: Node, term: Wide, total: Wide) -> bool:
     """Whether huge terms have cancelled, which may have held smaller ones that do not."""
     is_zero = total.sign == 0
-    cancels = is_zero.any() and np.any(is_zero & (term.log > HUGE))
+    if not (is_zero.any() and np.any(is_zero & (term.log > HUGE))):
+        return False
     first, second = node.inputs
     is_known = (
         first is second or is_a_maximum_with(first, second) or is_a_maximum_with(second, first)
     )
-    return bool(cancels) and not is_known
+    return not is_known
 
 
 def _is_shifted(node: Node) -> bool:
