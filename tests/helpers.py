@@ -32,6 +32,13 @@ def weight(name, *shape, prior=None):
     return numpyro.sample(name, (prior or dist.Normal()).expand(shape).to_event())
 
 
+def predicted_tail(unit, **options):
+    def model():
+        numpyro.deterministic("unit", unit())
+
+    return bp.predict_tails(model, sites="unit", **options)["unit"]
+
+
 def exact_moments(x, widths, variance, kurtosis, slope):
     """E g² and E g⁴ in each layer, for i.i.d. symmetric weights and a leaky ReLU."""
     c2, c4 = (1 + slope**2) / 2, (1 + slope**4) / 2

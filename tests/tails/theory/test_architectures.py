@@ -8,7 +8,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from helpers import weight
+from helpers import predicted_tail, weight
 from numpyro.contrib.control_flow import scan
 from numpyro.infer.reparam import LocScaleReparam
 
@@ -213,20 +213,13 @@ BOUND = {
 }
 
 
-def tail(unit, **options):
-    def model():
-        numpyro.deterministic("unit", unit())
-
-    return bp.predict_tails(model, sites="unit", **options)["unit"]
-
-
 @pytest.mark.parametrize(("unit", "beta"), EXACT.values(), ids=EXACT)
 def test_exact(unit, beta):
-    found = tail(unit)
+    found = predicted_tail(unit)
     assert (found.status, found.beta) == ("exact", pytest.approx(beta)), found.reason
 
 
 @pytest.mark.parametrize(("unit", "beta"), BOUND.values(), ids=BOUND)
 def test_bound(unit, beta):
-    found = tail(unit)
+    found = predicted_tail(unit)
     assert (found.status, found.beta) == ("bound", pytest.approx(beta)), found.reason

@@ -8,10 +8,9 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from helpers import weight
+from helpers import predicted_tail, weight
 from numpyro.infer.reparam import LocScaleReparam
 
-import bnnprior as bp
 from bnnprior.graph.flatten import expression
 from bnnprior.graph.nodes import as_node, evaluate
 from bnnprior.tails.rules.spellings import spelt_out
@@ -191,16 +190,9 @@ EXACT = {
 }
 
 
-def tail(unit, **options):
-    def model():
-        numpyro.deterministic("unit", unit())
-
-    return bp.predict_tails(model, sites="unit", **options)["unit"]
-
-
 @pytest.mark.parametrize(("unit", "beta"), EXACT.values(), ids=EXACT)
 def test_exact(unit, beta):
-    found = tail(unit)
+    found = predicted_tail(unit)
     assert (found.status, found.beta) == ("exact", pytest.approx(beta)), found.reason
 
 
@@ -288,7 +280,7 @@ NEAR_MISSES = {
 
 @pytest.mark.parametrize(("unit", "beta"), NEAR_MISSES.values(), ids=NEAR_MISSES)
 def test_a_near_miss_gets_no_false_claim(unit, beta):
-    found = tail(unit)
+    found = predicted_tail(unit)
     if found.status == "exact":
         assert found.beta == pytest.approx(beta), found.reason
     assert not found.beta > beta * (1 + 1e-9), found.reason
@@ -298,17 +290,23 @@ def test_a_path_proves_only_its_own_side_and_elements():
     def unit():
         return jnp.stack([(a := weight("a", 2)) @ a, a[0] * a[1], a[0] * a[1] - a[1] * a[0]])
 
-    statuses = [[tail(unit, index=i, side=s).status for s in ("left", "right")] for i in range(3)]
+    statuses = [
+        [predicted_tail(unit, index=i, side=s).status for s in ("left", "right")] for i in range(3)
+    ]
     assert statuses[1:] == [["exact", "exact"], ["bound", "bound"]]
-    assert tail(unit, index=0, side="right") == tail(unit, index=0)
-    assert tail(unit, index=0, side="left").status == "bound"
-    assert tail(unit).status == "bound"
+    assert predicted_tail(unit, index=0, side="right") == predicted_tail(unit, index=0)
+    assert predicted_tail(unit, index=0, side="left").status == "bound"
+    assert predicted_tail(unit).status == "bound"
 
 
 def test_reasons_name_what_the_model_does():
-    assert "the smaller of" in tail(lambda: jnp.minimum(weight("a"), weight("b"))).reason
-    assert "NaN" in tail(lambda: weight("a") * weight("b", 2) * np.array([np.nan, 1])).reason
-    cancelling = tail(lambda: np.array([1.0, -1]) @ weight("w", 2, prior=dist.Normal(deep()[0])))
+    assert "the smaller of" in predicted_tail(lambda: jnp.minimum(weight("a"), weight("b"))).reason
+    assert (
+        "NaN" in predicted_tail(lambda: weight("a") * weight("b", 2) * np.array([np.nan, 1])).reason
+    )
+    cancelling = predicted_tail(
+        lambda: np.array([1.0, -1]) @ weight("w", 2, prior=dist.Normal(deep()[0]))
+    )
     assert cancelling.status == "bound"
     assert "in every direction" in cancelling.reason
 
