@@ -25,7 +25,7 @@ class WithPriors(Messenger):
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample" and not msg["is_observed"]:
-            msg["fn"] = self.priors[msg["name"]]
+            msg["fn"] = self.priors.get(msg["name"], msg["fn"])
 
 
 def priors_of(model: Callable[..., Any], x: np.ndarray) -> dict[str, Any]:
@@ -34,8 +34,10 @@ def priors_of(model: Callable[..., Any], x: np.ndarray) -> dict[str, Any]:
     return jax.tree.map(lambda parameter: np.asarray(parameter, np.float32), priors)
 
 
-def sampler(model: Callable[..., Any], draws: int = DRAWS, **of_nuts: Any) -> MCMC:
-    options = {"num_chains": CHAINS, "chain_method": "vectorized", "progress_bar": False}
+def sampler(
+    model: Callable[..., Any], draws: int = DRAWS, chains: int = CHAINS, **of_nuts: Any
+) -> MCMC:
+    options = {"num_chains": chains, "chain_method": "vectorized", "progress_bar": False}
     kernel = NUTS(model, max_tree_depth=TREE_DEPTH, **of_nuts)
     return MCMC(kernel, num_warmup=draws, num_samples=draws, **options)
 

@@ -27,6 +27,7 @@ from .priors.gamma_power import DoubleGamma as DoubleGamma
 from .priors.gamma_power import DoubleWeibull as DoubleWeibull
 from .priors.gamma_power import GeneralizedNormal as GeneralizedNormal
 from .priors.known_tails import tail_of as tail_of
+from .priors.sinh_arcsinh import SinhArcsinh as SinhArcsinh
 from .priors.tail import Tail as Tail
 from .render.plots.densities import plot_densities as plot_densities
 from .render.plots.densities import plot_moments as plot_moments
@@ -57,6 +58,8 @@ from .tails.predict import predict_tails as predict_tails
 from .tails.probe import probe_survival as probe_survival
 from .tails.probe import probe_tail as probe_tail
 from .tails.rules.steps.table import tail_rule as tail_rule
+from .workflow.adaptation import Adaptive as Adaptive
+from .workflow.adaptation import adaptive as adaptive
 from .workflow.checking import check as check
 from .workflow.comparison import Comparison as Comparison
 from .workflow.comparison import compare as compare

@@ -54,6 +54,7 @@ class Request:
     Attributes:
         with_new_inputs: Also run the model off the data, for its functions and its length scale.
         per_input: Let the evidence give each input column a factor.
+        kept: Sites whose priors the evidence may not change.
         tick: Called for each trial of the evidence.
     """
 
@@ -67,6 +68,7 @@ class Request:
     with_new_inputs: bool = True
     with_evidence: bool = True
     per_input: bool = False
+    kept: frozenset[str] = frozenset()
     tick: Callable[[], Any] = lambda: None
 
 
@@ -286,7 +288,9 @@ class Analysis(ExitStack):
         request = self.request
         if self.prior is not self or not request.with_evidence:
             return None
-        return evidence_of(self.subject, request.seed, request.per_input, request.tick)
+        return evidence_of(
+            self.subject, request.seed, request.per_input, request.tick, request.kept
+        )
 
     @cached_property
     def _knobs(self) -> Shapes:

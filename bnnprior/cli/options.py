@@ -112,8 +112,8 @@ Prior = Annotated[
     option(
         "LIST",
         "The weight prior, or one per layer: normal, laplace, logistic, uniform, cauchy, "
-        "gennorm:BETA, dweibull:BETA, dgamma:SHAPE or student-t:DF. One more number is the "
-        "scale: normal:0.1, gennorm:0.8:2.  [default: normal]",
+        "gennorm:BETA, dweibull:BETA, sinh-arcsinh:BETA, dgamma:SHAPE or student-t:DF. One more "
+        "number is the scale: normal:0.1, gennorm:0.8:2.  [default: normal]",
     ),
 ]
 Activation = Annotated[

@@ -8,6 +8,19 @@ from scipy import optimize, stats
 
 from bnnprior.priors.named import NamedPrior
 
+
+class _SinhArcsinh(stats.rv_continuous):
+    """In NumPy, since JAX would compile it anew for each array's number of bins."""
+
+    def _logpdf(self, x: np.ndarray, beta: np.ndarray) -> np.ndarray:
+        angle = beta / 2 * np.arcsinh(x)
+        slope = np.log(beta / 4) + np.logaddexp(angle, -angle) - np.log(np.hypot(1, x))
+        return stats.norm.logpdf(np.sinh(angle)) + slope
+
+    def _cdf(self, x: np.ndarray, beta: np.ndarray) -> np.ndarray:
+        return stats.norm.cdf(np.sinh(beta / 2 * np.arcsinh(x)))
+
+
 _BIN = 0.005  # in log|w|. Binning moves a log density by the square of this.
 # By family: SciPy's law, and the range of its shape.
 _LAWS = {
@@ -18,6 +31,7 @@ _LAWS = {
     "gennorm": (stats.gennorm, (0.1, 50)),
     "dweibull": (stats.dweibull, (0.1, 50)),
     "dgamma": (stats.dgamma, (0.01, 1000)),
+    "sinh-arcsinh": (_SinhArcsinh(), (0.1, 50)),
     "student-t": (stats.t, (0.1, 1000)),
 }
 

@@ -7,9 +7,9 @@ package, and is filled in only when the finding is shown.
 import string
 from typing import Any
 
-from bnnprior.findings import advice, notes, reasons
+from bnnprior.findings import advice, fits, notes, reasons
 
-WORDING = advice.WORDING | notes.WORDING | reasons.WORDING
+WORDING = advice.WORDING | fits.WORDING | notes.WORDING | reasons.WORDING
 _MOST_NAMED = 3
 
 

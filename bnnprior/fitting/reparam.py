@@ -16,7 +16,7 @@ from numpyro.infer import init_to_median
 from numpyro.infer.reparam import Reparam
 from numpyro.primitives import _PYRO_STACK, Messenger
 
-from bnnprior.fitting.rescaling import Rescaler
+from bnnprior.fitting.rescaling import PriorChanger
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import is_masked, replace_parameters, unwrap
 from bnnprior.priors.coordinates import Coordinates, gaussian_coordinates
@@ -47,12 +47,12 @@ def is_fixed_later(msg: dict[str, Any], handler: Messenger) -> bool:
 
 
 def rescaled_later(msg: dict[str, Any], handler: Messenger, prior: Any) -> Any:
-    """The prior as `rescaled` around this handler would leave it, were the site to get that far."""
+    """The prior as the handlers around this one would leave it, were the site to get that far."""
     trial = dict(msg)
     for later in outside(handler):
         if isinstance(later, handlers.scope):
             later.process_message(trial)
-        elif isinstance(later, Rescaler):
+        elif isinstance(later, PriorChanger):
             prior = later.applied(trial["name"], prior)
     return prior
 

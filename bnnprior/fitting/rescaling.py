@@ -1,7 +1,7 @@
 """A model with some of its priors made wider or narrower, or moved."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpyro.primitives import Messenger
@@ -72,18 +72,33 @@ class _Rescaled:
         return f"rescaled({self.__wrapped__!r}, {self.factors}{keywords})"
 
 
-class Rescaler(Messenger):
-    def __init__(self, factors: Mapping[str, Any], about: About, shifts: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.factors, self.about, self.shifts, self.reached = factors, about, shifts, list[str]()
+class PriorChanger(Messenger):
+    """A handler that gives sites other priors, also where a `GaussianReparam` lies inside it.
 
-    def __enter__(self) -> "Rescaler":
+    Attributes:
+        reached: The sample sites that it has met.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reached = list[str]()
+
+    def __enter__(self) -> Self:
         super().__enter__()
         return self
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample" and not msg.get("_control_flow_done"):
             msg["fn"] = self.applied(msg["name"], msg["fn"])
+
+    def applied(self, name: str, prior: Any) -> Any:
+        raise NotImplementedError
+
+
+class Rescaler(PriorChanger):
+    def __init__(self, factors: Mapping[str, Any], about: About, shifts: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.factors, self.about, self.shifts = factors, about, shifts
 
     def applied(self, name: str, prior: Any) -> Any:
         self.reached.append(name)

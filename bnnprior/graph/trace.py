@@ -20,10 +20,9 @@ from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, key_node
 from bnnprior.graph.primitives import in_plain_primitives
 from bnnprior.graph.promotion import in_float64
-from bnnprior.nn.layers import RESCALED
 from bnnprior.precision import float64, precision
 from bnnprior.priors.anatomy import laws_in, masks_of, parameters_of, replace_parameters
-from bnnprior.priors.scaling import RANDOM_VARIANCE
+from bnnprior.priors.scaling import RANDOM_VARIANCE, RESCALED
 
 Tracer = Callable[[ModelCall], Graph]  # `trace_model`, or one that remembers its graphs
 

@@ -20,7 +20,8 @@ from bnnprior.graph.layers import FoundLayer, find_layers
 from bnnprior.graph.nodes import Node, evaluate
 from bnnprior.graph.primitives import in_plain_primitives
 from bnnprior.modules.frameworks import functional
-from bnnprior.nn.layers import GAINS, RESCALED, check_prior, check_scaling, scaled_prior
+from bnnprior.nn.layers import GAINS, check_prior, check_scaling, scaled_prior
+from bnnprior.priors.scaling import RESCALED
 
 Shape = tuple[int, ...]
 Choice: TypeAlias = dist.Distribution | Callable[[str, Shape], dist.Distribution | None] | None

@@ -12,11 +12,10 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice, kernel_shape, whole_number
 from bnnprior.priors.anatomy import masked_like, unwrap
-from bnnprior.priors.scaling import with_variance
+from bnnprior.priors.scaling import RESCALED, with_variance
 
 Scaling = Literal["he", "lecun"] | None
 GAINS = {"he": 2.0, "lecun": 1.0}
-RESCALED = "bnnprior_rescaled"  # in a weight site's `infer`: its prior must then be a fixed one
 
 
 def dense(

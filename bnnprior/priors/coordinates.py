@@ -42,8 +42,8 @@ def gaussian_coordinates(
     if family in TRANSFORMED or getattr(family, "log_prob", None) is _THROUGH_TRANSFORMS:
         return _transformed(prior, shape, smoothed)
     known = Family.of(prior)
-    if linear := known.from_normals:
-        return Coordinates(shape, lambda live, z: linear(unwrap(live), z))
+    if closed_form := known.from_normals or known.at_normal:
+        return Coordinates(shape, lambda live, z: closed_form(unwrap(live), z))
     if place := known.place:
         standard = standard_member(prior)
         quantile = None if standard is None else _standard_quantile(standard)

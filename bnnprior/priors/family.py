@@ -12,9 +12,10 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.priors import generator
-from bnnprior.priors.anatomy import class_of
+from bnnprior.priors.anatomy import class_of, with_parameters
 from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.gamma_power import DoubleGamma, DoubleWeibull, GeneralizedNormal
+from bnnprior.priors.sinh_arcsinh import SinhArcsinh, stretch
 from bnnprior.priors.tail import Tail, power_law, tail_from_parameter
 
 Map = Callable[[Any, jax.Array], jax.Array]
@@ -28,7 +29,9 @@ class Family:
         tail: What `tail_of` gives. The probe never reads it.
         place: From a value of the standard member to the prior's own.
         shapes: The parameters that the standard member keeps.
+        beta: The parameter that is its tail parameter, if one is.
         from_normals: For a Gaussian law, its value from independent standard normals.
+        at_normal: For another, its value at the quantile of a standard normal, in closed form.
         draw: `(key, shape, *shapes)` gives the standard member's values, faster than NumPyro.
         moments: The variance and kurtosis of a member that is centred on 0.
         at_centre: The power of the distance that the density is there, if it is one.
@@ -42,7 +45,9 @@ class Family:
     tail: Tail | Callable[[Any], Tail] | None = None
     place: Map | None = None
     shapes: tuple[str, ...] = ()
+    beta: str | None = None
     from_normals: Map | None = None
+    at_normal: Map | None = None
     draw: Callable[..., jax.Array] | None = None
     moments: Callable[[Any], tuple[Any, Any]] | None = None
     at_centre: Callable[[Any], Any] | None = None
@@ -67,6 +72,11 @@ def standard_member(prior: Any) -> dist.Distribution | None:
     if any(len(values) > 1 or np.isnan(values).any() for values in shapes):
         return None
     return _member(class_of(prior), *(float(values[0]) for values in shapes))
+
+
+def with_beta(prior: Any, beta: Any) -> dist.Distribution:
+    """The standard member with this tail parameter, of a family that has one for its shape."""
+    return with_parameters(_member(class_of(prior), 1.0), **{str(Family.of(prior).beta): beta})
 
 
 @lru_cache(maxsize=64)  # one object for each law, so that its tables can be kept
@@ -227,6 +237,7 @@ FAMILIES: dict[type, Family] = {
         lambda prior: tail_from_parameter(prior.concentration, "Weibull"),
         place=_scaled,
         shapes=("concentration",),
+        beta="concentration",
         at_centre=lambda prior: prior.concentration - 1,
         nears_zero=True,
     ),
@@ -240,13 +251,25 @@ FAMILIES: dict[type, Family] = {
         GeneralizedNormal,
         "beta",
         tail=lambda prior: tail_from_parameter(prior.beta, "generalized normal"),
+        beta="beta",
         shifts=True,
     ),
     DoubleWeibull: _gamma_power(
         DoubleWeibull,
         "beta",
         tail=lambda prior: tail_from_parameter(prior.beta, "double Weibull"),
+        beta="beta",
         at_centre=lambda prior: prior.beta - 1,
+    ),
+    SinhArcsinh: Family(
+        lambda prior: tail_from_parameter(prior.beta, "sinh-arcsinh"),
+        place=_located,
+        shapes=("beta",),
+        beta="beta",
+        at_normal=SinhArcsinh.at_normal,
+        draw=lambda key, shape, beta: stretch(generator.normal(key, shape), 2 / beta),
+        moments=lambda prior: (prior.variance, prior.kurtosis),
+        shifts=True,
     ),
     DoubleGamma: _gamma_power(
         DoubleGamma,

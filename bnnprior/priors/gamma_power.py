@@ -12,6 +12,7 @@ from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from bnnprior.priors import incomplete_gamma
+from bnnprior.priors.parameters import require_positive
 
 _LOG_2 = float(np.log(2))
 
@@ -26,20 +27,10 @@ class GammaPower(Distribution):
     def __init__(self, validate_args: bool | None, **parameters: ArrayLike) -> None:
         arrays = [np.asarray(v) if isinstance(v, list | tuple) else v for v in parameters.values()]
         for name, value in zip(parameters, promote_shapes(*arrays), strict=True):
-            if name != "loc":
-                self._require_positive(name, value)
             setattr(self, name, value)
+        require_positive(self, *(name for name in parameters if name != "loc"))
         batch_shape = lax.broadcast_shapes(*map(jnp.shape, arrays))
         super().__init__(batch_shape=batch_shape, validate_args=validate_args)
-
-    def _require_positive(self, name: str, value: Any) -> None:
-        if isinstance(value, jax.core.Tracer):
-            return
-        if not np.all((np.asarray(value) > 0) & np.isfinite(np.asarray(value))):
-            hint = " A Gaussian tail has beta 2; smaller is heavier." if name == "beta" else ""
-            raise ValueError(
-                f"{type(self).__name__} needs a finite {name} above 0, got {value}.{hint}"
-            )
 
     @property
     def _a(self) -> Any:

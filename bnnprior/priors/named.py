@@ -8,6 +8,7 @@ import numpyro.distributions as dist
 
 from bnnprior.arguments import check_choice
 from bnnprior.priors.gamma_power import DoubleGamma, DoubleWeibull, GeneralizedNormal
+from bnnprior.priors.sinh_arcsinh import SinhArcsinh
 
 # By name: the class, and what its first parameter means if that is a shape.
 FAMILIES: dict[str, tuple[Callable[..., dist.Distribution], str | None]] = {
@@ -19,9 +20,11 @@ FAMILIES: dict[str, tuple[Callable[..., dist.Distribution], str | None]] = {
     "gennorm": (GeneralizedNormal, "beta"),
     "dweibull": (DoubleWeibull, "beta"),
     "dgamma": (DoubleGamma, "shape"),
+    "sinh-arcsinh": (SinhArcsinh, "beta"),
     "student-t": (dist.StudentT, "df"),
 }
 _ALIASES = {"gaussian": "normal", **dict.fromkeys(["studentt", "student_t", "t"], "student-t")}
+_ALIASES |= dict.fromkeys(["sinharcsinh", "sinh_arcsinh"], "sinh-arcsinh")
 # By name: the class, and its first parameter for a given scale.
 _NOISES: dict[str, tuple[Callable[..., dist.Distribution], Callable[[float], float]]] = {
     "half-normal": (dist.HalfNormal, float),
@@ -68,6 +71,8 @@ class NamedPrior:
     @property
     def _arguments(self) -> tuple[float, ...]:
         *shape, scale = self.numbers
+        if self.family == "sinh-arcsinh":
+            return self.numbers
         return (-scale, scale) if self.family == "uniform" else (*shape, 0.0, scale)
 
 

@@ -12,6 +12,7 @@ from numpyro.distributions.transforms import AffineTransform
 from bnnprior.priors.anatomy import inherits_wrongly, unwrap, with_parameters
 from bnnprior.priors.family import Family
 
+RESCALED = "bnnprior_rescaled"  # in a weight site's `infer`: its prior must then be a fixed one
 RANDOM_VARIANCE = (
     "Fan-in scaling needs a prior with fixed parameters: it would cancel a random or learned "
     "scale. Pass scaling=None and divide the scale by sqrt(fan_in) yourself."

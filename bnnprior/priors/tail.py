@@ -70,6 +70,8 @@ class Tail:
 
 
 def tail_from_parameter(beta: Any, reason: str) -> Tail:
+    if np.isnan(np.asarray(beta)).any():  # as a latent parameter is, in a graph's fixed laws
+        return Tail.unknown(f"{reason}, with a β that is not known")
     # Through its shortest decimal, a float32 0.8 stays 0.8.
     lowest, highest = (float(str(limit(np.asarray(beta)))) for limit in (np.min, np.max))
     if lowest == highest:

@@ -26,6 +26,7 @@ from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import KEY, Node, as_node, sources_behind
 from bnnprior.priors.anatomy import class_of, is_masked, unwrap
 from bnnprior.priors.gamma_power import GammaPower
+from bnnprior.priors.sinh_arcsinh import SinhArcsinh
 from bnnprior.priors.tail import Tail
 from bnnprior.tails.theory import tails_in
 
@@ -40,7 +41,7 @@ _OF_LOGITS = (
     dist.NegativeBinomialLogits,
 )
 _OF_RATES = (dist.Poisson, dist.GammaPoisson, dist.NegativeBinomial2)
-_DENSE_AT_ZERO = (dist.Normal, dist.Laplace, dist.Logistic, dist.StudentT, dist.Cauchy)
+_DENSE_AT_ZERO = (dist.Normal, dist.Laplace, dist.Logistic, dist.StudentT, dist.Cauchy, SinhArcsinh)
 
 
 class AfterData:

@@ -1,7 +1,7 @@
 """The evidence for a prior as it was written, and for the best one that `tune` can make of it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,16 +57,20 @@ class Evidence:
 
 
 def evidence_of(
-    subject: Subject, seed: Any, per_input: bool = False, tick: Callable[[], Any] = lambda: None
+    subject: Subject,
+    seed: Any,
+    per_input: bool = False,
+    tick: Callable[[], Any] = lambda: None,
+    kept: Container[str] = (),
 ) -> Evidence | None:
-    """None if the model was given no data."""
+    """None if the model was given no data. The priors of the sites that are `kept` stay."""
     if not has_data(subject):
         return None
     if any(subject.fault_in(each) and not each.has_gaps for each in subject.outcomes):
         return Evidence(why_not="the data are faulty")
     try:
         with float64(), one_blas_thread(), np.errstate(all="ignore"):
-            return _found(Search(Surface(subject, seed, per_input), tick))
+            return _found(Search(Surface(subject, seed, per_input, kept), tick))
     except NoEvidence as error:
         return Evidence(why_not=str(error))
     except Exception as error:  # a user's density need have no second derivative

@@ -1,6 +1,6 @@
 """The part that each latent site plays in the approximation."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -59,7 +59,7 @@ def _weights_in(subject: Subject) -> list[str]:
     return [*dict.fromkeys(_of_layers(subject) + signed)]
 
 
-def roles_in(subject: Subject) -> Roles:
+def roles_in(subject: Subject, kept: Container[str] = ()) -> Roles:
     graph, rows = subject.graph, subject.rows
     of_layers, weights = _of_layers(subject), _weights_in(subject)
     terms = _likelihood_terms(graph, weights, rows)
@@ -100,6 +100,7 @@ def roles_in(subject: Subject) -> Roles:
         for site in used
         if site.name not in parents and (site.name in read or site.name not in integrated)
         if _is_continuous(site) and can_rescale(site) and not _is_a_share(site)
+        if site.name not in kept
     ]
     intercepts = [
         name for name in linear if name in scaled and is_intercept(predictors, name, rows)

@@ -1,6 +1,6 @@
 """The log evidence of some rows, as a function of the priors' scales and the global sites."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,8 +49,10 @@ class Surface:
         level: The best fit of a constant.
     """
 
-    def __init__(self, subject: Subject, seed: Any, per_input: bool = False) -> None:
-        self.subject, self._seed, self.roles = subject, seed, roles_in(subject)
+    def __init__(
+        self, subject: Subject, seed: Any, per_input: bool = False, kept: Container[str] = ()
+    ) -> None:
+        self.subject, self._seed, self.roles = subject, seed, roles_in(subject, kept)
         self.coordinates = KnobSpace(
             subject.graph, _knobs(subject, self.roles, per_input), self.roles.globals
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bnnprior.graph.learned_tails import learned_beta
 from bnnprior.tails.chains.gates import Opened, has_windows
 from bnnprior.tails.chains.moves import Chains
 from bnnprior.tails.chains.overflow import Capped, may_overflow
@@ -30,6 +31,7 @@ class NoStart(Exception):
     """Too few points were found at which the unit is a number other than 0."""
 
     OVERFLOW = "The unit overflows or is NaN at ordinary draws. Scale the weights or input down."
+    LEARNED_BETA = "Chains cannot follow a latent β to its lower limit, where the tail is made."
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def climb(
     unit: Unit, rng: np.random.Generator, effort: float, tick: Tick, ceiling: float = np.inf
 ) -> Ascent:
     """Once a ray reaches a proven `ceiling` on θ, no gate can hide a heavier branch."""
+    if any(learned_beta(site.distribution) for site in unit.placement.graph.latent.values()):
+        raise NoStart(NoStart.LEARNED_BETA)
     rounds = round(effort * np.clip(_SCOUTING_WORK / unit.work, _FEWEST_ROUNDS, _MOST_ROUNDS))
     scouts = scout(unit, rng, CHAINS, rounds)
     growth = growth_along(unit, scouts)

@@ -9,18 +9,22 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.layers import consumers_in
+from bnnprior.graph.learned_tails import learned_beta, where_heaviest
 from bnnprior.graph.likelihoods import random_nodes
 from bnnprior.graph.masks import masks_among
 from bnnprior.graph.model import Site, Target, Window
-from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate, reached, walk
+from bnnprior.graph.nodes import KEY, Node, ancestors, evaluate, operands_of, reached, walk
 from bnnprior.graph.rewrites.cut import whole
 from bnnprior.graph.rewrites.sites import NORMAL
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import replace_parameters, unwrap
+from bnnprior.priors.family import with_beta
+from bnnprior.priors.limits import support_bounds
 from bnnprior.tails.measurement import CannotProbe, require_own_density
 from bnnprior.tails.rays.ends import Ends, ends_of_standard
 from bnnprior.tails.rays.point import is_real
 from bnnprior.tails.rays.preparation import prepared
+from bnnprior.tails.rays.ranges import Range, over_ranges
 from bnnprior.tails.rays.sources import RandomArray
 
 COST, ERRORS = "<cost>", "<errors>"
@@ -160,10 +164,13 @@ class UnitGraph:
     def _latent(self, rng: np.random.Generator) -> dict[Node, RandomArray]:
         latent = {name: s for name, s in self.graph.latent.items() if s.node.op == "sample"}
         parents = {name for site in latent.values() for n in site.parameters for name in n.sources}
+        for beta in filter(None, (learned_beta(site.distribution) for site in latent.values())):
+            if self._least(beta) > 0 and (heaviest := where_heaviest(self.graph, beta)):
+                self.held = heaviest[1] | self.held
         sources = {}
         for name, site in latent.items():
             sources[site.node] = source = self._source(site)
-            if name in parents:
+            if name in parents and site.node not in self.held:
                 self.held[site.node] = np.asarray(source.still(rng), site.node.dtype)
         return sources
 
@@ -179,6 +186,8 @@ class UnitGraph:
                 lambda n: evaluate([n], None, self.words, self.held)[0],
             )
         ends = Ends.of(given)
+        if (beta := learned_beta(site.distribution)) and (least := self._least(beta)) > 0:
+            return RandomArray(site.name, site.node, given, ends, Ends.of(with_beta(law, least)))
         # The weights of a mixture do not change how far its components reach.
         is_mixed = random_nodes(site.distribution) == random_nodes(
             getattr(unwrap(site.distribution), "mixing_distribution", None)
@@ -186,6 +195,21 @@ class UnitGraph:
         return RandomArray(
             site.name, site.node, given, ends, ends if is_mixed else Ends.of(law, is_readable=False)
         )
+
+    def _least(self, beta: Node) -> float:
+        """A limit that no element of a latent β falls below."""
+
+        def limits(node: Node, operands: list[Range]) -> Range:
+            if node.op == "sample":
+                law = self.graph.sites[node.params["site"]].fixed_distribution()
+                return Range.between(*(np.broadcast_to(x, node.shape) for x in support_bounds(law)))
+            if node.is_random:
+                return over_ranges(node, operands)
+            return Range.between(node.compact, node.compact)
+
+        if KEY in beta.sources:
+            return 0.0
+        return float(np.min(walk([beta], limits, None, operands_of)[beta].low.value))
 
     def _draws(self) -> dict[Node, RandomArray]:
         laws: dict[str, dist.Distribution] = {}

@@ -7,6 +7,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bnnprior.graph.flatten import expression
+from bnnprior.graph.learned_tails import learned_beta
 from bnnprior.graph.likelihoods import random_nodes
 from bnnprior.graph.model import Graph, Renamed, Window, fixed
 from bnnprior.graph.nodes import Node, as_node
@@ -16,7 +17,7 @@ from bnnprior.graph.rewrites.mixtures import with_components_apart
 from bnnprior.graph.rewrites.sites import redrawn, standardised, with_values
 from bnnprior.graph.rewrites.solves import inverse_in
 from bnnprior.priors.anatomy import class_of, replace_parameters, unwrap
-from bnnprior.priors.family import Family, standard_member
+from bnnprior.priors.family import Family, standard_member, with_beta
 from bnnprior.tails.rays.logarithms import with_stable_logarithms
 
 _ROUNDING = 1e-8
@@ -50,8 +51,11 @@ def _with_learned_scales(graph: Graph) -> Graph:
         place, parameters = Family.of(law).place, random_nodes(law)
         if not (place and parameters and site.stream is not None and node.dtype == np.float64):
             return None
-        standard = standard_member(fixed(law))
         placed = partial(with_values, place, law, parameters)
+        if beta := learned_beta(law):  # it stays a parameter
+            own = node.on(map(now, node.inputs), law=with_beta(law, beta))
+            return expression(placed, own, *parameters)
+        standard = standard_member(fixed(law))
         return standard and expression(placed, redrawn(site, standard, node.shape), *parameters)
 
     return graph.replaced(swap)

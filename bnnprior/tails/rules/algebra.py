@@ -92,15 +92,22 @@ def total(terms: Sequence[Fact], count: int, independent: bool = False) -> Fact:
     )
 
 
+def is_steady(factor: Fact) -> bool:
+    """Whether it lies between two positive numbers, and so changes no tail that it multiplies."""
+    return factor.left.limit < 0 and factor.right.limit < math.inf
+
+
 def multiply(first: Fact, second: Fact, independent: bool) -> Fact:
     """θ adds, and exactly so for independent factors (Theorem 2.2 of the paper)."""
     if first.is_zero or second.is_zero:
         return ZERO
+    facts = first, second
+    is_free = independent or any(map(is_steady, facts))
 
     def right_half(x: Fact) -> Half:
         alike = [(x.right, second.right), (x.left, second.left)]
         possible = [(a, b) for a, b in alike if a.limit > 0 and b.limit > 0]
-        proved = [(a, b) for a, b in alike if independent and a.reached and b.reached]
+        proved = [(a, b) for a, b in alike if is_free and a.reached and b.reached]
         return Half(
             max((a.limit * b.limit for a, b in possible), default=0.0),
             max((a.at_most + b.at_most for a, b in possible), default=0.0),
@@ -108,14 +115,13 @@ def multiply(first: Fact, second: Fact, independent: bool) -> Fact:
             bool(proved),
         )
 
-    facts = first, second
     derivation = first.derivation or second.derivation
     if first.derivation and second.derivation:
         derivation = Derivation(f"{first.quoted} × {second.quoted}")
     return Fact(
         *_both_sides(right_half, first),
         derivation,
-        doubt_of(facts, Finding("bound.zero_factor" if independent else "bound.dependent_factors")),
+        doubt_of(facts, Finding("bound.zero_factor" if is_free else "bound.dependent_factors")),
         independent and any(a.fills_line and b.reached for a, b in (facts, facts[::-1])),
     )
 

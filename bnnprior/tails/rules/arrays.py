@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node
 from bnnprior.tails.rules.fact import Fact, Unknown
 from bnnprior.tails.rules.sources import Sources
@@ -172,6 +173,8 @@ def long_axes(shape: tuple[int, ...], axes: Iterable[int] | None = None) -> froz
 
 class Reader(Protocol):
     """How a rule learns about other nodes."""
+
+    graph: Graph
 
     def __call__(self, node: Node) -> ArrayFact: ...
     def sources(self, node: Node) -> Sources: ...

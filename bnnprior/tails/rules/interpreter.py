@@ -29,7 +29,7 @@ class Interpreter:
     """Call it with a node for what is proved of it. It raises `Unknown` where there is none."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self.graph = graph
         self._names = {site.node: site.name for site in reversed(graph.units)}
         self._facts: dict[Node, ArrayFact | Unknown] = {}
         self._sources: dict[Node, Sources] = {}
@@ -102,7 +102,7 @@ class Interpreter:
         if not node.is_random:
             return Sources()
         if node.op == "sample":
-            self._meanings[node] = expansion(self._graph.sites[node.params["site"]])
+            self._meanings[node] = expansion(self.graph.sites[node.params["site"]])
             self._copy(node, self._meanings[node])
             return self._sources[node]
         self._sources[node] = sources_of(node, [*map(self.sources, node.inputs)])

@@ -50,6 +50,7 @@ def to_the_evidence(first: Analysis, per_input: bool, tick: Callable[[], Any]) -
         tuple(notes),
         rescaling.shifts,
         mending.gain if mending else 0.0,
+        has_seen_y=True,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.evidence.roles import has_data
 from bnnprior.analysis.survey.outcome_tally import OutcomeTally
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.graph.cautions import about, require_no_factor
@@ -128,7 +129,10 @@ def _result(
         {w[:2]: (w.value, value_of(before, w), final(w), error_of(after, w)) for w in wishes}
     )
     advice = [problem.advice for problem in after.problems(is_tuned=True)]
-    return Tuned(after.call.model, values, table, code, advice, (f"{survey.basis}.", *notes))
+    basis, has_seen_y = f"{survey.basis}.", has_data(after.subject)
+    return Tuned(
+        after.call.model, values, table, code, advice, (basis, *notes), has_seen_y=has_seen_y
+    )
 
 
 def _output_bias(subject: Subject, wish: Wish) -> str | None:

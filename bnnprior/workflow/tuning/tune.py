@@ -1,6 +1,8 @@
 """`tune`: from the evidence, or from wishes on the report's figures, back to a prior."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -9,6 +11,7 @@ from bnnprior.analysis.evidence.roles import has_data
 from bnnprior.analysis.survey.survey import PARTS
 from bnnprior.arguments import whole_number
 from bnnprior.budget import Budget
+from bnnprior.fitting.from_data import FromData
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.workflow.tuning.keywords import Ranges
 from bnnprior.workflow.tuning.to_data import to_the_evidence
@@ -51,17 +54,32 @@ def tune(
     draws = None if draws is None else whole_number("draws", draws, least=2 * PARTS)
     call = ModelCall.of(model, args, model_kwargs).within(Budget.of(budget))
     with tqdm(desc="tuning", unit="trial", leave=False, delay=0.5, disable=not progress) as bar:
-        tuner = Tuner(call, draws, seed, bar.update)
-        first = tuner.trial(model) if over is None else None
-        if first and targets is None and has_data(first.subject):
-            return to_the_evidence(first, per_input, bar.update)
-        if per_input:
-            raise ValueError(
-                "per_input=True takes its factors from the evidence. Pass y, and leave out targets "
-                "and over."
-            )
-        return (
-            tuner.by_factors(first, targets or {})
-            if first
-            else tuner.by_keywords(targets, over or {})
+        tuned = _tuned(Tuner(call, draws, seed, bar.update), targets, over, per_input)
+    if not tuned.has_seen_y:
+        return tuned
+    options: dict[str, Any] = {
+        "targets": targets,
+        "over": over,
+        "per_input": per_input,
+        "draws": draws,
+    }
+    again = partial(_tuned_model, **options, budget=budget, seed=seed)
+    return replace(tuned, model=FromData(tuned.model, model, again))
+
+
+def _tuned(tuner: Tuner, targets: Targets | None, over: Ranges | None, per_input: bool) -> Tuned:
+    first = tuner.trial(tuner.call.model) if over is None else None
+    if first and targets is None and has_data(first.subject):
+        return to_the_evidence(first, per_input, tuner.tick)
+    if per_input:
+        raise ValueError(
+            "per_input=True takes its factors from the evidence. Pass y, and leave out targets "
+            "and over."
         )
+    if first:
+        return tuner.by_factors(first, targets or {})
+    return tuner.by_keywords(targets, over or {})
+
+
+def _tuned_model(model: Callable[..., Any], *args: Any, **options: Any) -> Callable[..., Any]:
+    return tune(model, *args, progress=False, **options).model

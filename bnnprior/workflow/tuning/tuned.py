@@ -33,6 +33,7 @@ class Tuned:
         shifts: How far each output bias was moved.
         gain: The rise in evidence per row, which is never negative. NaN where wishes or a
             convention chose the scales.
+        has_seen_y: Then `compare(..., fit=True)` tunes it again on each training part.
     """
 
     model: Callable[..., Any]
@@ -43,6 +44,7 @@ class Tuned:
     notes: tuple[str, ...] = ()
     shifts: dict[str, Any] = field(default_factory=dict)
     gain: float = math.nan
+    has_seen_y: bool = False
 
     def section(self) -> Section:
         title, table = "The tuned prior, measured on fresh draws", self.table

@@ -52,12 +52,14 @@ def multiply(node: Node, read: Reader) -> ArrayFact:
 
     def joint(one: int, other: int) -> Joint:
         lead, factors, axes = facts[one], facts[other].live, facts[one].joint.axes
-        if not (independent and factors and all(factor.reached for factor in factors)):
+        is_steady = node.inputs[other].size == 1 and all(map(algebra.is_steady, factors))
+        if not ((independent or is_steady) and factors and all(each.reached for each in factors)):
             return Joint()
         spread = lead.spread_over(axes)
         if spread is not None:
             spread += min(factor.at_least for factor in factors)
-        return Joint(axes, free=lead.fills_space and node.inputs[other].size == 1, spread=spread)
+        free = independent and lead.fills_space and node.inputs[other].size == 1
+        return Joint(axes, free=free, spread=spread)
 
     elements = combine(
         lambda x, y: algebra.multiply(x, y, independent), *(fact.elements for fact in facts)

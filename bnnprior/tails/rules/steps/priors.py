@@ -14,6 +14,7 @@ from numpyro.distributions.transforms import AffineTransform, LowerCholeskyAffin
 
 from bnnprior.findings import Finding
 from bnnprior.graph.flatten import expression
+from bnnprior.graph.learned_tails import learned_beta, where_heaviest
 from bnnprior.graph.model import Site
 from bnnprior.graph.nodes import Node, as_node
 from bnnprior.graph.rewrites.mixtures import MIXTURES, as_a_choice
@@ -25,6 +26,7 @@ from bnnprior.priors.tail import Tail
 from bnnprior.tails.rules.arrays import ArrayFact, Elements, Joint, Reader, derived, long_axes
 from bnnprior.tails.rules.fact import Fact, Half, Unknown
 
+_SAME_BETA = 1e-9
 # Their values need not come near their limits.
 _SPARSE = (*TRANSFORMED, dist.LKJCholesky, dist.LKJ, dist.GaussianCopula)
 # The parameter whose power is the scale, and that power.
@@ -115,14 +117,17 @@ def draw(node: Node, read: Reader) -> ArrayFact:
     site, name = node.params["prior"], node.params["site"]
     prior = site.fixed_distribution()
     low, high = support_bounds(prior)
-    if node.inputs and not Family.of(prior).keeps_tail:
+    if beta := learned_beta(site.distribution):
+        tail = _with_learned_beta(beta, read)
+    elif node.inputs and not Family.of(prior).keeps_tail:
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             family = type(prior).__name__
             raise Unknown(f"no rule for '{family}' with these random parameters, at {name}")
         fact = Fact.between(np.min(low), np.max(high)).named(name)
         right = replace(fact.right, reached=_is_positive_at_times(site.distribution, read))
         return ArrayFact.all(replace(fact, right=right))
-    tail = checked(tail_of(prior), "tail_of", name)
+    else:
+        tail = checked(tail_of(prior), "tail_of", name)
     fact = _of_prior(prior, tail, low, high, name).named(site.name)
     axes, independent = long_axes(node.shape), not prior.event_shape and not node.inputs
     if independent:
@@ -131,6 +136,15 @@ def draw(node: Node, read: Reader) -> ArrayFact:
         return ArrayFact(Elements.all(fact), Joint(axes, free=True, spread=fact.at_least))
     batch = long_axes(node.shape, range(len(node.shape) - prior.event_dim))
     return ArrayFact(Elements.all(fact), Joint(batch, independent=True, free=True))
+
+
+def _with_learned_beta(beta: Node, read: Reader) -> Tail:
+    """The heaviest member sets the tail, however little mass lies near it."""
+    least = max(min(-kind.left.limit for kind in read(beta).elements.kinds), 0.0)
+    reached, _ = where_heaviest(read.graph, beta) or (math.inf, None)
+    if reached < least + _SAME_BETA:
+        return Tail(least, reason="the least value of a latent β")
+    return Tail(least, "bound", "its latent β may never come near its lower limit")
 
 
 def _is_positive_at_times(prior: Any, read: Reader) -> bool:
