@@ -29,6 +29,8 @@ from .priors.gamma_power import GeneralizedNormal as GeneralizedNormal
 from .priors.known_tails import tail_of as tail_of
 from .priors.sinh_arcsinh import SinhArcsinh as SinhArcsinh
 from .priors.tail import Tail as Tail
+from .render.plots.calibration import plot_calibration as plot_calibration
+from .render.plots.calibration import plot_predicted as plot_predicted
 from .render.plots.densities import plot_densities as plot_densities
 from .render.plots.densities import plot_moments as plot_moments
 from .render.plots.densities import plot_survival as plot_survival
@@ -38,6 +40,7 @@ from .render.plots.depth import plot_posterior as plot_posterior
 from .render.plots.layers import plot_scales as plot_scales
 from .render.plots.layers import plot_shares as plot_shares
 from .render.plots.layers import plot_sizes as plot_sizes
+from .render.plots.learned import plot_learned as plot_learned
 from .render.plots.movement import plot_movement as plot_movement
 from .render.plots.predictive import plot_classes as plot_classes
 from .render.plots.predictive import plot_functions as plot_functions
@@ -63,6 +66,7 @@ from .workflow.adaptation import adaptive as adaptive
 from .workflow.checking import check as check
 from .workflow.comparison import Comparison as Comparison
 from .workflow.comparison import compare as compare
+from .workflow.fitting.fit import fit as fit
 from .workflow.report import Report as Report
 from .workflow.tuning.tune import tune as tune
 from .workflow.tuning.tuned import Tuned as Tuned

@@ -16,6 +16,7 @@ class Budget:
     """Each part's work is `times` its default. A part that needs less than that takes less."""
 
     times: float = 1.0
+    for_chains: float = 1.0  # this share of `further_steps`, where one call makes many fits
 
     @classmethod
     def of(cls, times: Any) -> "Budget":
@@ -69,6 +70,20 @@ class Budget:
     def fit_group(self) -> float:
         """The work for each group that is computed from a fit, and for its held-out density."""
         return 2e9 * self.times
+
+    @property
+    def nuts_pass(self) -> float:
+        """The most work for one pass over the data, if NUTS is to fit the model."""
+        return 2e5 * max(self.times, 1)
+
+    @property
+    def further_steps(self) -> float:
+        """The work up to which chains that have not mixed are taken further."""
+        return 2e10 * self.times * self.for_chains
+
+    @property
+    def guide_steps(self) -> int:
+        return max(round(5000 * self.times), 500)
 
     @property
     def probed_sites(self) -> int:

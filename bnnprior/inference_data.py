@@ -4,7 +4,7 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,6 +17,7 @@ from bnnprior.arguments import check_choice
 from bnnprior.files import StrPath, write_files
 
 FORMAT_VERSION = 1
+OF_A_REPORT = "report"  # for `is_fit`, where `fit` made the draws
 _ATTRIBUTE = "bnnprior"
 _LARGEST_K = 0.7
 _FEWEST_KEPT = 1000
@@ -123,6 +124,11 @@ def get_group(idata: Any, group: str) -> xr.Dataset:
     return groups[group]
 
 
+def changed_group(idata: Any, group: str, change: Callable[[xr.Dataset], xr.Dataset]) -> Any:
+    groups = _groups(idata)
+    return container(groups | {group: change(groups[group])})
+
+
 def first_draws(idata: Any, most_bytes: float) -> Any:
     """The container with its prior draws cut to a round number that fits, of at least 1,000."""
     groups = _groups(idata)
@@ -192,15 +198,21 @@ def as_netcdf(idata: Any) -> bytes:
     return buffer.getvalue()
 
 
-def holds_a_fit(path: Path) -> bool:
-    """Whether the file has a posterior, other than the one that a report saves beside a prior."""
+def holds_a_fit(path: Path, for_a_fit: bool = False) -> bool:
+    """Whether the file has a posterior, other than the one that `check` saves beside a prior.
+
+    Args:
+        for_a_fit: One that `fit` saved does not count either, since a new fit may replace it.
+    """
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
             records = {name: provenance(group) for name, group in tree.children.items()}
-            drawn = {name for name, at in records.items() if "model" in at and "is_fit" not in at}
-            return "posterior" in records and not drawn >= {"prior", "posterior"}
     except (*_UNREADABLE, ValueError):
         return False
+    if for_a_fit and records.get("posterior", {}).get("is_fit") == OF_A_REPORT:
+        return False
+    drawn = {name for name, at in records.items() if "model" in at and "is_fit" not in at}
+    return "posterior" in records and not drawn >= {"prior", "posterior"}
 
 
 def load_draws(path: StrPath) -> Any:

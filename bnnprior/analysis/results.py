@@ -10,6 +10,8 @@ import xarray as xr
 
 from bnnprior.analysis.advice.problems import Problem
 from bnnprior.analysis.mixing import Mixing
+from bnnprior.analysis.survey import forecasts
+from bnnprior.analysis.survey.forecasts import Forecast
 from bnnprior.analysis.survey.held_out import HeldOut, Observed
 from bnnprior.analysis.survey.survey import Survey
 from bnnprior.curve import TailCurve
@@ -108,6 +110,9 @@ class FitSurvey:
         movement: A row for each kind of inputs and each site; it rests on `rows` inputs.
         mixing: R-hat and effective draws, of each site and each scalar latent site.
         other_model: Why the model may not be the one that was fitted.
+        forecasts: By outcome, each row's prediction beside its data.
+        learned: A row for each site whose prior has a latent β.
+        predictions_mixed: The chains agree on the outputs, whatever they do on the rest.
     """
 
     survey: Survey | None = None
@@ -118,6 +123,9 @@ class FitSurvey:
     notes: tuple[Finding, ...] = ()
     held_out: HeldOut | None = None
     other_model: Finding | None = None
+    forecasts: dict[str, Forecast] = field(default_factory=dict)
+    learned: pd.DataFrame = field(default_factory=pd.DataFrame)
+    predictions_mixed: bool = True
 
     def layers_beside(self, prior: Survey | None) -> pd.DataFrame:
         if self.survey is None or prior is None:
@@ -127,7 +135,13 @@ class FitSurvey:
     def predictive_beside(self, prior: Survey | None) -> pd.DataFrame:
         if self.survey is None or prior is None:
             return pd.DataFrame()
-        return _beside(self.survey.predictive, prior.predictive)
+        return _beside(self.survey.predictive, prior.predictive).join(self.calibration)
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        rows = [each.figures | {"judged_on": each.basis} for each in self.forecasts.values()]
+        table = pd.DataFrame(rows, pd.Index(list(self.forecasts), name="site"))
+        return table.reindex(columns=[*forecasts.COLUMNS, "judged_on"])
 
 
 def _beside(own: pd.DataFrame, prior: pd.DataFrame) -> pd.DataFrame:
@@ -155,6 +169,7 @@ class PosteriorReport:
     Attributes:
         divergences: NaN where the draws came without the sampler's record.
         pointwise: What `loo` needs, or why the training data give none.
+        latent_values: How many numbers were fitted.
     """
 
     title: str
@@ -165,6 +180,7 @@ class PosteriorReport:
     fit: FitSurvey = field(default_factory=FitSurvey)
     is_tempered: bool = False
     pointwise: Pointwise | Finding | None = None
+    latent_values: int = 0
 
     @property
     def survey(self) -> Survey | None:

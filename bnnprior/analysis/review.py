@@ -1,14 +1,17 @@
 """What only a fit beside its prior shows: movement, mixing, conflict, and how well it predicts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from bnnprior.analysis.advice.calibration import on_calibration
 from bnnprior.analysis.advice.fit import (
+    are_stuck,
+    have_mixed,
     mixing_table,
     on_chains,
     on_conflict,
@@ -17,8 +20,10 @@ from bnnprior.analysis.advice.fit import (
 )
 from bnnprior.analysis.advice.problems import Problem
 from bnnprior.analysis.analysis import Analysis
+from bnnprior.analysis.learned import learned_tails
 from bnnprior.analysis.results import FitSurvey, Pointwise, PosteriorReport
-from bnnprior.analysis.survey.held_out import Observed, held_out, is_same_call
+from bnnprior.analysis.survey.forecasts import Forecast, forecasts_of
+from bnnprior.analysis.survey.held_out import HeldOut, Observed, held_out, is_same_call
 from bnnprior.analysis.survey.movement import Run, away_from, movement
 from bnnprior.analysis.survey.stream import Stream
 from bnnprior.analysis.survey.subject import Subject
@@ -42,15 +47,35 @@ def review(after: Analysis) -> PosteriorReport:
     )
     divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
     report = PosteriorReport(f"Posterior: {basis}", after.results, divergences, not sampler.stored)
-    report = replace(report, fit=_Reviewer(after).over_all_inputs())
-    if fit is None:
+    size, whole = after.prior.subject.graph.latent_values, None
+    if fit is not None:
+        # A subsampled plate scales its terms too, but only to stand for all rows.
+        if (whole := after.source.as_fitted(fit)).is_subsampled:
+            whole = trace_model(fit.under(WholePlates))
+        powers = whole.scales.values()
+        report = replace(report, is_tempered=any(p is not None and np.any(p != 1) for p in powers))
+    report = replace(report, latent_values=size, fit=_Reviewer(after, report).over_all_inputs())
+    if fit is None or whole is None or report.is_tempered:
         return report
-    # A subsampled plate scales its terms too, but only to stand for all rows.
-    if (whole := after.source.as_fitted(fit)).is_subsampled:
-        whole = trace_model(fit.under(WholePlates))
-    if any(power is not None and np.any(power != 1) for power in whole.scales.values()):
-        return replace(report, is_tempered=True)
     return replace(report, pointwise=_pointwise(after, fit, Observed.of(whole)))
+
+
+def mixing_in(surveyor: Surveyor) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """How stored chains mixed, as a report would find it: at all sites, and at the outputs."""
+    subject, draws = surveyor.subject, surveyor.draws
+    assert subject.stored is not None
+    run = Run.of(subject, subject.prior.hidden, _some_rows(surveyor), draws, draws, surveyor.seed)
+    mixing = mixing_table(run, subject.stored.chains)
+    return mixing, _of_outputs(mixing, subject)
+
+
+def _of_outputs(mixing: pd.DataFrame, subject: Subject) -> pd.DataFrame:
+    return mixing[mixing.index.isin(subject.units.keys() - subject.prior.hidden)]
+
+
+def _some_rows(surveyor: Surveyor) -> np.ndarray:
+    rows = np.random.default_rng(seed_words(surveyor.seed)).permutation(surveyor.stream.rows)
+    return np.sort(rows[:_MOST_ROWS])
 
 
 def _pointwise(after: Analysis, fit: ModelCall, observed: Observed) -> Pointwise | Finding | None:
@@ -73,7 +98,8 @@ def _pointwise(after: Analysis, fit: ModelCall, observed: Observed) -> Pointwise
 class _Reviewer:
     """What cannot be computed is left out with a note, since the tails need none of it."""
 
-    def __init__(self, after: Analysis) -> None:
+    def __init__(self, after: Analysis, report: PosteriorReport) -> None:
+        self.is_guide, self.is_tempered = report.is_guide, report.is_tempered
         self.after, self.seed, self.notes = after, after.request.seed, list[Finding]()
         self.training = after.source.training
 
@@ -98,9 +124,7 @@ class _Reviewer:
                     with_evidence=False,
                 )
                 surveyor, inputs = Analysis(fit, request, after.source).surveyor, "training"
-        subject = surveyor.subject
-        rows = np.random.default_rng(seed_words(self.seed)).permutation(surveyor.stream.rows)
-        rows = np.sort(rows[:_MOST_ROWS])
+        subject, rows = surveyor.subject, _some_rows(surveyor)
         runs = self._runs(subject, rows, surveyor)
         near = movement(*runs)
         if subject is after.subject:  # as in the tables of layers, which rest on more values
@@ -110,9 +134,44 @@ class _Reviewer:
             far = _away(subject.prior, kept=rows[0]).under(after.source)
             tables["away"] = movement(*self._runs(far, rows[1:], surveyor))
         mixing, problems = self._judge(subject, *runs, near["moved"])
-        table = pd.concat(tables, names=["inputs"])
-        notes, other_model = (*self.notes,), self.training.other_model
-        return FitSurvey(survey, table, len(rows), mixing, problems, notes, unseen, other_model)
+        outputs = _of_outputs(mixing, subject)
+        forecasts, learned = dict[str, Forecast](), pd.DataFrame()
+        with self._noting("fit.no_forecasts"):
+            forecasts = self._forecasts(surveyor, unseen)
+        is_in_doubt = self.training.other_model or self.training.doubt or runs[1].is_a_point
+        if not (is_in_doubt or are_stuck(outputs)):
+            problems += self._on_calibration(subject, forecasts)
+        with self._noting("fit.no_learned"):
+            learned = learned_tails(subject, self.seed, are_stuck(outputs))
+        return FitSurvey(
+            survey,
+            pd.concat(tables, names=["inputs"]),
+            len(rows),
+            mixing,
+            problems,
+            (*self.notes,),
+            unseen,
+            self.training.other_model,
+            forecasts,
+            learned,
+            outputs.empty or have_mixed(outputs),
+        )
+
+    def _forecasts(self, of_training: Surveyor, unseen: HeldOut | None) -> dict[str, Forecast]:
+        if self.training.is_held_out or (unseen and not unseen.doubt):
+            return forecasts_of(self.after.surveyor, "held out")
+        is_plain = self.training.fit and not (self.is_tempered or self.training.other_model)
+        return forecasts_of(of_training, "loo" if is_plain else "training")
+
+    def _on_calibration(
+        self, subject: Subject, forecasts: Mapping[str, Forecast]
+    ) -> Iterator[Problem]:
+        outcomes = {each.name: each for each in subject.outcomes + self.after.subject.outcomes}
+        for name, forecast in forecasts.items():
+            if problem := on_calibration(outcomes[name], forecast, self.is_guide):
+                yield problem
+            elif forecast.basis == "training":
+                self.notes.append(Finding("fit.flattered", name))
 
     def _survey(self) -> Survey:
         after, survey = self.after, self.after.survey

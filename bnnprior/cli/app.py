@@ -14,6 +14,7 @@ from bnnprior.cli.options import (
     Activation,
     Arg,
     Bias,
+    Chains,
     Columns,
     Command,
     Data,
@@ -23,6 +24,7 @@ from bnnprior.cli.options import (
     Explain,
     Header,
     Index,
+    Inference,
     Json,
     Likelihood,
     Method,
@@ -43,6 +45,7 @@ from bnnprior.cli.options import (
     Target,
     Times,
     Types,
+    Warmup,
     Widths,
     option,
 )
@@ -228,6 +231,22 @@ def compare(
     tuned: Annotated[
         bool, typer.Option("--tuned", help="Add each candidate as tune mends it.")
     ] = False,
+    adaptive: Annotated[
+        bool,
+        typer.Option("--adaptive", help="Add each with a learned scale and β for every layer."),
+    ] = False,
+    fit: Annotated[
+        bool, typer.Option("--fit", help="Fit each, score it on held-out rows, and choose.")
+    ] = False,
+    splits: Annotated[
+        str | None, option("N|in-order", "Folds, or in-order for a time series.  [default: 4]")
+    ] = None,
+    groups: Annotated[
+        str | None, option("LIST", "Hold out together the rows that agree in these columns.")
+    ] = None,
+    inference: Inference = "auto",
+    chains: Chains = 4,
+    warmup: Warmup = None,
     likelihood: Likelihood = None,
     noise: Noise = None,
     arg: Arg = None,
@@ -252,21 +271,108 @@ def compare(
     explain: Explain = False,
     json: Json = False,
 ) -> None:
-    """Set several priors side by side on the same data."""
+    """Set several priors side by side on the same data; with --fit, say which to take.
+
+    With --fit, --draws counts the posterior's draws, 1,000 by default.
+    """
     from bnnprior.cli import commands, model_inputs, models, networks, output
     from bnnprior.workflow.comparison import FILES
 
+    of_fits = {"inference": inference, "chains": chains, "warmup": warmup}
     with output.refusing_bad_input():
+        if fit and target is None:
+            raise ValueError("--fit needs y. Add --data and --target.")
+        if not fit and [splits, groups, *of_fits.values()] != [None, None, "auto", 4, None]:
+            raise ValueError("--splits, --groups, --inference, --chains and --warmup need --fit.")
         named = (path for each in model or [] for path in models.named_files(each, arg or []))
-        folder = output.Destination.of(out, [data, *named], FILES.copy)
+        names = [*FILES, "scores.csv"] if fit else FILES
+        folder = output.Destination.of(out, [data, *named], names.copy)
     with output.reporting(context.obj, folder, as_json=json, explain=explain) as deliver:
         network = networks.NetworkOptions(likelihood=likelihood, noise=noise)
         varied = {"widths": widths, "prior": prior, "bias": bias}
         varied |= {"scaling": scaling, "activation": activation}
         selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
         files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
-        options = {"draws": draws, "budget": budget, "seed": seed, "probe": probe}
-        deliver(commands.compare(model or [], arg or [], network, varied, files, tuned, **options))
+        options: dict[str, Any] = {"budget": budget, "seed": seed}
+        changes = _changes(tuned, adaptive)
+        found = commands.candidates(
+            model or [], arg or [], network, varied, files, changes, **options
+        )
+        if fit:
+            options |= {"draws": draws, **of_fits}
+            deliver(commands.compare_fits(found, files, splits, groups, **options))
+        else:
+            deliver(commands.compare(found, draws=draws, probe=probe, **options))
+
+
+def _changes(tuned: bool, adaptive: bool) -> list[str]:
+    return [how for how, is_wanted in {"tuned": tuned, "adaptive": adaptive}.items() if is_wanted]
+
+
+@app.command(cls=Command)
+def fit(
+    context: typer.Context,
+    widths: Widths = None,
+    prior: Prior = None,
+    activation: Activation = None,
+    bias: Bias = None,
+    scaling: Scaling = None,
+    likelihood: Likelihood = None,
+    noise: Noise = None,
+    model: Model = None,
+    arg: Arg = None,
+    tuned: Annotated[bool, typer.Option("--tuned", help="Fit it as tune mends it.")] = False,
+    adaptive: Annotated[
+        bool, typer.Option("--adaptive", help="Let the fit learn each layer's scale and β.")
+    ] = False,
+    data: Data = None,
+    target: Target = None,
+    standardize: Standardize = False,
+    rows: Rows = None,
+    columns: Columns = None,
+    drop: Drop = None,
+    types: Types = None,
+    sheet: Sheet = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    inference: Inference = "auto",
+    chains: Chains = 4,
+    draws: Annotated[
+        float | None, option("N", "In all chains.  [default: 1,000, from chains that go on to mix]")
+    ] = None,
+    warmup: Warmup = None,
+    budget: Times = 1,
+    seed: Seed = 0,
+    probe: Probe = True,
+    out: Out = None,
+    explain: Explain = False,
+    json: Json = False,
+) -> None:
+    """Fit a network to a table, and say how well it predicts and what is wrong.
+
+    Exit status: as for check, and 1 also if the chains did not mix on the predictions.
+    """
+    from bnnprior.cli import commands, model_inputs, models, networks, output
+    from bnnprior.workflow.report import possible_files
+
+    with output.refusing_bad_input():
+        if target is None:
+            raise ValueError("fit needs y. Add --data and --target.")
+        names = partial(possible_files, draws=True, posterior=True, survey=True)
+        inputs = [data, *models.named_files(model, arg or [])]
+        folder = output.Destination.of(out, inputs, names, is_fit=True)
+    how = {"as_json": json, "explain": explain, "all_tables": True}
+    with output.reporting(context.obj, folder, **how) as deliver:
+        network = networks.NetworkOptions(
+            widths, prior, activation, bias, scaling, False, likelihood, noise
+        )
+        selection = Selection(rows, columns, header, decimal, separator, sheet, drop, types)
+        files = model_inputs.DataOptions(data, selection, None, None, target, standardize)
+        candidate = commands.Candidate.of(model, arg or [], network, files)
+        options: dict[str, Any] = {"inference": inference, "chains": chains, "draws": draws}
+        options |= {"warmup": warmup, "budget": budget, "seed": seed, "probe": probe}
+        deliver(commands.fit(candidate, _changes(tuned, adaptive), **options))
 
 
 @app.command(cls=Command)

@@ -46,6 +46,7 @@ def _of_report(report: Report) -> list[Section]:
         warnings += [f"After the data, {line}" for line in tails.paragraphs["Verdicts"]]
         if shown := [table for table in did.tables if "moved" not in table]:
             numbers = [Section(f"{did.title}, as prior → posterior", shown, {})]
+        numbers[:0] = [each._replace(paragraphs={}) for each in fit_text.judged(after.fit)]
         numbers.append(Section("The tails after the data", tails.tables[:1], {}))
     paragraphs = {
         "Advice": survey_text.advice_lines(survey, _each_remedy_once(report.problems)),
@@ -103,8 +104,16 @@ def _of_comparison(comparison: Comparison) -> list[Section]:
         "Warnings": [printable(f"{n}: {each}") for n, r in reports.items() for each in r.cautions],
         "Data": comparison.on_data,
     }
-    tables = [section._replace(paragraphs={}) for section in numbers]
-    return [opening._replace(paragraphs=paragraphs), *tables, Section(_MORE, [], {})]
+    tables = [
+        each._replace(
+            paragraphs={
+                n: [*map(as_command, each.paragraphs.get(n, []))] for n in ("Advice", "Warnings")
+            }
+        )
+        for each in numbers
+    ]
+    tables.insert(len(tables) - bool(comparison.decision), Section(_MORE, [], {}))
+    return [opening._replace(paragraphs=paragraphs), *tables]
 
 
 def as_commands(advice: list[Advice]) -> list[Advice]:
@@ -114,4 +123,4 @@ def as_commands(advice: list[Advice]) -> list[Advice]:
 def as_command(text: str) -> str:
     """The text with the commands in place of the calls that it names."""
     text = text.replace("bp.tune(model, x, y, targets={})", "'bnnprior tune --scale-one'")
-    return re.sub(r"\bbp\.(tune|compare)\b(\(model, x(, y)?\))?", r"'bnnprior \1'", text)
+    return re.sub(r"\bbp\.(tune|compare|fit)\b(\(model, x(, y)?\))?", r"'bnnprior \1'", text)

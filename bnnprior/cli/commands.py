@@ -2,9 +2,9 @@
 
 import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,19 @@ from bnnprior.cli.model_inputs import Data, DataOptions
 from bnnprior.cli.models import explaining, load_model, loading_code, model_keywords
 from bnnprior.cli.networks import NetworkOptions
 from bnnprior.cli.tables.files import SUFFIXES, file_type
+from bnnprior.cli.tables.learning import picked
 from bnnprior.cli.tables.numeric import read_draws
 from bnnprior.cli.tables.selection import Selection
+from bnnprior.encoding.cells import folded
 from bnnprior.estimators.estimate import Estimator, by_draw_and_unit
 from bnnprior.estimators.table import estimate_sites
+from bnnprior.graph.inputs import ModelCall
 from bnnprior.inference_data import get_group, group_names, load_draws
 from bnnprior.workflow import checking
-from bnnprior.workflow.comparison import Comparison
+from bnnprior.workflow.adaptation import adaptive
+from bnnprior.workflow.comparison import Comparison, of_fits
+from bnnprior.workflow.fitting import fit as fitting
+from bnnprior.workflow.fitting.splits import IN_ORDER
 from bnnprior.workflow.report import Report
 from bnnprior.workflow.tuning import tune as tuning
 from bnnprior.workflow.tuning.tuned import Tuned
@@ -61,11 +67,28 @@ class Candidate:
             model, code = network.build(), network.code
         return cls(model, files.for_model(model, keywords, read), keywords, code)
 
-    def check(self, **options: Any) -> Report:
+    def report(self, function: Callable[..., Report], **options: Any) -> Report:
+        """What `check` or `fit` gives, with the notes on the data."""
         with explaining(self.data.notes):
-            report = checking.check(self.model, *self.data.args, **self._options, **options)
+            return self.with_notes(
+                function(self.model, *self.data.args, **self._options, **options)
+            )
+
+    def with_notes(self, report: Report) -> Report:
         notes, advice = (*self.data.notes, *report.notes), as_commands(report.advice)
         return replace(report, notes=notes, on_data=self.data.notes, advice=advice)
+
+    def changed(self, how: str, **options: Any) -> "Candidate":
+        """The candidate, `"tuned"` or `"adaptive"`."""
+        if how == "tuned":
+            return replace(self, model=self.tune(**options).model)
+        with explaining(self.data.notes):
+            return replace(
+                self, model=adaptive(self.model, *self.data.args, **self._options, **options)
+            )
+
+    def call(self) -> ModelCall:
+        return ModelCall.of(self.model, self.data.args, self.keywords)
 
     def tune(self, **options: Any) -> Tuned:
         with explaining(self.data.notes):
@@ -82,41 +105,85 @@ def check(
     candidate: Candidate, files: DataOptions, sites: str | None, index: str | None, **options: Any
 ) -> Report:
     options |= {"sites": split(sites), "index": whole_numbers("--index", index)}
-    return candidate.check(posterior=files.posterior, **candidate.data.of_fit, **options)
+    options |= {"posterior": files.posterior, **candidate.data.of_fit}
+    return candidate.report(checking.check, **options)
 
 
-def compare(
+def fit(candidate: Candidate, changes: list[str], **options: Any) -> Report:
+    if len(changes) > 1:
+        raise ValueError("--adaptive starts from the tuned scales by itself. Leave --tuned out.")
+    for how in changes:
+        candidate = candidate.changed(how, seed=options["seed"], budget=options["budget"])
+    return candidate.report(fitting.fit, **options)
+
+
+def candidates(
     model_files: list[str],
     assignments: list[str],
     network: NetworkOptions,
     repeated: dict[str, list[str] | None],
     files: DataOptions,
-    with_tuned: bool,
+    changes: list[str],
     **options: Any,
-) -> Comparison:
-    """Each file's model, or the network under each combination of the `repeated` options."""
+) -> dict[str, Callable[[], Candidate]]:
+    """Each file's model, or the network under each combination of the `repeated` options.
+
+    Tuning waits until a candidate is asked for, so that its failure is that candidate's alone.
+    """
     varied = {name: values for name, values in repeated.items() if values}
-    candidates = {}
+    given = {}
     for file, *values in itertools.product([*model_files] or [""], *varied.values()):
         chosen: dict[str, Any] = dict(zip(varied, values, strict=True))
         differing = [str(value) for name, value in chosen.items() if len(varied[name]) > 1]
         name = file or " ".join(differing) or "as given"
-        candidates[name] = Candidate.of(
-            file or None, assignments, replace(network, **chosen), files
-        )
-    if len(candidates) < 2 and not with_tuned:
+        given[name] = Candidate.of(file or None, assignments, replace(network, **chosen), files)
+    if len(given) < 2 and not changes:
         raise ValueError(
             "compare needs two different candidates. Repeat --model, --widths, --prior, --bias, "
-            "--scaling or --activation, or add --tuned."
+            "--scaling or --activation, or add --tuned or --adaptive."
         )
-    reports = {}
-    for name, candidate in candidates.items():
-        reports[name] = candidate.check(**options)
-        if with_tuned:
-            model = candidate.tune(seed=options["seed"], budget=options["budget"]).model
-            tuned = replace(candidate, model=model)
-            reports[f"{name}, tuned" if len(candidates) > 1 else "tuned"] = tuned.check(**options)
-    return Comparison(reports)
+    found: dict[str, Callable[[], Candidate]] = {}
+    for name, each in given.items():
+        found[name] = partial(replace, each)
+        for how in changes:
+            label = f"{name}, {how}" if len(given) > 1 else how
+            found[label] = cache(partial(each.changed, how, **options))
+    return found
+
+
+def compare(candidates: Mapping[str, Callable[[], Candidate]], **options: Any) -> Comparison:
+    return Comparison(
+        {n: each().report(checking.check, **options) for n, each in candidates.items()}
+    )
+
+
+def compare_fits(
+    candidates: Mapping[str, Callable[[], Candidate]],
+    files: DataOptions,
+    splits: str | None,
+    groups: str | None,
+    **options: Any,
+) -> Comparison:
+    data = next(iter(candidates.values()))().data
+    labels = None
+    if groups is not None and data.cells is not None:
+        labels = data.cells.groupby(picked(groups, [*data.cells]), dropna=False).ngroup().to_numpy()
+    calls = {name: lambda each=each: each().call() for name, each in candidates.items()}
+    options |= {"progress": sys.stderr.isatty()}
+    # Standardising again by a training part undoes all that the whole table's moments did.
+    comparison = of_fits(calls, _splits(splits), labels, files.standardize, **options)
+    reports = {
+        name: candidates[name]().with_notes(each) for name, each in comparison.reports.items()
+    }
+    return replace(comparison, reports=reports)
+
+
+def _splits(text: str | None) -> int | str | None:
+    if text is None or text.isdecimal():
+        return text and int(text)
+    if folded(text).replace("-", " ") != IN_ORDER:
+        raise ValueError(f"--splits takes a number of folds, or in-order; got {text!r}.")
+    return IN_ORDER
 
 
 def estimate(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bnnprior.cli.models import explaining, needs_input
 from bnnprior.cli.observed import Observer
@@ -32,12 +33,14 @@ class Data:
 
     Attributes:
         of_fit: The keywords of `check` that describe a posterior's training data.
+        cells: The table's rows that `args` hold, as they were read.
     """
 
     args: list[Any]
     notes: tuple[str, ...] = ()
     encoding: Encoding | None = None
     of_fit: dict[str, Any] = field(default_factory=dict)
+    cells: pd.DataFrame | None = None
 
 
 class TrainingFile(NamedTuple):
@@ -129,7 +132,7 @@ class DataOptions:
             )
         notes[-1] = f"{notes[-1]} {on_y}".strip()
         if self.fit_data is None:
-            return Data([x, y], _filled(notes), encoding)
+            return Data([x, y], _filled(notes), encoding, cells=training.rows.cells)
         new, on_new = x, list[str]()
         if self.data or self.selection.rows:
             source = open_source(self.data or self.fit_data, self.selection)

@@ -167,3 +167,8 @@ Standardize = Annotated[
     typer.Option("--standardize", help="Give each column, and a regression's y, mean 0 and sd 1."),
 ]
 Several = Annotated[list[str] | None, option("VALUE", "As in check. Repeat it for each candidate.")]
+Inference = Annotated[
+    str, option("NAME", "nuts or guide; auto takes a guide for a model too large for NUTS.")
+]
+Chains = Annotated[int, option("N", "How many chains of NUTS.")]
+Warmup = Annotated[int | None, option("N", "Warm-up steps in each chain.  [default: 250]")]

@@ -42,13 +42,14 @@ class Destination:
         inputs: Iterable[Path | None],
         names: Callable[[], list[str]],
         all_draws: bool = True,
+        is_fit: bool = False,
     ) -> "Destination | None":
         """Raises now, before any work, what saving files of those names would raise after it."""
         if out is None:
             return None
         given = tuple(filter(None, inputs))
         new_folders = [folder for folder in (out, *out.parents) if not os.path.lexists(folder)]
-        prepare(out, names(), given)
+        prepare(out, names(), given, is_fit)
         for folder in new_folders:  # so that a refusal leaves nothing behind
             with suppress(OSError):
                 folder.rmdir()
@@ -75,6 +76,8 @@ class Destination:
 def _on_draws(path: Path, saved: Report, whole: Report) -> str:
     size = tqdm.format_sizeof(path.stat().st_size, "B")
     kept, drawn = (get_group(each.idata, "prior").sizes["draw"] for each in (saved, whole))
+    if whole.is_fit:
+        return f"draws.nc holds the fit, in {size}."
     if kept == drawn:
         return f"draws.nc takes {size}; --no-draws leaves it out."
     return f"draws.nc has the first {kept:,} draws, in {size}; with --draws it has them all."
@@ -113,7 +116,8 @@ def reporting(
             report = replace(report, recipe=shlex.join(["bnnprior", *arguments]))
         if not distributed or jax.process_index() == 0:
             write(report)
-        if any("disagrees" in list(table.get("verdict", [])) for table in _tables(report).values()):
+        verdicts = (table.get("verdict", []) for table in _tables(report).values())
+        if any("disagrees" in list(each) for each in verdicts) or _is_no_answer(report):
             raise typer.Exit(DISAGREES)
 
     def write(report: Report | Comparison) -> None:
@@ -132,6 +136,12 @@ def reporting(
             _join_the_job()
             stdout = _private_stdout()
         yield deliver
+
+
+def _is_no_answer(result: Report | Comparison) -> bool:
+    if isinstance(result, Comparison):
+        return bool(result.cards) and not (result.best and result.cards[result.best[0]].has_mixed)
+    return result.is_fit and not (result.posterior and result.posterior.fit.predictions_mixed)
 
 
 def _join_the_job() -> None:
@@ -161,6 +171,10 @@ def _as_json(result: Report | Comparison, all_tables: bool) -> str:
         content["advice"] = [
             {"name": n, **strict_advice(a)} for n, r in reports.items() for a in r.advice
         ]
+        if result.cards:
+            is_best = result.scores.index.isin(result.best)
+            scores = result.scores.assign(best=is_best)
+            content["scores"] = strict_rows(scores, filter(None, [result.decision]))
         return json.dumps(content, allow_nan=False, indent=2)
     if result.survey is not None:
         sites = tables["sites"].join(result.layers)
@@ -169,6 +183,8 @@ def _as_json(result: Report | Comparison, all_tables: bool) -> str:
     content = {key: strict_rows(table, result.notes) for key, table in tables.items()}
     if all_tables and result.survey is not None:
         more = {"layers": result.layers, "predictive": result.predictive}
+        if result.is_fit:
+            more |= {"posterior_predictive": result.posterior_predictive, "learned": result.learned}
         content |= {key: strict_rows(table, [result.survey.basis]) for key, table in more.items()}
         content["advice"] = [*map(strict_advice, result.advice)]
     return json.dumps(content, allow_nan=False, indent=2)

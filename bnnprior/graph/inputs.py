@@ -124,12 +124,14 @@ class ModelCall:
         model.__name__ = self.name
         return replace(self, model=model)
 
-    def at_rows(self, rows: slice | np.ndarray, total: int) -> "ModelCall":
+    def at_rows(self, rows: slice | np.ndarray | jax.Array, total: int) -> "ModelCall":
         """The call with only these rows of every argument that has `total` of them."""
 
         def part(value: Any) -> Any:
             if getattr(value, "shape", ())[:1] != (total,):
                 return value
+            if isinstance(rows, jax.Array):  # they may be traced
+                return jnp.asarray(value)[rows]
             with float64():
                 return getattr(value, "iloc", value)[rows]
 

@@ -119,6 +119,10 @@ class Graph:
         return {name: site for name, site in self.sites.items() if site.distribution is not None}
 
     @property
+    def latent_values(self) -> int:
+        return sum(site.node.size for site in self.latent.values())
+
+    @property
     def recorded(self) -> list[Site]:
         return [site for site in self.sites.values() if site.distribution is None]
 

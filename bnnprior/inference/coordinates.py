@@ -1,4 +1,4 @@
-"""The coordinates in which a model is fitted."""
+"""The coordinates in which a model is fitted, by NUTS or by a guide."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,11 @@ from numpyro.distributions import constraints
 
 from bnnprior.fitting.reparam import GaussianReparam
 from bnnprior.priors.anatomy import unwrap
+
+NO_START = (
+    "The model's density is not finite where a fit starts. Narrow its priors, as with bp.tune, and "
+    "standardise the data."
+)
 
 
 def in_normals(model: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,13 +13,13 @@ import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro.infer import NUTS
-from numpyro.infer.util import ModelInfo, initialize_model
+from numpyro.infer.util import ParamInfo, initialize_model
 
 from bnnprior.devices import jit, usable_devices
 from bnnprior.fitting.reparam import init_to_bulk
 from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.inference.coordinates import in_normals
+from bnnprior.inference.coordinates import NO_START, in_normals
 
 _BLOCK = 10  # steps between two looks at the progress bar, and at Ctrl-C
 Arrays = dict[str, np.ndarray]
@@ -45,29 +45,17 @@ class NutsChains:
         **options: Any,
     ) -> None:
         call, self._tick = call.with_numpy_floats(), tick
-        starts, moves = jax.random.split(key, (2, chains))
+        keys = jax.random.split(key, chains)
         local = [each for each in usable_devices() if each.process_index == jax.process_index()]
         devices = [local[chain % len(local)] for chain in range(chains)]
+        program = _Program(call, sites, warmup, options)
         with handled_by():
-            prepared = [_prepared(call, key) for key in starts]
-            model, points = prepared[0], [each.param_info.z for each in prepared]
-            # One vector spares NUTS much copying at each of its steps.
-            unravel = ravel_pytree(points[0])[1]
-            kernel = NUTS(potential_fn=lambda z: model.potential_fn(unravel(z)), **options)
-
-            def values(z: jax.Array) -> dict[str, jax.Array]:
-                found = model.postprocess_fn(unravel(z))
-                return {name: found[name] for name in found if name in sites or name in points[0]}
-
-            def step(state: Any) -> tuple[Any, Any]:
-                state = kernel.sample(state, (), {})
-                return state, (values(state.z), _record(state))
-
-            start = jit(lambda key, point: kernel.init(key, warmup, ravel_pytree(point)[0]))
-            self._states = jax.device_put([*map(start, moves, points)], devices)
+            self._states = jax.device_put([*map(jit(program.start), keys)], devices)
             first = dict(zip(devices, self._states, strict=True))
-            programs = {at: jit(step).lower(state).compile() for at, state in first.items()}
-        self._steps = [programs[device] for device in devices]
+            compiled = {at: jit(program.step).lower(one).compile() for at, one in first.items()}
+        if not all(np.isfinite(state.potential_energy) for state in self._states):
+            raise ValueError(NO_START)
+        self._steps = [compiled[device] for device in devices]
         self._threads = min(chains, max(len(local), os.cpu_count() or 1))
         self._advance(warmup, every=warmup + 1)
 
@@ -94,16 +82,38 @@ class NutsChains:
         return kept
 
 
-def _prepared(call: ModelCall, key: jax.Array) -> ModelInfo:
-    """The model's potential energy, and a start in the bulk of its prior."""
-    return initialize_model(
-        key,
-        in_normals(call.model),
-        init_strategy=init_to_bulk,
-        model_args=call.args,
-        model_kwargs=call.kwargs,
-        validate_grad=False,  # it would be compiled operation by operation
-    )
+class _Program:
+    """A chain's start and its step. Tracing the first prepares the second."""
+
+    def __init__(
+        self, call: ModelCall, sites: Collection[str], warmup: int, options: dict[str, Any]
+    ) -> None:
+        self.call, self.sites, self.warmup, self.options = call, sites, warmup, options
+
+    def start(self, key: jax.Array) -> Any:
+        for_the_point, for_the_moves = jax.random.split(key)
+        model = initialize_model(
+            for_the_point,
+            in_normals(self.call.model),
+            init_strategy=init_to_bulk,
+            model_args=self.call.args,
+            model_kwargs=self.call.kwargs,
+        )
+        point, energy, gradient = model.param_info
+        # One vector spares NUTS much copying at each of its steps.
+        vector, self._unravel = ravel_pytree(point)
+        self._constrain, self._wanted = model.postprocess_fn, {*self.sites, *point}
+        self._kernel = NUTS(
+            potential_fn=lambda z: model.potential_fn(self._unravel(z)), **self.options
+        )
+        first = ParamInfo(vector, energy, ravel_pytree(gradient)[0])
+        return self._kernel.init(for_the_moves, self.warmup, first)
+
+    def step(self, state: Any) -> tuple[Any, Any]:
+        state = self._kernel.sample(state, (), {})
+        found = self._constrain(self._unravel(state.z))
+        values = {name: value for name, value in found.items() if name in self._wanted}
+        return state, (values, _record(state))
 
 
 def _record(state: Any) -> dict[str, jax.Array]:

@@ -15,7 +15,7 @@ from bnnprior.priors import generator
 from bnnprior.priors.anatomy import class_of, with_parameters
 from bnnprior.priors.correlated_normal import CorrelatedNormal
 from bnnprior.priors.gamma_power import DoubleGamma, DoubleWeibull, GeneralizedNormal
-from bnnprior.priors.sinh_arcsinh import SinhArcsinh, stretch
+from bnnprior.priors.sinh_arcsinh import SinhArcsinh
 from bnnprior.priors.tail import Tail, power_law, tail_from_parameter
 
 Map = Callable[[Any, jax.Array], jax.Array]
@@ -267,7 +267,7 @@ FAMILIES: dict[type, Family] = {
         shapes=("beta",),
         beta="beta",
         at_normal=SinhArcsinh.at_normal,
-        draw=lambda key, shape, beta: stretch(generator.normal(key, shape), 2 / beta),
+        draw=generator.sinh_arcsinh,
         moments=lambda prior: (prior.variance, prior.kurtosis),
         shifts=True,
     ),

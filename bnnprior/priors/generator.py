@@ -84,6 +84,12 @@ def normal(key: jax.Array, shape: Shape) -> jax.Array:
     return radius * _series(_SINE[::-1], uniform(key, shape))
 
 
+def sinh_arcsinh(key: jax.Array, shape: Shape, beta: Any) -> jax.Array:
+    z = normal(key, shape)
+    grown = jnp.exp(2 / beta * log(jnp.abs(z) + jnp.sqrt(1 + z * z)))
+    return jnp.sign(z) * (grown - 1 / grown) / 2
+
+
 def student_t(key: jax.Array, shape: Shape, df: Any) -> jax.Array:
     """Bailey's (1994): as `normal`, with the radius of a bivariate t."""
     exponent = -2 / df * log(fraction(bits(key, shape, lane=1)))

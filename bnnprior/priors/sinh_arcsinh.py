@@ -24,7 +24,7 @@ _LOG_MASS = (
 )
 
 
-def stretch(z: ArrayLike, power: ArrayLike) -> jax.Array:
+def _stretch(z: ArrayLike, power: ArrayLike) -> jax.Array:
     """sinh(power · asinh z), whose inverse has the power's reciprocal."""
     return jnp.sinh(power * jnp.arcsinh(z))
 
@@ -60,10 +60,10 @@ class SinhArcsinh(Distribution):
 
     def at_normal(self, z: ArrayLike) -> jax.Array:
         """The value at the same quantile as this one of a standard normal."""
-        return self.loc + self.scale * stretch(z, 2 / self.beta)
+        return self.loc + self.scale * _stretch(z, 2 / self.beta)
 
     def _normal_at(self, value: ArrayLike) -> jax.Array:
-        return stretch((jnp.asarray(value) - self.loc) / self.scale, self.beta / 2)
+        return _stretch((jnp.asarray(value) - self.loc) / self.scale, self.beta / 2)
 
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         return self.at_normal(jax.random.normal(key, sample_shape + self.batch_shape))

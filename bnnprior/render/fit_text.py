@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from bnnprior.analysis import learned
 from bnnprior.analysis.mixing import VISIBLE_PROBABILITY
 from bnnprior.analysis.results import FitSurvey, PosteriorReport
 from bnnprior.analysis.survey.movement import FARTHER
@@ -19,6 +20,33 @@ _OF_MIXING: Formats = {
     "rhat": ("R-hat", lambda rhat: "-" if pd.isna(rhat) else f"{rhat:.2f}"),
     "ess": ("effective draws", lambda ess: "-" if pd.isna(ess) else f"{ess:,.0f}"),
 }
+OF_CALIBRATION: Formats = {
+    "covers_50": ("50% covers", survey_text.share),
+    "covers_90": ("90% covers", survey_text.share),
+    "rmse": ("RMSE", number),
+    "accuracy": ("accuracy", survey_text.share),
+    "claimed_accuracy": ("claimed", survey_text.share),
+}
+_KEY_TO_CALIBRATION = {
+    "50% covers": "covers: the share of the rows within their own central interval, which should "
+    "be 50% and 90%. RMSE: the root mean square error of the predicted mean.",
+    "accuracy": "accuracy: the share of the rows whose likeliest class is right. claimed: the mean "
+    "probability of that class, which should be the same.",
+}
+_SAID = {
+    "heavier": "heavier",
+    "lighter": "lighter",
+    learned.NOT_INFORMED: "next to nothing",
+    learned.NOT_MIXED: "unknown: not mixed",
+}
+_KEY_TO_LEARNED = [
+    "β: the median, and the central 90%. A Gaussian has 2; with a small β, a few weights are large "
+    "and the rest near 0.",
+    "the data say: how they moved β from its prior. Where that is next to nothing, the figure "
+    "after them is still the prior's.",
+    "units' β: of that layer's units, by the theory, with every β at its median before → after. "
+    "Far enough out, the lower limit of a latent β sets the tail, whatever the data.",
+]
 _KEY = [
     "Each cell is prior → posterior. A dash means that it does not apply, as flat does not to a "
     "site with no activation, nor kurtosis to one that does not vary.",
@@ -35,6 +63,45 @@ _AWAY = (
 _MIXING = (
     "R-hat and effective draws: the worst, among figures that no swap of hidden units changes."
 )
+
+
+def sections(after: PosteriorReport, before: Survey) -> list[Section]:
+    return [*judged(after.fit), section(after.fit, before, after.is_guide)]
+
+
+def judged(fit: FitSurvey) -> list[Section]:
+    """How well the fit predicts, and what it learned of each β."""
+    doubt = "" if fit.predictions_mixed else "; no answer, since the chains did not mix"
+    found = []
+    if fit.forecasts:
+        cells = survey_text.cells(fit.calibration, OF_CALIBRATION)
+        cells["judged on"] = [str(each.on_rows) for each in fit.forecasts.values()]
+        key = {"How to read it": key_to_calibration(cells)}
+        found.append(Section(f"How well it predicts{doubt}", [cells], key))
+    if len(fit.learned):
+        found.append(_learned_section(fit.learned, doubt))
+    return found
+
+
+def key_to_calibration(cells: pd.DataFrame) -> list[str]:
+    return [text for heading, text in _KEY_TO_CALIBRATION.items() if heading in cells]
+
+
+def _learned_section(table: pd.DataFrame, doubt: str) -> Section:
+    def with_interval(prefix: str) -> list[str]:
+        rows = table[[prefix + name for name in ("median", "low", "high")]].to_numpy()
+        return ["-" if math.isnan(m) else f"{m:.2f} ({a:.2f} to {b:.2f})" for m, a, b in rows]
+
+    pairs = zip(table["prior_units_beta"].map(number), table["units_beta"].map(number), strict=True)
+    cells = {
+        "weights": table.index.map(printable),
+        "β before": with_interval("prior_"),
+        "β after": with_interval(""),
+        "the data say": table["verdict"].map(_SAID),
+        "units' β": [f"{old} → {new}" for old, new in pairs],
+    }
+    title = f"The tails that the data chose{doubt}"
+    return Section(title, [pd.DataFrame(cells)], {"How to read it": _KEY_TO_LEARNED})
 
 
 def section(fit: FitSurvey, before: Survey, is_guide: bool) -> Section:

@@ -153,6 +153,9 @@ _CAPTIONS = {
     "moments": "The moments grow like k to the power θ = 1/β.",
     "threshold": "The fit against its threshold. A level stretch is one to trust.",
     "posterior": "β before and after the data.",
+    "predicted": "What the fit predicts for each row, against what was observed.",
+    "calibration": "Whether the fit is as sure as it should be.",
+    "learned": "The β of each layer's weights, before the data and after.",
     "movement": "How much a unit varies from draw to draw, before the data and after.",
     "kurtosis": "How heavy a unit's near tail is, before the data and after.",
 }

@@ -114,13 +114,15 @@ class Adaptive(FromData):
             origin,
             model.latitude,
         )
-        self.left = {without_steps(site): str(why) for site, why in left.items()}
+        left = {without_steps(site): why for site, why in left.items()}
+        self.left = {site: str(why) for site, why in left.items()}
+        self.structures = [Finding("adaptive.left", at, structure=why) for at, why in left.items()]
         sds = {site: np.sqrt(np.mean(np.square(at.sd))) for site, at in model.starts.items()}
         self.table = pd.DataFrame({"sd": sds}, dtype=float).rename_axis("site")
 
     @property
     def notes(self) -> list[str]:
-        return [str(Finding("adaptive.left", s, structure=why)) for s, why in self.left.items()]
+        return [*map(str, self.structures)]
 
     def __repr__(self) -> str:
         (low, high), factor, _ = self._latitude

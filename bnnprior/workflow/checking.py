@@ -97,7 +97,7 @@ def check(
     settings |= {"index": index, "side": side, "method": method}
     elided = {"model_kwargs": model_kwargs or None, "posterior": posterior}
     elided |= {"fit_args": fit_args, "fit_kwargs": fit_kwargs or None}
-    return replace(report, recipe=_recipe(call, settings, elided))
+    return replace(report, recipe=recipe("check", call, settings, elided))
 
 
 def _report_of(analysis: Analysis) -> Report:
@@ -106,7 +106,7 @@ def _report_of(analysis: Analysis) -> Report:
     on_the_fit = [] if analysis is prior else _doubts_on_the_fit(analysis)
     subject, unknown = prior.subject, reasons_in(prior.subject)
     warn([*subject.cautions, *map(subject.fault_in, subject.outcomes)], stacklevel=3)
-    _require_live_input(prior)
+    require_live_input(prior)
     prior.started  # noqa: B018  (any chains run beside the survey and the draws)
     survey, problems = _full_survey(prior), prior.problems()
     groups, after = prior.surveyor.groups(prior.tallies) | prior.groups, None
@@ -174,14 +174,16 @@ def _on_the_survey(prior: Analysis) -> Iterator[Finding]:
             yield Finding("outcome.selected", outcome.name)
 
 
-def _recipe(call: ModelCall, settings: Mapping[str, Any], elided: Mapping[str, Any]) -> str:
+def recipe(
+    function: str, call: ModelCall, settings: Mapping[str, Any], elided: Mapping[str, Any]
+) -> str:
     lines, arguments = [f"# model: {call.name}"], ["model"]
     if call.input is not None:
         lines.append(f"# x: shape {call.input.shape}, saved in draws.nc as far as it was drawn")
     arguments += ["x", *["..."] * (len(call.args) - 1)] if call.args else []
     arguments += [f"{name}={value!r}" for name, value in settings.items() if value is not None]
     arguments += [f"{name}=..." for name, value in elided.items() if value is not None]
-    return "\n".join([*lines, f"bnnprior.check({', '.join(arguments)})"])
+    return "\n".join([*lines, f"bnnprior.{function}({', '.join(arguments)})"])
 
 
 def _require_same_columns(args: Sequence[Any], fit_args: Sequence[Any]) -> None:
@@ -194,7 +196,7 @@ def _require_same_columns(args: Sequence[Any], fit_args: Sequence[Any]) -> None:
             )
 
 
-def _require_live_input(prior: Analysis) -> None:
+def require_live_input(prior: Analysis) -> None:
     batch = prior.plan.batch
     if (x := batch.sampler.call.input) is None:
         return

@@ -30,7 +30,7 @@ _LAST_COLUMNS = (
     "verdict_reason warnings theory_reason tail_index probe_index visible_index"
 )
 _TABLES = ["table", "posterior_table", "layers", "predictive", "statistics"]
-_OF_FITS = ["posterior_layers", "posterior_predictive", "movement"]
+_OF_FITS = ["posterior_layers", "posterior_predictive", "movement", "learned"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -53,6 +53,8 @@ class Report:
         draws: How many of the prior's describe the tails.
         survey: What `layers` and `predictive` rest on.
         sources: The files that it was made from, which `save` refuses to overwrite.
+        is_fit: `fit` made it, so its draws are the only copy.
+        guide: The guide and its parameters, if `fit` used one.
     """
 
     title: str
@@ -70,6 +72,8 @@ class Report:
     advice: list[Advice] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     draws: int = 0
+    is_fit: bool = False
+    guide: tuple[Any, dict[str, Any]] | None = None
 
     @property
     def layers(self) -> pd.DataFrame:
@@ -93,7 +97,11 @@ class Report:
 
     @property
     def posterior_predictive(self) -> pd.DataFrame:
-        """`predictive` after the data, beside the prior's columns; empty without a posterior."""
+        """`predictive` after the data, beside the prior's columns; empty without a posterior.
+
+        It also has `covers_50` and `covers_90`, the shares of the rows within their own central
+        intervals, and `rmse` or `accuracy`. `judged_on` says which rows those rest on.
+        """
         if self.posterior is None:
             return pd.DataFrame()
         return self.posterior.fit.predictive_beside(self.survey)
@@ -102,6 +110,11 @@ class Report:
     def movement(self) -> pd.DataFrame:
         """How far the data moved each site, on the training inputs and away from them."""
         return self.posterior.fit.movement if self.posterior else pd.DataFrame()
+
+    @property
+    def learned(self) -> pd.DataFrame:
+        """Each latent β before and after the data, and the β of the units that follows."""
+        return self.posterior.fit.learned if self.posterior else pd.DataFrame()
 
     @property
     def probes(self) -> dict[str, TailProbe]:
@@ -151,7 +164,7 @@ class Report:
             draws: False leaves out `draws.nc`, which takes 8 bytes a value: up to 300 MB.
         """
         names = self.file_names(draws)
-        folder, files = prepare(folder, names, self.sources), self._files()
+        folder, files = prepare(folder, names, self.sources, self.is_fit), self._files()
         if "draws.nc" in names:
             files["draws.nc"] = as_netcdf(self.idata)
         write_files({folder / name: files[name] for name in names})
@@ -175,7 +188,8 @@ class Report:
         findings = {"The prior": self.table, "The posterior": self.posterior_table}
         sections, opening = self.sections(), 0
         if self.survey is not None:
-            opening = 1 + (self.posterior is not None)  # the advice, and what the data did
+            of_fit = fit_text.sections(self.posterior, self.survey) if self.posterior else []
+            opening = 1 + len(of_fit)  # the advice, and what the data did
             sections.insert(opening, survey_text.priors_section(self.survey))
         html = page(sections[:opening], findings, sections[opening:], images, self.recipe)
         tables = {name: as_csv(table) for name, table in self._tables().items()}
@@ -195,7 +209,7 @@ class Report:
             sections = survey_text.sections(self.title, self.survey, self.advice, self.on_data)
             if after := self.posterior:
                 sections[1] = sections[1]._replace(title=f"The prior alone: {self.survey.basis}")
-                sections.insert(1, fit_text.section(after.fit, self.survey, after.is_guide))
+                sections[1:1] = fit_text.sections(after, self.survey)
             tails = "The prior's tails" if self.posterior else "The tails"
             title = f"{tails}, at one element of each site: {self.draws:,} prior draws"
         sections.append(layout.Section(title, layout.blocks(self.table, self.layers), paragraphs))
@@ -228,13 +242,15 @@ def possible_files(*, draws: bool, posterior: bool, survey: bool) -> list[str]:
     return ["report.html", *tables, *stored, *figure_names(plots(posterior, survey))]
 
 
-def prepare(path: StrPath, names: list[str], inputs: Iterable[StrPath]) -> Path:
+def prepare(
+    path: StrPath, names: list[str], inputs: Iterable[StrPath], is_fit: bool = False
+) -> Path:
     """Create the folder, and raise if writing those files would fail or lose the user's own."""
     folder = writable_folder(path)
     require_replaceable([folder / name for name in names], inputs)
-    if "draws.nc" in names and holds_a_fit(folder / "draws.nc"):
+    if "draws.nc" in names and holds_a_fit(folder / "draws.nc", is_fit):
         raise ValueError(
-            f"{folder / 'draws.nc'} holds a posterior that no report saved, and the report's draws "
+            f"{folder / 'draws.nc'} holds the draws of a fit, and the report's draws "
             "would overwrite it. Choose another output folder, or move that file."
         )
     return folder

@@ -12,6 +12,7 @@ from bnnprior.inference_data import effective_draws, rank_rhat
 
 # docs/advice.md gives the reason for each.
 LARGEST_RHAT, SHORTEST_CHAIN, _FEWEST_EFFECTIVE, _DIVERGED = 1.05, 8, 100, 0.01
+_STUCK_RHAT = 1.2
 _RARE, _OTHER_SIZE, _UNMOVED = 0.005, 1.5, 0.1
 
 
@@ -21,14 +22,14 @@ def mixing_table(after: Run, chains: int) -> pd.DataFrame:
     series = {name: np.c_[each.sizes, each.followed] for name, each in after.profiles.items()}
     series |= {name: values[:, None] for name, values in after.scalars.items()}
     rows = {
-        name: _mixing(values.T.reshape(-1, chains, len(values) // chains))
+        name: mixing_of(values.T.reshape(-1, chains, len(values) // chains))
         for name, values in series.items()
     }
     index = pd.Index(list(rows), name="site")
     return pd.DataFrame(rows.values(), index, ["rhat", "ess"], dtype=float)
 
 
-def _mixing(series: np.ndarray) -> tuple[float, float]:
+def mixing_of(series: np.ndarray) -> tuple[float, float]:
     """The mixing diagnostics of `(figure, chain, draw)` values."""
     varying = [each for each in series if np.isfinite(each).all() and np.ptp(each)]
     if not varying or series.shape[2] < SHORTEST_CHAIN:
@@ -36,6 +37,16 @@ def _mixing(series: np.ndarray) -> tuple[float, float]:
     with np.errstate(all="ignore"):  # a chain that is stuck has no variance of its own
         rhat = np.nan_to_num([*map(rank_rhat, varying)], nan=np.inf, posinf=np.inf).max()
         return rhat, min(series[0].size, *(effective_draws(each, "bulk") for each in varying))
+
+
+def have_mixed(mixing: pd.DataFrame) -> bool:
+    """Whether `on_chains` has nothing to say of these sites."""
+    return not any(on_chains(mixing, 0))
+
+
+def are_stuck(mixing: pd.DataFrame) -> bool:
+    """Whether the chains disagree on these sites so far that not even a rough figure holds."""
+    return bool(mixing["rhat"].max() > _STUCK_RHAT)
 
 
 def on_chains(mixing: pd.DataFrame, draws: int) -> Iterator[Problem]:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from bnnprior.findings import Finding
 
 _ORDER = (
-    "bad_data not_mixed diverged conflict too_wide overconfident too_narrow off_centre too_smooth "
-    "too_rough saturated exploding vanishing dead collapsed heavy unscaled untouched".split()
+    "bad_data not_mixed diverged miscalibrated conflict too_wide overconfident too_narrow "
+    "off_centre too_smooth too_rough saturated exploding vanishing dead collapsed heavy unscaled "
+    "untouched".split()
 )
 
 

@@ -13,7 +13,9 @@ from bnnprior.draws.densities import log_likelihoods
 from bnnprior.findings import Finding
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Graph, fixed
-from bnnprior.graph.nodes import as_node
+from bnnprior.graph.nodes import Node, as_node
+
+_PARTS = 4
 
 
 class Observed(NamedTuple):
@@ -41,11 +43,15 @@ class HeldOut(NamedTuple):
 
     Attributes:
         densities: For each observation, the log of its likelihood's mean over the draws.
+        rows: The row of each, or −1 where it belongs to none.
+        sampling_error: That of their mean, from the differences between quarters of the draws.
     """
 
     densities: np.ndarray
     observed: Observed
     doubt: Finding | None
+    rows: np.ndarray
+    sampling_error: float
 
 
 def held_out(subject: Subject, training: ModelCall, draws: int, seed: Any) -> HeldOut | None:
@@ -65,16 +71,34 @@ def held_out(subject: Subject, training: ModelCall, draws: int, seed: Any) -> He
     stream = Stream(subject, nodes, np.arange(subject.rows))
     if draws * stream.price.work > training.budget.fit_group:
         raise ValueError("it would take long, so pass fewer rows or a larger budget")
-    total: Any = -np.inf
+    totals = np.full((_PARTS, sum(node.size for node in nodes)), -np.inf)
     counts: Any = False
     for at, chunk in stream.run(draws, seed):
         values = np.concatenate([chunk[node].reshape(at.stop - at.start, -1) for node in nodes], 1)
-        total = np.logaddexp(total, special.logsumexp(values, axis=0))
+        parts = np.arange(at.start, at.stop) * _PARTS // draws  # with four chains, each is one
+        for part in np.unique(parts):
+            totals[part] = np.logaddexp(totals[part], special.logsumexp(values[parts == part], 0))
         counts = counts | values.any(0)  # what a mask hides has 0 in every draw
-    observed = Observed.of(subject.graph)
+    total = special.logsumexp(totals, 0)
     counts &= ~np.isnan(total) if subject.call.has_masks else True
+    rows = np.concatenate([_rows_of(node, subject.rows) for node in nodes])
     doubt = Finding("score.seen_rows", seen=seen, total=len(new)) if seen else None
-    return HeldOut(total[counts] - np.log(draws), observed, doubt)
+    error = _jackknife(totals[:, counts])
+    return HeldOut(
+        total[counts] - np.log(draws), Observed.of(subject.graph), doubt, rows[counts], error
+    )
+
+
+def _rows_of(term: Node, rows: int) -> np.ndarray:
+    if rows not in term.shape:
+        return np.full(term.size, -1)
+    return np.indices(term.shape)[term.shape.index(rows)].ravel()
+
+
+def _jackknife(totals: np.ndarray) -> float:
+    without_each = [special.logsumexp(np.delete(totals, i, 0), 0).mean() for i in range(_PARTS)]
+    with np.errstate(invalid="ignore"):
+        return float(np.sqrt(_PARTS - 1) * np.std(without_each))
 
 
 def is_same_call(first: ModelCall, second: ModelCall) -> bool:

@@ -72,6 +72,6 @@ class Stream(Sampler):
 
 
 def _axis(node: Node, rows: int) -> int | None:
-    if node.op == "outcome" and node.shape[:1] == (rows,) and rows > 1:
+    if node.op in ("outcome", "log_density") and node.shape[:1] == (rows,) and rows > 1:
         return 0
     return row_axis(node, rows)

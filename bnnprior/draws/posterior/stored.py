@@ -53,6 +53,8 @@ class StoredDraws:
 
     @classmethod
     def of(cls, posterior: Any) -> "StoredDraws":
+        if isinstance(posterior, StoredDraws):
+            return posterior
         if isinstance(posterior, MCMC):
             if posterior.last_state is None or _has_only_warmed_up(posterior):
                 raise ValueError(

@@ -7,11 +7,15 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from bnnprior.analysis.results import FitSurvey
+from bnnprior.render.plots.calibration import plot_calibration, plot_predicted
 from bnnprior.render.plots.densities import plot_densities, plot_moments, plot_survival
 from bnnprior.render.plots.depth import plot_depth, plot_posterior
 from bnnprior.render.plots.layers import plot_scales, plot_shares, plot_sizes
+from bnnprior.render.plots.learned import plot_learned
 from bnnprior.render.plots.movement import plot_movement
 from bnnprior.render.plots.predictive import plot_classes, plot_functions, plot_predictive
+from bnnprior.render.plots.scores import plot_scores
 from bnnprior.render.plots.series import FIGURE_SIZE, Result, add_key, as_label
 from bnnprior.render.plots.slopes import plot_slopes, plot_threshold, plot_weibull
 from bnnprior.render.plots.tail_shares import plot_tail_shares
@@ -26,6 +30,9 @@ _OF_SURVEY: dict[str, Callable[..., Any]] = {
     "shares": plot_shares,
 }
 _OF_FITS: dict[str, Callable[..., Any]] = {
+    "predicted": plot_predicted,
+    "calibration": plot_calibration,
+    "learned": plot_learned,
     "movement": plot_movement,
     "kurtosis": partial(plot_movement, column="kurtosis"),
     "posterior": plot_posterior,
@@ -55,8 +62,11 @@ def plots_for(result: Result) -> dict[str, Callable[..., Any]]:
     chosen = plots(getattr(result, "posterior", None) is not None, survey is not None)
     if survey is None:
         return chosen
+    fit = getattr(getattr(result, "posterior", None), "fit", FitSurvey())
     classes = [each.classes for each in survey.predictions.values()]
     has = {"predictive": not all(classes), "classes": any(classes), "functions": survey.line}
+    has |= dict.fromkeys(["predicted", "calibration"], fit.forecasts)
+    has["learned"] = len(fit.learned)
     has["shares"] = survey.layers[["flat", "correlation"]].notna().any(axis=None)
     has["tail_shares"] = any(len(probe.shares) for probe in getattr(result, "probes", {}).values())
     return {name: plot for name, plot in chosen.items() if has.get(name, True)}
@@ -95,15 +105,21 @@ def files_of(figure: Figure, name: str) -> dict[str, bytes]:
     return files
 
 
-def draw_comparison(reports: Mapping[str, Any], figure: Figure) -> Figure:
-    """Several reports on shared axes, none of them standardised."""
-    common = set.intersection(*({*plots_for(report)} for report in reports.values()))
-    chosen = [plot for name, plot in _OF_SURVEY.items() if name in common]
-    chosen.append(plot_sizes)
-    rows = -(-len(chosen) // 2)
+def draw_comparison(comparison: Any, figure: Figure) -> Figure:
+    """Several candidates on shared axes, none of them standardised."""
+    reports: Mapping[str, Any] = comparison.reports
+    has_scores = comparison.scores[["held_out", "loo"]].notna().any(axis=None)
+    of_fits: list[Callable[..., Any]] = [plot_scores] if has_scores else []
+    of_fits += [plot_calibration] if comparison.forecasts else []
+    chosen = [partial(plot, comparison) for plot in of_fits]
+    if reports:
+        common = set.intersection(*({*plots_for(report)} for report in reports.values()))
+        of_priors = [*(plot for name, plot in _OF_SURVEY.items() if name in common), plot_sizes]
+        chosen += [partial(plot, reports) for plot in of_priors]
+    rows = max(-(-len(chosen) // 2), 1)
     figure.set(size_inches=(12, 3.8 * rows), layout_engine="constrained")
     for position, plot in enumerate(chosen, 1):
-        plot(reports, ax=figure.add_subplot(rows, 2, position))
+        plot(ax=figure.add_subplot(rows, 2, position))
     if len(reports) > _MOST_NAMED_IN_EACH:
         _share_one_key(figure, [*map(as_label, reports)])
     return figure
@@ -112,7 +128,7 @@ def draw_comparison(reports: Mapping[str, Any], figure: Figure) -> Figure:
 def _share_one_key(figure: Figure, names: list[str]) -> None:
     """The candidates are named once, below all the plots. The last has them with their β."""
     named = figure.axes[-1].lines
-    for ax in figure.axes:
+    for ax in (ax for ax in figure.axes if ax.get_legend()):
         key: Any = ax.get_legend()
         key.remove()
         rest = []

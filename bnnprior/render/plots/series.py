@@ -122,7 +122,7 @@ def surveys_of(result: Any) -> list[tuple[str, Any, Survey]]:
             got = type(each).__name__
             raise TypeError(f"This plot needs a Report from check, or a dict of them; got {got}.")
     surveys = [each.survey for each in named.values()]
-    return list(zip(map(as_label, named), _unordered_colours(len(named)), surveys, strict=False))
+    return list(zip(map(as_label, named), unordered_colours(len(named)), surveys, strict=False))
 
 
 def as_label(name: object) -> str:
@@ -135,7 +135,7 @@ def colours(count: int) -> Any:
     return mpl.colormaps["viridis"](np.linspace(0, 0.9, count)) if many else _COLOURS
 
 
-def _unordered_colours(count: int) -> Any:
+def unordered_colours(count: int) -> Any:
     """Neighbours on a gradient, which suits layers, could not be told apart as candidates."""
     distinct = mpl.colormaps["tab20"]
     return distinct(range(count)) if len(_COLOURS) < count <= distinct.N else colours(count)

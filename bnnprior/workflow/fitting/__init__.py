@@ -1,0 +1,1 @@
+"""`fit`, and the fits on training rows that `compare` scores."""

@@ -1,0 +1,135 @@
+"""`fit`: sample the posterior, and check it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.arguments import Index, site_names
+from bnnprior.budget import Budget
+from bnnprior.draws.labelling import with_latent
+from bnnprior.draws.posterior.stored import StoredDraws
+from bnnprior.findings import Finding
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.keys import seed_entropy
+from bnnprior.inference_data import OF_A_REPORT, changed_group, provenance, with_provenance
+from bnnprior.workflow.adaptation import Adaptive
+from bnnprior.workflow.checking import check, recipe, require_live_input
+from bnnprior.workflow.fitting.running import (
+    DRAWS,
+    FitOptions,
+    Fitted,
+    Inference,
+    run_fit,
+    subject_to_fit,
+)
+from bnnprior.workflow.report import Report
+
+_PRIOR_DRAWS = 20_000
+
+
+def fit(
+    model: Callable[..., Any],
+    *args: Any,
+    held_out: Sequence[Any] | None = None,
+    inference: Inference = "auto",
+    chains: int = 4,
+    draws: int | None = None,
+    warmup: int | None = None,
+    budget: float = 1,
+    seed: Any = 0,
+    probe: bool = True,
+    sites: str | Iterable[str] | None = None,
+    index: Index = None,
+    progress: bool = True,
+    model_kwargs: Mapping[str, Any] | None = None,
+) -> Report:
+    """Fit a model with NumPyro's NUTS, or a large one with a guide, and check the posterior.
+
+    The report's title and first advice say so if the chains did not mix. `report.idata` holds the
+    draws and the sampler's statistics, and `report.save` writes them with the rest.
+
+    Args:
+        model: Any NumPyro model; `*args` and `model_kwargs` go to it, with y among them.
+        held_out: The model's arguments for other rows, such as `(x_test, y_test)`, to judge the fit
+            on. Without them it is judged by leaving each row out in turn, where that is reliable.
+        inference: `"nuts"` or `"guide"`. By default a guide is used past 50,000 latent values, or
+            where NUTS would take over about half an hour or cannot run the model.
+        chains: They run side by side, on all cores or devices.
+        draws: In all chains together. By default 1,000 are kept, and the chains go on until they
+            have mixed or the budget is spent.
+        warmup: Steps in each chain; by default as many as it keeps, from 150 to 1,000.
+        budget: Multiplies the work: how far chains may go on, and a guide's steps.
+        seed: An int or a JAX key.
+        probe: With `sites` and `index`, as in `check`.
+        progress: Show progress bars on stderr.
+    """
+    options = FitOptions(inference, chains, draws, warmup, seed, progress)
+    call = ModelCall.of(model, args, model_kwargs).within(Budget.of(budget))
+    subject = subject_to_fit(call)
+    if held_out is not None and not (
+        isinstance(held_out, tuple | list) and len(held_out) == len(args)
+    ):
+        raise TypeError(
+            f"held_out must be a tuple of {len(args)} arguments for the model, such as "
+            f"(x_test, y_test); got {held_out!r:.60}."
+        )
+    shown = ModelCall.of(model, held_out, model_kwargs) if held_out else call
+    _refuse_now(shown, Request(site_names(sites), index, probe=False), is_new=shown is not call)
+    fitted = run_fit(subject, options)
+    of_fit: dict[str, Any] = {"fit_args": args, "fit_kwargs": model_kwargs} if held_out else {}
+    settings: dict[str, Any] = {"seed": seed, "probe": probe, "sites": sites, "index": index}
+    report = check(
+        model,
+        *(held_out or args),
+        posterior=fitted.posterior,
+        draws=_PRIOR_DRAWS if isinstance(fitted.posterior, StoredDraws) else max(draws or 0, DRAWS),
+        budget=budget,
+        progress=progress,
+        model_kwargs=model_kwargs,
+        **settings,
+        **of_fit,
+    )
+    settings |= {"seed": seed_entropy(seed), "budget": None if budget == 1 else budget}
+    settings |= {"inference": inference, "chains": chains, "draws": draws, "warmup": warmup}
+    elided = {"held_out": held_out, "model_kwargs": model_kwargs or None}
+    return replace(_of_the_fit(report, fitted, call), recipe=recipe("fit", call, settings, elided))
+
+
+def _refuse_now(call: ModelCall, request: Request, is_new: bool) -> None:
+    """Raise what `check` would, before the fit is run and would be lost."""
+    with Analysis(call, request) as prior:
+        require_live_input(prior)
+    if is_new:
+        subject_to_fit(call)
+
+
+def _of_the_fit(report: Report, fitted: Fitted, call: ModelCall) -> Report:
+    """The report, with how the fit was run, and with all of its draws whatever their size."""
+    assert report.posterior is not None
+    after, posterior = report.posterior, fitted.posterior
+    left = call.model.structures if isinstance(call.model, Adaptive) else []
+    after = replace(after, fit=replace(after.fit, notes=(*fitted.notes, *left, *after.fit.notes)))
+
+    def complete(group: Any) -> Any:
+        if isinstance(posterior, StoredDraws):
+            group = with_latent(group, posterior.arrays)
+        return with_provenance(group, provenance(group) | {"is_fit": OF_A_REPORT})
+
+    has_mixed = all(problem.code != "not_mixed" for problem in report.problems)
+    outcome = (
+        "title.fitted"
+        if has_mixed
+        else "title.rough"
+        if after.fit.predictions_mixed
+        else "title.not_mixed"
+    )
+    how = "a guide" if after.is_guide else "NUTS"
+    return replace(
+        report,
+        title=str(Finding(outcome, model=call.name, how=how)),
+        idata=changed_group(report.idata, "posterior", complete),
+        posterior=after,
+        is_fit=True,
+        guide=None if isinstance(posterior, StoredDraws) else posterior,
+    )
