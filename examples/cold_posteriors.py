@@ -64,9 +64,12 @@ def draw(tables: dict[str, pd.DataFrame], path: Path) -> None:
 
 if __name__ == "__main__":
     tables = {}
-    for name, task in tasks().items():
+    for name, untuned in tasks().items():
+        task = untuned.tuned()
         scores = {(b, t): log_scores(task, b, t, 400) for b in BETAS for t in TEMPERATURES}
         tables[name] = summarise(scores)
-        print(f"{name}\n{tables[name].round(3).to_string(index=False)}\n", flush=True)
+        at_he = summarise({(beta, 1): log_scores(untuned, beta, 1, 400) for beta in BETAS})
+        for title, table in [(f"tuned by {task.factors}", tables[name]), ("He's scales", at_he)]:
+            print(f"{name}, {title}\n{table.round(3).to_string(index=False)}\n", flush=True)
     draw(tables, Path("cold_posteriors.png"))
     print("Saved cold_posteriors.png")

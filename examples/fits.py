@@ -1,6 +1,7 @@
 """What the examples on posteriors share: two data sets, and a network for each."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -22,6 +23,7 @@ class Task:
     y: np.ndarray
     widths: list[int]
     likelihood: dict[str, Any]
+    factors: dict[str, float] = field(default_factory=dict)  # on He's scales
 
     @property
     def train(self) -> tuple[np.ndarray, np.ndarray]:
@@ -31,10 +33,15 @@ class Task:
     def held_out(self) -> tuple[np.ndarray, np.ndarray]:
         return self.x[TRAINING_ROWS:], self.y[TRAINING_ROWS:]
 
-    def network(self, beta: float = 2) -> bp.MLP:
+    def network(self, beta: float = 2) -> Callable[..., Any]:
         """Every β gets the same variance."""
         prior = {1: dist.Laplace(), 2: dist.Normal()}.get(beta) or bp.GeneralizedNormal(beta)
-        return bp.MLP(self.widths, prior=prior, scaling="he", **self.likelihood)
+        mlp = bp.MLP(self.widths, prior=prior, scaling="he", **self.likelihood)
+        return bp.rescaled(mlp, self.factors)
+
+    def tuned(self) -> "Task":
+        """The evidence sees variances only, so the Gaussian network's scales serve every β."""
+        return replace(self, factors=bp.tune(self.network(), *self.train, progress=False).values)
 
 
 def tasks() -> dict[str, Task]:

@@ -62,7 +62,7 @@ def draw(reports: dict[str, dict[str, bp.Report]], path: Path) -> None:
 
 
 if __name__ == "__main__":
-    diabetes, digits = tasks().values()
+    diabetes, digits = (task.tuned() for task in tasks().values())
     learned = replace(diabetes, likelihood=diabetes.likelihood | {"noise": dist.LogNormal()})
     studies = {"fixed noise": diabetes, "learned noise": learned, "classes": digits}
     reports = {name: compare(task) for name, task in studies.items()}

@@ -37,24 +37,21 @@ _OF_RUNS = {
     "fit.flattered": "The fit has seen the rows of {site} that it is judged on, and loo is not "
     "reliable here, so those figures flatter it. Judge it on held-out rows.",
 }
-_COVERAGE = (
-    "on {rows}, its 50% intervals cover {covers_50:.0%}, and its 90% intervals {covers_90:.0%}."
-)
-_ACCURACY = (
-    "on {rows}, it claims to be right {claimed_accuracy:.0%} of the time, and is {accuracy:.0%}."
-)
+_SHOWN = "on {rows}, {shown}."
 _OF_CALIBRATION = {
     "rows.held_out": "{count:,} held-out rows",
     "rows.loo": "{count:,} rows, each left out",
     "rows.training": "{count:,} rows that it has seen",
-    "calibration.wide": "The fit's intervals for {site} are too wide: " + _COVERAGE,
-    "calibration.narrow": "The fit's intervals for {site} are too narrow: " + _COVERAGE,
+    "shown.coverage": "its 50% intervals cover {half:.0%}, and its 90% intervals {most:.0%}",
+    "shown.side": "{below:.0%} of the data are below their predicted median",
+    "shown.accuracy": "it claims to be right {claimed:.0%} of the time, and is {right:.0%}",
+    "calibration.wide": "The fit's intervals for {site} are too wide: " + _SHOWN,
+    "calibration.narrow": "The fit's intervals for {site} are too narrow: " + _SHOWN,
     "calibration.uneven": "The fit's intervals for {site} are too wide for most rows, though not "
-    "for the worst: " + _COVERAGE,
-    "calibration.shifted": "The fit's predictions of {site} lie to one side: on {rows}, "
-    "{below:.0%} of the data are below their predicted median.",
-    "calibration.overconfident": "The fit is too sure of {site}: " + _ACCURACY,
-    "calibration.underconfident": "The fit is not sure enough of {site}: " + _ACCURACY,
+    "for the worst: " + _SHOWN,
+    "calibration.shifted": "The fit's predictions of {site} lie to one side: " + _SHOWN,
+    "calibration.overconfident": "The fit is too sure of {site}: " + _SHOWN,
+    "calibration.underconfident": "The fit is not sure enough of {site}: " + _SHOWN,
     "recalibrate.learn_the_noise": "Its noise is fixed: give that a prior, and fit again.",
     "recalibrate.wide": "Let the prior of the noise reach smaller values, or run bp.tune, which "
     "also rescales that; then fit again.",

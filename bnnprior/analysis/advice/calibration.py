@@ -13,44 +13,63 @@ from bnnprior.graph.outcomes import Outcome
 
 # A figure must be off by more than chance allows, and by enough to matter.
 _CHANCE = 0.001
-_MATTERS = {"below the median": 0.15, "covers_50": 0.1, "covers_90": 0.05, "accuracy": 0.05}
+_OF_SIDE, _OF_HALF, _OF_MOST, _OF_ACCURACY = 0.15, 0.1, 0.05, 0.05
+
+_WIDE, _NARROW = "calibration.wide", "calibration.narrow"
+_UNEVEN, _SHIFTED = "calibration.uneven", "calibration.shifted"
+_OVERCONFIDENT, _UNDERCONFIDENT = "calibration.overconfident", "calibration.underconfident"
+_TOO_SURE, _TOO_UNSURE = (_NARROW, _OVERCONFIDENT), (_WIDE, _UNEVEN, _UNDERCONFIDENT)
+_REMEDIES = {
+    _WIDE: "recalibrate.wide",
+    _NARROW: "recalibrate.narrow",
+    _UNEVEN: "recalibrate.uneven",
+    _SHIFTED: "recalibrate.shifted",
+    _OVERCONFIDENT: "recalibrate.overconfident",
+    _UNDERCONFIDENT: "recalibrate.underconfident",
+}
+_FOR_COUNTS = {_WIDE: "recalibrate.wide_counts", _NARROW: "recalibrate.narrow_counts"}
 _WITHOUT_DISPERSION = (dist.Poisson, dist.BinomialLogits, dist.BinomialProbs)
 
 
 def on_calibration(outcome: Outcome, forecast: Forecast, is_guide: bool) -> Problem | None:
-    """A fit flatters the rows that it has seen, so on those only too much sureness counts."""
-    found = _of_classes(forecast) if forecast.classes else _of_numbers(outcome, forecast)
-    if found is None:
+    """A fit flatters the rows that it has seen, so on those too little sureness does not count."""
+    if not (way := _way_of_classes(forecast) if forecast.classes else _way_of_numbers(forecast)):
         return None
-    way, figures, remedy = found
-    is_too_sure = way in ("narrow", "overconfident")
-    if forecast.basis == "training" and not (is_too_sure or way == "shifted"):
+    if forecast.basis == "training" and way in _TOO_UNSURE:
         return None
-    figure = Finding(f"calibration.{way}", outcome.name, rows=forecast.on_rows, **figures)
-    remedies = [
-        Finding(remedy),
-        *([Finding("recalibrate.guide")] if is_guide and is_too_sure else []),
-    ]
+    remedies = [Finding(_remedy(way, outcome))]
+    if is_guide and way in _TOO_SURE:
+        remedies.append(Finding("recalibrate.guide"))
+    figure = Finding(way, outcome.name, rows=forecast.on_rows, shown=_shown(way, forecast))
     return Problem("miscalibrated", figure, (*remedies,), is_of_scale=False)
 
 
-def _of_numbers(outcome: Outcome, forecast: Forecast) -> tuple[str, dict[str, float], str] | None:
-    figures = forecast.figures | {"below": forecast.share_below(0.5)}
-    half = _way_off(figures["covers_50"], 0.5, forecast.rows, _MATTERS["covers_50"])
-    most = _way_off(figures["covers_90"], 0.9, forecast.rows, _MATTERS["covers_90"])
-    is_shifted = _way_off(figures["below"], 0.5, forecast.rows, _MATTERS["below the median"])
-    if half > 0 and figures["covers_90"] < 0.9 + _MATTERS["covers_90"]:
-        return "uneven", figures, "recalibrate.uneven"
-    if is_shifted and half <= 0:
-        return "shifted", figures, "recalibrate.shifted"
-    if not (way := most or half):
-        return None
-    name = "wide" if way > 0 else "narrow"
-    if isinstance(outcome.law, _WITHOUT_DISPERSION):
-        return name, figures, f"recalibrate.{name}_counts"
-    if not outcome.has_learned_noise:
-        return name, figures, "recalibrate.learn_the_noise"
-    return name, figures, f"recalibrate.{name}"
+def _shown(way: str, forecast: Forecast) -> Finding:
+    if way == _SHIFTED:
+        return Finding("shown.side", below=forecast.share_below(0.5))
+    if not forecast.classes:
+        return Finding("shown.coverage", half=forecast.coverage(0.5), most=forecast.coverage(0.9))
+    figures = forecast.figures
+    return Finding("shown.accuracy", claimed=figures["claimed_accuracy"], right=figures["accuracy"])
+
+
+def _remedy(way: str, outcome: Outcome) -> str:
+    if way in _FOR_COUNTS and isinstance(outcome.law, _WITHOUT_DISPERSION):
+        return _FOR_COUNTS[way]
+    is_of_noise = way in _FOR_COUNTS and not outcome.has_learned_noise
+    return "recalibrate.learn_the_noise" if is_of_noise else _REMEDIES[way]
+
+
+def _way_of_numbers(forecast: Forecast) -> str | None:
+    half, most = (
+        _way_off(forecast.coverage(level), level, forecast.rows, matters)
+        for level, matters in [(0.5, _OF_HALF), (0.9, _OF_MOST)]
+    )
+    if half > 0 and forecast.coverage(0.9) < 0.9 + _OF_MOST:
+        return _UNEVEN
+    if half <= 0 and _way_off(forecast.share_below(0.5), 0.5, forecast.rows, _OF_SIDE):
+        return _SHIFTED
+    return {1: _WIDE, 0: None, -1: _NARROW}[most or half]
 
 
 def _way_off(share: float, level: float, rows: int, matters: float) -> int:
@@ -61,12 +80,11 @@ def _way_off(share: float, level: float, rows: int, matters: float) -> int:
     )
 
 
-def _of_classes(forecast: Forecast) -> tuple[str, dict[str, float], str] | None:
+def _way_of_classes(forecast: Forecast) -> str | None:
     figures, confidence = forecast.figures, forecast.confidence[forecast.is_known]
     gap = figures["claimed_accuracy"] - figures["accuracy"]
     # One more row's worth, since a few mistakes are far from Gaussian.
     error = math.sqrt((np.mean(confidence * (1 - confidence)) + 1 / forecast.rows) / forecast.rows)
-    if not abs(gap) > max(stats.norm.isf(_CHANCE / 2) * error, _MATTERS["accuracy"]):
+    if not abs(gap) > max(stats.norm.isf(_CHANCE / 2) * error, _OF_ACCURACY):
         return None
-    way = "overconfident" if gap > 0 else "underconfident"
-    return way, figures, f"recalibrate.{way}"
+    return _OVERCONFIDENT if gap > 0 else _UNDERCONFIDENT

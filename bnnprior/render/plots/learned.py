@@ -33,8 +33,8 @@ def plot_learned(result: Any, *, ax: Axes | None = None) -> Axes:
     has_moved = ~table["verdict"].isin([*_REMARKS])
     for prefix, colour, shift in [("prior_", PRIOR, -0.07), ("", POSTERIOR, 0.07)]:
         ax.vlines(depth + shift, table[f"{prefix}low"], table[f"{prefix}high"], colour, linewidth=2)
-        ax.plot(depth + shift, table[f"{prefix}median"], "o", color=colour)
-        ax.plot(depth + shift, table[f"{prefix}units_beta"], "s:", color=colour, mfc="white", ms=5)
+        ax.plot(depth + shift, table[f"{prefix}median"], "o", color=colour, ms=5)
+        ax.plot(depth + shift, table[f"{prefix}units_beta"], "s:", color=colour, mfc="none", ms=9)
     top = np.nanmax(table[["prior_high", "high"]].to_numpy())
     for at, verdict in zip(depth[~has_moved], table["verdict"][~has_moved], strict=True):
         if len(table) <= _MOST_REMARKS:
@@ -46,7 +46,7 @@ def plot_learned(result: Any, *, ax: Axes | None = None) -> Axes:
         key_entry("before the data", "-", color=PRIOR, lw=4),
         key_entry("after", "-", color=POSTERIOR, lw=4),
         key_entry("weights: median, 90%", "-", marker="o"),
-        key_entry("units, by the theory", ":", marker="s", mfc="white"),
+        key_entry("units, by the theory", ":", marker="s", mfc="none", ms=9),
     ]
     place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
     ax.legend(handles=key, frameon=False, fontsize="small", **place)

@@ -17,6 +17,7 @@ def plot_scores(comparison: Any, *, ax: Axes | None = None) -> Axes:
         ax.errorbar(row[column], place, xerr=2 * row[f"{column}_se"], fmt="o", color=colour)
     if column != kind:
         ax.axvline(0, color=GREY, linestyle=":", linewidth=1)
+    ax.locator_params("x", nbins=5)
     ax.set_yticks(range(len(table)), [*map(as_label, table.index)])
     ax.set_ylim(len(table) - 0.5, -0.5)
     less = ", less the best" if column != kind else ""
