@@ -2,7 +2,7 @@
 
 pip install ".[benchmarks]" && python benchmarks/learned_priors.py [seen | unseen | TASK ...]
 
-Every task of `fit_tasks` is fitted with seven priors on three splits, by NumPyro's stock NUTS. It
+Every task of `fit_tasks` is fitted with seven priors on two splits, by NumPyro's stock NUTS. It
 takes about an hour on two cores. The fits are kept in results/, so a stopped run goes on.
 """
 
@@ -28,7 +28,7 @@ from scipy import stats
 import bnnprior as bp
 from bnnprior.fitting.learned_priors import Latitude, StartingPrior, WithLearnedPriors
 
-SPLITS, CHAINS = range(3), 2
+SPLITS, CHAINS = range(2), 2
 PRIORS = ["as written", "tuned", "Laplace", "Student-t", "horseshoe", "scale alone", "adaptive"]
 _KEPT = joblib.Memory("results/learned", verbose=0)
 Model = Callable[..., Any]

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -124,9 +124,8 @@ def get_group(idata: Any, group: str) -> xr.Dataset:
     return groups[group]
 
 
-def changed_group(idata: Any, group: str, change: Callable[[xr.Dataset], xr.Dataset]) -> Any:
-    groups = _groups(idata)
-    return container(groups | {group: change(groups[group])})
+def with_group(idata: Any, name: str, group: xr.Dataset) -> Any:
+    return container(_groups(idata) | {name: group})
 
 
 def first_draws(idata: Any, most_bytes: float) -> Any:

@@ -17,7 +17,8 @@ def run_python(code, **options):
 def test_help_needs_no_jax():
     run_python(
         "import sys; from bnnprior.cli.app import app\n"
-        "for command in ([], ['check'], ['estimate'], ['design'], ['tune'], ['compare']):\n"
+        "for command in ([], ['check'], ['estimate'], ['design'], ['tune'], ['compare'],\n"
+        "                ['fit']):\n"
         "    app([*command, '--help'], standalone_mode=False)\n"
         "assert not {'jax', 'numpy'} & set(sys.modules)"
     )

@@ -18,9 +18,13 @@ _OF_ADAPTING = {
     "adaptive.by_convention": "Without y, the scales start where each layer has scale 1.",
 }
 _OF_RUNS = {
-    "title.fitted": "{model}: fitted by {how}",
-    "title.rough": "{model}: the chains of {how} mixed on the predictions, but not on all sites",
-    "title.not_mixed": "{model}: no answer, since the chains of {how} did not mix",
+    "title.fitted": "Fitted by {how}: {model}",
+    "title.rough": "The chains mixed on the predictions, but not on all sites: {model}",
+    "title.not_mixed": "No answer, since the chains did not mix: {model}",
+    "fit.few_kept": "To save memory, the container has {draws:,} draws of the latent sites and "
+    "none of the units. It also has the guide's parameters.",
+    "fit.trees_not_kept": "The trained parameters {sites:quoted} are in report.guide alone, since "
+    "netCDF cannot hold them. Pickle that guide's parameters to keep them.",
     "fit.by_nuts": "NUTS ran {chains} chains of {warmup:,} warm-up steps and {steps:,} more, and "
     "kept {kept:,} draws of each.",
     "fit.by_a_guide": "A mean-field guide was fitted in {steps:,} steps, since {why}. It is "

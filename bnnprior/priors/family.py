@@ -76,7 +76,8 @@ def standard_member(prior: Any) -> dist.Distribution | None:
 
 def with_beta(prior: Any, beta: Any) -> dist.Distribution:
     """The standard member with this tail parameter, of a family that has one for its shape."""
-    return with_parameters(_member(class_of(prior), 1.0), **{str(Family.of(prior).beta): beta})
+    own = {str(Family.of(prior).beta): beta, "_batch_shape": getattr(beta, "shape", ())}
+    return with_parameters(_member(class_of(prior), 1.0), **own)
 
 
 @lru_cache(maxsize=64)  # one object for each law, so that its tables can be kept

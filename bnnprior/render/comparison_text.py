@@ -18,7 +18,7 @@ _HEADINGS = {
 }
 _KEY = [
     "The mean log density of an observation, with its standard error; higher is better.",
-    "gap: to the best fit, paired by observation. One within two or three of its errors may be chance.",
+    "gap: to the best fit, paired by observation. Up to 2.3 of its errors may be chance.",
 ]
 _LOO = "loo leaves each training observation out in turn, by Pareto-smoothed importance sampling."
 

@@ -23,6 +23,7 @@ _SHORTER = (4.0, 16.0)
 # and NUTS crosses them slowly. So each further factor of e must gain this many nats a row.
 _STEPLIKE, _OF_STEPS, _KNEE = 10.0, 0.05, 0.3
 _WIDEST, _STEP = 25.0, 0.02
+_DROWNED, _LOUDER = 0.01, 10.0  # a share of a variance, and the log of a factor that undoes that
 _TRIALS, _FEW_TRIALS = 30, 5
 _FLAT, _FLAT_IN_GLOBALS = 0.1, 0.002  # nats that two more steps gain
 
@@ -208,13 +209,13 @@ class Search:
         """Hidden units of size 1, and an output and a noise that scatter as the data do."""
         surface, point = self.surface, written.copy()
         subject, moments, level = surface.subject, surface.process.moments, surface.level
+
+        def of_output(at: np.ndarray) -> float:
+            return np.mean(np.diag(moments(at).covariance)) / np.mean(level.unit**2)
+
         for i, name in enumerate(surface.process.network.hidden):
-            factors = self.factors_of(_sites_of(subject, [name]))
-            self._resize(point, factors, moments(point).squares[i])
-        variance = np.mean(np.diag(moments(point).covariance))
-        self._resize(
-            point, self.factors_of(surface.roles.linear), variance / np.mean(level.unit**2)
-        )
+            self._resize(point, _sites_of(subject, [name]), lambda at, i=i: moments(at).squares[i])
+        self._resize(point, surface.roles.linear, of_output)
         for name in surface.roles.of_likelihood:
             value, factor = self.coordinates.places[Knob(name, VALUE)], self.factors_of([name])
             point[value] = level.point[value]
@@ -222,7 +223,20 @@ class Search:
                 point[factor] = np.mean(level.point[value] - surface.rest[value]).clip(-_WIDEST)
         return point
 
-    def _resize(self, point: np.ndarray, factors: np.ndarray, square: float) -> None:
+    def _resize(self, point: np.ndarray, sites: list[str], square: Callable[..., float]) -> None:
+        """Stretch the sites together, until the mean square of what they add up to is 1.
+
+        Weights that their bias drowns go first: so close to 0, no slope would lead to them.
+        """
+        layers = self.surface.subject.layers.values()
+        weights = self.factors_of({at.weight_site for at in layers}.intersection(sites))
+        whole, rest = square(point), square(np.where(weights, -_WIDEST, point))
+        if weights.any() and whole - rest < _DROWNED * rest:
+            heard = square(point + _LOUDER * weights) - rest
+            self._divide(point, weights, heard * math.exp(-2 * _LOUDER) / rest)
+        self._divide(point, self.factors_of(sites), square(point))
+
+    def _divide(self, point: np.ndarray, factors: np.ndarray, square: float) -> None:
         if 0 < square < np.inf:
             point[factors] = np.clip(point[factors] - math.log(square) / 2, -_WIDEST, _WIDEST)
 

@@ -66,6 +66,9 @@ def give(values: Mapping[str, Any], given: dict[str, None], msg: Message) -> Non
 def _at(values: Mapping[str, Any], site: str, suffix: str, steps: Sequence[ScanPlace]) -> Any:
     """A guide has a scan's site as a whole series, or step by step if it scans too."""
     name = site.removesuffix("".join(f"[{step.position}]" for step in steps)) + suffix
+    if suffix and name not in values:  # within a scope, the normals get its prefix twice
+        scope = name[: max(name.rfind("/"), 0) + 1]
+        name = scope + name if scope + name in values else name
     if (by_step := name + "".join(f"[{step.turn}]" for step in steps)) in values:
         return values[by_step]
     value = values.get(name)

@@ -7,14 +7,13 @@ from typing import Any
 from bnnprior.analysis.analysis import Analysis, Request
 from bnnprior.arguments import Index, site_names
 from bnnprior.budget import Budget
-from bnnprior.draws.labelling import with_latent
 from bnnprior.draws.posterior.stored import StoredDraws
 from bnnprior.findings import Finding
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
-from bnnprior.inference_data import OF_A_REPORT, changed_group, provenance, with_provenance
 from bnnprior.workflow.adaptation import Adaptive
 from bnnprior.workflow.checking import check, recipe, require_live_input
+from bnnprior.workflow.fitting.keeping import with_the_fit
 from bnnprior.workflow.fitting.running import (
     DRAWS,
     FitOptions,
@@ -93,7 +92,9 @@ def fit(
     settings |= {"seed": seed_entropy(seed), "budget": None if budget == 1 else budget}
     settings |= {"inference": inference, "chains": chains, "draws": draws, "warmup": warmup}
     elided = {"held_out": held_out, "model_kwargs": model_kwargs or None}
-    return replace(_of_the_fit(report, fitted, call), recipe=recipe("fit", call, settings, elided))
+    return replace(
+        _of_the_fit(report, fitted, call, seed), recipe=recipe("fit", call, settings, elided)
+    )
 
 
 def _refuse_now(call: ModelCall, request: Request, is_new: bool) -> None:
@@ -104,32 +105,25 @@ def _refuse_now(call: ModelCall, request: Request, is_new: bool) -> None:
         subject_to_fit(call)
 
 
-def _of_the_fit(report: Report, fitted: Fitted, call: ModelCall) -> Report:
-    """The report, with how the fit was run, and with all of its draws whatever their size."""
+def _of_the_fit(report: Report, fitted: Fitted, call: ModelCall, seed: Any) -> Report:
+    """The report, with how the fit was run and whether it is an answer."""
     assert report.posterior is not None
-    after, posterior = report.posterior, fitted.posterior
+    after, (idata, on_the_draws) = report.posterior, with_the_fit(report.idata, fitted.source, seed)
     left = call.model.structures if isinstance(call.model, Adaptive) else []
-    after = replace(after, fit=replace(after.fit, notes=(*fitted.notes, *left, *after.fit.notes)))
-
-    def complete(group: Any) -> Any:
-        if isinstance(posterior, StoredDraws):
-            group = with_latent(group, posterior.arrays)
-        return with_provenance(group, provenance(group) | {"is_fit": OF_A_REPORT})
-
-    has_mixed = all(problem.code != "not_mixed" for problem in report.problems)
-    outcome = (
-        "title.fitted"
-        if has_mixed
-        else "title.rough"
-        if after.fit.predictions_mixed
-        else "title.not_mixed"
-    )
-    how = "a guide" if after.is_guide else "NUTS"
+    notes = (*fitted.notes, *left, *on_the_draws, *after.fit.notes)
+    if not after.fit.predictions_mixed:
+        title = Finding("title.not_mixed", model=call.name)
+    elif any(problem.code == "not_mixed" for problem in report.problems):
+        title = Finding("title.rough", model=call.name)
+    else:
+        title = Finding(
+            "title.fitted", model=call.name, how="a guide" if after.is_guide else "NUTS"
+        )
     return replace(
         report,
-        title=str(Finding(outcome, model=call.name, how=how)),
-        idata=changed_group(report.idata, "posterior", complete),
-        posterior=after,
+        title=str(title),
+        idata=idata,
+        posterior=replace(after, fit=replace(after.fit, notes=notes)),
         is_fit=True,
-        guide=None if isinstance(posterior, StoredDraws) else posterior,
+        guide=None if isinstance(fitted.posterior, StoredDraws) else fitted.posterior,
     )

@@ -56,6 +56,15 @@ def test_the_gain_is_the_closed_forms_and_nearly_the_largest(scale):
     assert tuned.advice == quick_check(tuned.model, X, Y).advice == []
 
 
+@pytest.mark.parametrize("widths", [[1], pytest.param([16, 1], marks=pytest.mark.slow)])
+def test_weights_that_their_bias_drowns_are_found(widths, rng):
+    x = rng.normal(size=(60, 3))
+    priors = {"prior": dist.Normal(0, 1e-3), "bias": dist.Normal(), "noise": dist.HalfNormal()}
+    model = bp.MLP(widths, likelihood="regression", **priors)
+    tuned = bp.tune(model, x, x[:, 0] + 0.1 * rng.normal(size=60), progress=False)
+    assert 1 < tuned.gain < np.log(10)  # the noise falls from 1 to 0.1, at a price for the weights
+
+
 def test_a_prior_that_the_data_came_from_is_left_alone():
     tuned = tune(linear(dist.Normal()), X, Y)
     assert (tuned.values, tuned.shifts, tuned.gain) == ({}, {}, 0)

@@ -132,7 +132,7 @@ UNKNOWN = {
     "a filled gather": (lambda g: g.at[np.array([0, 7])].get(mode="fill", fill_value=0), "gather"),
     "a Fourier transform": (lambda g: jnp.fft.rfft(g).real, "fft"),
     "raw noise": (lambda g: g + jax.random.normal(numpyro.prng_key(), (3,)), "prng_key"),
-    "a random shape": (lambda g: weight("v", prior=bp.GeneralizedNormal(1 + g[0] ** 2)), "random"),
+    "a random shape": (lambda g: weight("v", prior=bp.DoubleGamma(1 + g[0] ** 2)), "random"),
 }
 
 
