@@ -37,6 +37,7 @@ nav:
       - models.md
       - priors.md
       - tuning.md
+      - fitting.md
       - posteriors.md
       - design.md
       - trained-weights.md

@@ -29,7 +29,7 @@ def learned_tails(after: Subject, seed: Any, is_stuck: bool) -> pd.DataFrame:
     Args:
         is_stuck: The chains disagree on the predictions, so that no β is the posterior's.
     """
-    betas = _betas(after.prior)
+    betas = betas_in(after.prior)
     if not betas:
         return pd.DataFrame()
     prior, rows = _draws(after.prior, betas, seed), {}
@@ -50,7 +50,7 @@ def learned_tails(after: Subject, seed: Any, is_stuck: bool) -> pd.DataFrame:
     return table
 
 
-def _betas(prior: Subject) -> dict[str, Node]:
+def betas_in(prior: Subject) -> dict[str, Node]:
     found = {name: learned_beta(site.distribution) for name, site in prior.graph.latent.items()}
     return {name: node for name, node in found.items() if node and prior.is_proper(node)}
 
@@ -94,7 +94,7 @@ def _verdict(prior: np.ndarray, posterior: np.ndarray) -> str:
 
 def _of_units(prior: Subject, units: Mapping[str, str], values: pd.Series) -> list[float]:
     """The theory's β of each site's layer, were every latent β fixed at its value."""
-    betas, unknown = _betas(prior), {*values.index[values.isna()]}
+    betas, unknown = betas_in(prior), {*values.index[values.isna()]}
     fixed = {
         betas[site]: as_node(np.full(betas[site].shape, value))
         for site, value in values.fillna(1).items()

@@ -20,7 +20,7 @@ from bnnprior.analysis.advice.fit import (
 )
 from bnnprior.analysis.advice.problems import Problem
 from bnnprior.analysis.analysis import Analysis
-from bnnprior.analysis.learned import learned_tails
+from bnnprior.analysis.learned import betas_in, learned_tails
 from bnnprior.analysis.results import FitSurvey, Pointwise, PosteriorReport
 from bnnprior.analysis.survey.forecasts import Forecast, forecasts_of
 from bnnprior.analysis.survey.held_out import HeldOut, Observed, held_out, is_same_call
@@ -34,9 +34,11 @@ from bnnprior.findings import Finding, first_line
 from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
+from bnnprior.graph.nodes import ancestors, sources_behind
 from bnnprior.graph.trace import trace_model
 
 _MOST_ROWS, _MOST_OF_PRIOR = 256, 1000
+_FEW_SEEN = 0.05  # a real table repeats some of its rows
 
 
 def review(after: Analysis) -> PosteriorReport:
@@ -70,7 +72,12 @@ def mixing_in(surveyor: Surveyor) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _of_outputs(mixing: pd.DataFrame, subject: Subject) -> pd.DataFrame:
-    return mixing[mixing.index.isin(subject.units.keys() - subject.prior.hidden)]
+    """The rows of the last sites that the likelihood reads; all rows if it reads none."""
+    prior = subject.prior
+    read = {*ancestors(prior.graph.read_by_its_density)}
+    names = [n for n, at in prior.units.items() if n not in prior.hidden and at.node in read]
+    outputs = mixing[mixing.index.isin(names)]
+    return mixing if outputs.empty else outputs
 
 
 def _some_rows(surveyor: Surveyor) -> np.ndarray:
@@ -158,7 +165,7 @@ class _Reviewer:
         )
 
     def _forecasts(self, of_training: Surveyor, unseen: HeldOut | None) -> dict[str, Forecast]:
-        if self.training.is_held_out or (unseen and not unseen.doubt):
+        if self.training.is_held_out or (unseen and unseen.seen_share < _FEW_SEEN):
             return forecasts_of(self.after.surveyor, "held out")
         is_plain = self.training.fit and not (self.is_tempered or self.training.other_model)
         return forecasts_of(of_training, "loo" if is_plain else "training")
@@ -214,7 +221,8 @@ class _Reviewer:
         elif before.draws < ENOUGH_TO_JUDGE:
             self.notes.append(Finding("fit.few_of_the_prior"))
         else:
-            problems += on_conflict(before, after)
+            of_beta = sources_behind(betas_in(subject.prior).values())
+            problems += (each for each in on_conflict(before, after) if each.site not in of_beta)
         return mixing, problems
 
     @contextmanager

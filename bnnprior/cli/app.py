@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from bnnprior.cli.options import (
+    Acceptance,
     Activation,
     Arg,
     Bias,
@@ -247,6 +248,7 @@ def compare(
     inference: Inference = "auto",
     chains: Chains = 4,
     warmup: Warmup = None,
+    target_accept_prob: Acceptance = 0.85,
     likelihood: Likelihood = None,
     noise: Noise = None,
     arg: Arg = None,
@@ -278,12 +280,14 @@ def compare(
     from bnnprior.cli import commands, model_inputs, models, networks, output
     from bnnprior.workflow.comparison import FILES
 
-    of_fits = {"inference": inference, "chains": chains, "warmup": warmup}
+    of_fits: dict[str, Any] = {"inference": inference, "chains": chains, "warmup": warmup}
+    of_fits |= {"target_accept_prob": target_accept_prob}
     with output.refusing_bad_input():
         if fit and target is None:
             raise ValueError("--fit needs y. Add --data and --target.")
-        if not fit and [splits, groups, *of_fits.values()] != [None, None, "auto", 4, None]:
-            raise ValueError("--splits, --groups, --inference, --chains and --warmup need --fit.")
+        for name in [] if fit else ["splits", "groups", *of_fits]:
+            if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE":
+                raise ValueError(f"--{name.replace('_', '-')} is for fits. Add --fit.")
         named = (path for each in model or [] for path in models.named_files(each, arg or []))
         names = [*FILES, "scores.csv"] if fit else FILES
         folder = output.Destination.of(out, [data, *named], names.copy)
@@ -342,6 +346,7 @@ def fit(
         float | None, option("N", "In all chains.  [default: 1,000, from chains that go on to mix]")
     ] = None,
     warmup: Warmup = None,
+    target_accept_prob: Acceptance = 0.85,
     budget: Times = 1,
     seed: Seed = 0,
     probe: Probe = True,
@@ -372,6 +377,7 @@ def fit(
         candidate = commands.Candidate.of(model, arg or [], network, files)
         options: dict[str, Any] = {"inference": inference, "chains": chains, "draws": draws}
         options |= {"warmup": warmup, "budget": budget, "seed": seed, "probe": probe}
+        options |= {"target_accept_prob": target_accept_prob}
         deliver(commands.fit(candidate, _changes(tuned, adaptive), **options))
 
 

@@ -172,3 +172,4 @@ Inference = Annotated[
 ]
 Chains = Annotated[int, option("N", "How many chains of NUTS.")]
 Warmup = Annotated[int | None, option("N", "Warm-up steps in each chain.  [default: 250]")]
+Acceptance = Annotated[float, option("SHARE", "NUTS's; with a higher one, fewer steps diverge.")]

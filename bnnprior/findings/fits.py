@@ -27,6 +27,8 @@ _OF_RUNS = {
     "netCDF cannot hold them. Pickle that guide's parameters to keep them.",
     "fit.by_nuts": "NUTS ran {chains} chains of {warmup:,} warm-up steps and {steps:,} more, and "
     "kept {kept:,} draws of each.",
+    "fit.fixed_length": "Without draws=, chains go on until they mix.",
+    "fit.spent": "That spent the budget; a larger one lets them go on.",
     "fit.by_a_guide": "A mean-field guide was fitted in {steps:,} steps, since {why}. It is "
     "Gaussian in the normals behind the weights, so each weight keeps the tail of its prior, and a "
     "noise gets a log-normal one: the guide's family sets the tails, and the data do not. It also "

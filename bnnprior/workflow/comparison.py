@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 FILES = [f"comparison.{suffix}" for suffix in ("html", "csv", "png", "pdf")]
 _OF_TAILS = {"theory": ("β", number), "kurtosis": ("kurtosis", number)}
-_ONLY_OF_FITS = ("inference", "chains", "warmup")
+_ONLY_OF_FITS = ("inference", "chains", "warmup", "target_accept_prob")
 _PRIOR_DRAWS_BESIDE_FITS = 10_000
 _OF_EACH_FIT = 0.25  # of the budget for taking chains further
 
@@ -59,7 +59,7 @@ def compare(
         groups: A label for each row. The rows of one group are held out together.
         standardize: Standardise x, and a y of real numbers, by each training part.
         **options: Any keywords of `check`, such as `draws`, `seed` and `probe`. With `fit=True`,
-            `draws`, `chains`, `warmup` and `inference` are those of `fit`.
+            `draws`, `chains`, `warmup`, `target_accept_prob` and `inference` are those of `fit`.
     """
     named = _named(candidates)
     if not fit:

@@ -60,7 +60,7 @@ def test_a_comparison_ends_in_which_to_take():
     [
         ("fit --data table.csv", "needs y"),
         (f"fit {TABLE} --tuned --adaptive", "Leave --tuned out"),
-        (f"compare {TABLE} --tuned --splits 3", "need --fit"),
+        (f"compare {TABLE} --tuned --splits 3", "Add --fit"),
         (f"compare {TABLE} --tuned --fit --splits random", "in-order"),
         (f"compare {TABLE} --tuned --fit --groups shopp", "shop"),
     ],

@@ -177,6 +177,7 @@ def test_stock_nuts_and_svi_find_the_one_input_that_matters(learned):
     for posterior in (mcmc, (guide, params)):
         report = quick_check(learned, X, Y, posterior=posterior)
         assert report.learned.loc["w", "verdict"] == "heavier"
+        assert "w_beta" not in [advice.site for advice in report.advice]
     beta = np.asarray(mcmc.get_samples()["w_beta"])
     table = quick_check(learned, X, Y, posterior=mcmc).learned
     assert table.loc["w", ["low", "high"]].tolist() == pytest.approx(

@@ -150,6 +150,8 @@ REFUSED = {
     "too many draws": (line, (X, Y), {"draws": 1e9}, "at most 100,000"),
     "no chain": (line, (X, Y), {"chains": 0}, "at least 1"),
     "held-out x alone": (line, (X, Y), {"held_out": NEW}, "tuple of 2"),
+    "y by keyword": (line, (X,), {"held_out": (NEW,), "model_kwargs": {"y": Y}}, "training rows"),
+    "certain acceptance": (line, (X, Y), {"target_accept_prob": 1.0}, "between 0 and 1"),
     "other columns": (line, (X, Y), {"held_out": (NEW[:, :2], NEW_Y)}, "shape|dimension"),
     "an unknown site": (line, (X, Y), {"sites": "layer9"}, "Unknown site"),
 }

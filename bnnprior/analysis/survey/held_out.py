@@ -53,6 +53,11 @@ class HeldOut(NamedTuple):
     rows: np.ndarray
     sampling_error: float
 
+    @property
+    def seen_share(self) -> float:
+        """The share of the rows that are also training rows."""
+        return self.doubt.figures["seen"] / self.doubt.figures["total"] if self.doubt else 0.0
+
 
 def held_out(subject: Subject, training: ModelCall, draws: int, seed: Any) -> HeldOut | None:
     """None if the subject observes nothing. Raises ValueError where there is no score for it."""

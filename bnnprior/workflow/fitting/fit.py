@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.survey.subject import Subject
 from bnnprior.arguments import Index, site_names
 from bnnprior.budget import Budget
 from bnnprior.draws.posterior.stored import StoredDraws
@@ -15,6 +16,7 @@ from bnnprior.workflow.adaptation import Adaptive
 from bnnprior.workflow.checking import check, recipe, require_live_input
 from bnnprior.workflow.fitting.keeping import with_the_fit
 from bnnprior.workflow.fitting.running import (
+    ACCEPTANCE,
     DRAWS,
     FitOptions,
     Fitted,
@@ -35,6 +37,7 @@ def fit(
     chains: int = 4,
     draws: int | None = None,
     warmup: int | None = None,
+    target_accept_prob: float = ACCEPTANCE,
     budget: float = 1,
     seed: Any = 0,
     probe: bool = True,
@@ -58,22 +61,16 @@ def fit(
         draws: In all chains together. By default 1,000 are kept, and the chains go on until they
             have mixed or the budget is spent.
         warmup: Steps in each chain; by default as many as it keeps, from 150 to 1,000.
+        target_accept_prob: As in NumPyro. A higher one takes smaller steps, of which fewer diverge.
         budget: Multiplies the work: how far chains may go on, and a guide's steps.
         seed: An int or a JAX key.
         probe: With `sites` and `index`, as in `check`.
         progress: Show progress bars on stderr.
     """
-    options = FitOptions(inference, chains, draws, warmup, seed, progress)
+    options = FitOptions(inference, chains, draws, warmup, seed, progress, target_accept_prob)
     call = ModelCall.of(model, args, model_kwargs).within(Budget.of(budget))
     subject = subject_to_fit(call)
-    if held_out is not None and not (
-        isinstance(held_out, tuple | list) and len(held_out) == len(args)
-    ):
-        raise TypeError(
-            f"held_out must be a tuple of {len(args)} arguments for the model, such as "
-            f"(x_test, y_test); got {held_out!r:.60}."
-        )
-    shown = ModelCall.of(model, held_out, model_kwargs) if held_out else call
+    shown = call if held_out is None else _at_held_out(subject, held_out)
     _refuse_now(shown, Request(site_names(sites), index, probe=False), is_new=shown is not call)
     fitted = run_fit(subject, options)
     of_fit: dict[str, Any] = {"fit_args": args, "fit_kwargs": model_kwargs} if held_out else {}
@@ -91,10 +88,27 @@ def fit(
     )
     settings |= {"seed": seed_entropy(seed), "budget": None if budget == 1 else budget}
     settings |= {"inference": inference, "chains": chains, "draws": draws, "warmup": warmup}
+    settings |= {"target_accept_prob": target_accept_prob}
     elided = {"held_out": held_out, "model_kwargs": model_kwargs or None}
     return replace(
         _of_the_fit(report, fitted, call, seed), recipe=recipe("fit", call, settings, elided)
     )
+
+
+def _at_held_out(subject: Subject, held_out: Any) -> ModelCall:
+    call = subject.call
+    if not (isinstance(held_out, tuple | list) and 0 < len(held_out) == len(call.args)):
+        raise TypeError(
+            f"held_out must be a tuple of {len(call.args)} arguments for the model, such as "
+            f"(x_test, y_test); got {held_out!r:.60}."
+        )
+    for name, value in call.kwargs.items():
+        if getattr(value, "shape", ())[:1] == (subject.rows,):
+            raise ValueError(
+                f"The keyword {name!r} has the training rows, and held_out replaces only the "
+                "positional arguments. Pass it as one of those."
+            )
+    return ModelCall.of(call.model, held_out, call.kwargs)
 
 
 def _refuse_now(call: ModelCall, request: Request, is_new: bool) -> None:
@@ -111,6 +125,8 @@ def _of_the_fit(report: Report, fitted: Fitted, call: ModelCall, seed: Any) -> R
     after, (idata, on_the_draws) = report.posterior, with_the_fit(report.idata, fitted.source, seed)
     left = call.model.structures if isinstance(call.model, Adaptive) else []
     notes = (*fitted.notes, *left, *on_the_draws, *after.fit.notes)
+    if after.fit.mixing.empty and fitted.mixing_failed:  # too large for the report to judge
+        after = replace(after, fit=replace(after.fit, predictions_mixed=False))
     if not after.fit.predictions_mixed:
         title = Finding("title.not_mixed", model=call.name)
     elif any(problem.code == "not_mixed" for problem in report.problems):

@@ -22,7 +22,7 @@ from bnnprior.draws.posterior.reading import StoredSource
 from bnnprior.draws.posterior.stored import StoredDraws
 from bnnprior.draws.source import Source, Training
 from bnnprior.findings import Finding
-from bnnprior.graph.cost import Cost
+from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.handlers import handled_by
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
@@ -38,8 +38,9 @@ DRAWS = 1000
 MOST_FOR_NUTS = 50_000  # latent values
 _FEWEST_PER_CHAIN, _MOST_DRAWS, _MOST_CHAINS = 8, 100_000, 64
 _WARMUP = (150, 1000)  # as long as a chain, within these limits
+_COPIES = 2  # of each weight: itself and its normal
 _LONGEST = 16  # times their first length, for chains that have not mixed
-_ACCEPTANCE = 0.85  # NumPyro's 0.8 lets learned tails diverge in over 1% of the steps
+ACCEPTANCE = 0.85  # NumPyro's 0.8 lets learned tails diverge in over 1% of the steps
 # The work of one of NUTS's steps: so much for each unit of a pass, and its own.
 _FOR_A_GRADIENT, _OF_A_STEP = 0.5, 1000
 
@@ -54,10 +55,13 @@ class FitOptions:
     warmup: int | None = None
     seed: Any = 0
     progress: bool = True
+    target_accept_prob: float = ACCEPTANCE
 
     def __post_init__(self) -> None:
         check_choice("inference", self.inference, get_args(Inference))
         seed_words(self.seed)
+        if not (isinstance(share := self.target_accept_prob, float) and 0 < share < 1):
+            raise ValueError(f"target_accept_prob must lie between 0 and 1, got {share!r}.")
         for name, most in [
             ("chains", _MOST_CHAINS),
             ("draws", _MOST_DRAWS),
@@ -173,20 +177,26 @@ def _by_nuts(
 ) -> Fitted:
     call, kept, every = subject.call, options.per_chain, 1
     warmup = options.warmup or int(np.clip(kept, *_WARMUP))
+    require_memory(options.chains * kept, _COPIES * subject.graph.latent_values, 0)
     bar.reset(options.chains * (warmup + kept))
     sites = {*map(without_steps, subject.graph.latent)}
     chains = NutsChains(
-        call, sites, key, options.chains, warmup, bar.update, target_accept_prob=_ACCEPTANCE
+        call,
+        sites,
+        key,
+        options.chains,
+        warmup,
+        bar.update,
+        target_accept_prob=options.target_accept_prob,
     )
     draws = chains.sample(kept)
     step = _FOR_A_GRADIENT * _work_of_a_pass(subject.graph) + _OF_A_STEP
     while True:
         source = _stored(subject, *draws)
         at_all, at_outputs = mixing_in(Surveyor(subject.under(source), options.seed))
-        at_outputs = at_all if at_outputs.empty else at_outputs
         can_go_on = 2 * every * draws[1]["n_steps"].sum() * step <= call.budget.further_steps
         can_go_on &= not options.draws and every < _LONGEST * call.budget.times
-        if not can_go_on or have_mixed(at_all if of_all_sites else at_outputs):
+        if (has_mixed := have_mixed(at_all if of_all_sites else at_outputs)) or not can_go_on:
             break
         bar.total += options.chains * every * kept
         every *= 2
@@ -195,7 +205,10 @@ def _by_nuts(
     run = Finding(
         "fit.by_nuts", chains=options.chains, warmup=warmup, steps=every * kept, kept=kept
     )
-    return Fitted(source, source.stored, [run], not have_mixed(at_outputs))
+    notes = (
+        [run] if has_mixed else [run, Finding("fit.fixed_length" if options.draws else "fit.spent")]
+    )
+    return Fitted(source, source.stored, notes, not have_mixed(at_outputs))
 
 
 def _stored(subject: Subject, values: Arrays, record: Arrays) -> StoredSource:

@@ -97,9 +97,9 @@ def _labels(subject: Subject) -> np.ndarray | None:
 
 
 def _fold(whole: Subject, split: Split, rows: int, options: FitOptions, standardize: bool) -> _Fold:
-    train, test = (whole.call.at_rows(part, rows) for part in split)
+    train, given = (whole.call.at_rows(part, rows) for part in split)
     scaling = _Standardiser.of(train, whole) if standardize else _Standardiser()
-    train, test = scaling.applied(train), scaling.applied(test)
+    train, test = scaling.applied(train), scaling.applied(given)
     model = made_again(train.model, train.args, train.kwargs)
     train, test = replace(train, model=model), replace(test, model=model)
     subject, unseen = subject_to_fit(train), Subject(test, Source())
@@ -117,7 +117,7 @@ def _fold(whole: Subject, split: Split, rows: int, options: FitOptions, standard
     if source.diverging is not None:
         doubts += (problem.figure for problem in on_divergences(source.diverging, ""))
     has_mixed = not fitted.mixing_failed
-    return _Fold(*scaling.undone(score, forecasts), has_mixed, source.is_drawn, doubts)
+    return _Fold(*scaling.undone(score, forecasts, given), has_mixed, source.is_drawn, doubts)
 
 
 def _shapes(subject: Subject) -> dict[str, tuple[int, ...]]:
@@ -184,7 +184,7 @@ class _Standardiser(NamedTuple):
         return call
 
     def undone(
-        self, score: HeldOut, forecasts: dict[str, Forecast]
+        self, score: HeldOut, forecasts: dict[str, Forecast], given_rows: ModelCall
     ) -> tuple[HeldOut, dict[str, Forecast]]:
         """The score and the forecasts in the units that y was given in."""
         if not self.y:
@@ -192,8 +192,9 @@ class _Standardiser(NamedTuple):
         centre, scale = self.y
         values_in_each = len(score.observed.data) / len(score.densities)
         densities = score.densities - values_in_each * np.mean(np.log(scale))
+        given = score.observed._replace(data=np.ravel(given_rows.args[1]).astype(float))
         in_units = {name: each.unstandardised(centre, scale) for name, each in forecasts.items()}
-        return score._replace(densities=densities), in_units
+        return score._replace(densities=densities, observed=given), in_units
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
