@@ -21,7 +21,7 @@ COLUMNS = ["theory", "status", "probe", "sd", "prior_sd", "kurtosis", "prior_kur
 COLUMNS += ["visible", "prior_visible", "rhat", "ess", "divergences"]
 
 
-def compare(task: Task, draws: int = 5000, probe: bool = True) -> dict[str, bp.Report]:
+def compare(task: Task, draws: int = 2000, probe: bool = True) -> dict[str, bp.Report]:
     """For Laplace weights."""
     network, (x, y) = task.network(beta=1), task.train
     mcmc = run_nuts(network, task, draws, warmup=min(draws, 500))

@@ -20,7 +20,7 @@ _DRAWS = 4000
 # The gap between the two distribution functions. 100 effective draws reach it by chance once in
 # a thousand times.
 _INFORMED = 0.2
-NOT_MIXED, NOT_INFORMED = "not mixed", "not informed"
+NOT_MIXED, NOT_INFORMED, BY_A_GUIDE = "not mixed", "not informed", "by a guide"
 
 
 def learned_tails(after: Subject, seed: Any, is_stuck: bool) -> pd.DataFrame:
@@ -32,13 +32,17 @@ def learned_tails(after: Subject, seed: Any, is_stuck: bool) -> pd.DataFrame:
     betas = betas_in(after.prior)
     if not betas:
         return pd.DataFrame()
+    # A mean-field guide's β is far too heavy and far too sure, beside NUTS's on the same data.
     prior, rows = _draws(after.prior, betas, seed), {}
-    for site, draws in _draws(after, _under(after, betas), seed).items():
-        row = _summary(prior[site], "prior_") | _summary(draws, "")
-        row["rhat"], row["ess"] = mixing_of(draws[None]) if after.stored else (math.nan, math.nan)
-        row["verdict"] = _verdict(prior[site], draws)
-        if is_stuck or (after.stored and not have_mixed(pd.DataFrame([row]))):
-            row |= dict.fromkeys(_LEVELS, math.nan) | {"verdict": NOT_MIXED}
+    posterior = _draws(after, _under(after, betas), seed) if after.stored else {}
+    for site, before in prior.items():
+        row = _summary(before, "prior_") | dict.fromkeys([*_LEVELS, "rhat", "ess"], math.nan)
+        row["verdict"] = BY_A_GUIDE
+        if (draws := posterior.get(site)) is not None:
+            row["rhat"], row["ess"] = mixing_of(draws[None])
+            row["verdict"] = NOT_MIXED
+            if not is_stuck and have_mixed(pd.DataFrame([row])):
+                row |= _summary(draws, "") | {"verdict": _verdict(before, draws)}
         rows[site] = row
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("site")
     layers = {at.weight_site: name for name, at in after.prior.layers.items()}
@@ -56,7 +60,7 @@ def betas_in(prior: Subject) -> dict[str, Node]:
 
 
 def _under(after: Subject, betas: Mapping[str, Node]) -> dict[str, Node]:
-    """The same functions of the posterior's sites. A guide's graph no longer has the priors."""
+    """The same functions of the posterior's sites, whose graph may have stand-ins for priors."""
     if after.graph is after.prior.graph:
         return dict(betas)
 

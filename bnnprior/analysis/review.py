@@ -35,6 +35,7 @@ from bnnprior.graph.handlers import WholePlates
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_words
 from bnnprior.graph.nodes import ancestors, sources_behind
+from bnnprior.graph.scans import without_steps
 from bnnprior.graph.trace import trace_model
 
 _MOST_ROWS, _MOST_OF_PRIOR = 256, 1000
@@ -72,11 +73,11 @@ def mixing_in(surveyor: Surveyor) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _of_outputs(mixing: pd.DataFrame, subject: Subject) -> pd.DataFrame:
-    """The rows of the last sites that the likelihood reads; all rows if it reads none."""
+    """The rows of the likelihood and of the last sites that it reads; all, if there are none."""
     prior = subject.prior
     read = {*ancestors(prior.graph.read_by_its_density)}
     names = [n for n, at in prior.units.items() if n not in prior.hidden and at.node in read]
-    outputs = mixing[mixing.index.isin(names)]
+    outputs = mixing[mixing.index.isin([*names, *map(without_steps, prior.graph.observed)])]
     return mixing if outputs.empty else outputs
 
 

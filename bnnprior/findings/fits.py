@@ -58,13 +58,15 @@ _OF_CALIBRATION = {
     "calibration.shifted": "The fit's predictions of {site} lie to one side: " + _SHOWN,
     "calibration.overconfident": "The fit is too sure of {site}: " + _SHOWN,
     "calibration.underconfident": "The fit is not sure enough of {site}: " + _SHOWN,
-    "recalibrate.learn_the_noise": "Its noise is fixed: give that a prior, and fit again.",
+    "recalibrate.learn_the_noise": "Its noise is one value: give that a prior, and fit again.",
     "recalibrate.wide": "Let the prior of the noise reach smaller values, or run bp.tune, which "
     "also rescales that; then fit again.",
     "recalibrate.narrow": "Let the prior of the noise reach larger values, or run bp.tune. If the "
     "rows differ from the training rows, as later ones may, fit on some like them.",
     "recalibrate.uneven": "A few errors are far larger than the rest: take a Student-t likelihood, "
     "or let the network predict the noise.",
+    "recalibrate.by_row": "Some rows are far noisier than the rest: let the network predict the "
+    "noise or the dispersion.",
     "recalibrate.shifted": "Check that the output has a bias that can reach the data, and that the "
     "rows are like the training rows. Skewed errors need a skewed likelihood, or a logarithm of y.",
     "recalibrate.narrow_counts": "The counts vary more than this likelihood allows: take a "
@@ -80,6 +82,8 @@ _OF_CALIBRATION = {
 _OF_CHOICES = {
     "score.failed": "It failed: {cause}.",
     "score.no_prior": "Its prior's tables are left out: {cause}.",
+    "score.mixes_rows": "Its rows depend on each other, as under a lag or a batch norm, so on "
+    'a part of them it is another model. For a time series, take splits="in order".',
     "score.by_a_guide": "It was fitted by a guide.",
     "score.tuned_file": "Its file was tuned on a table. If these rows were in that, its score is "
     "too high: compare the original, with --tuned.",
@@ -89,6 +93,10 @@ _OF_CHOICES = {
     "log density of an observation, may be chance. {take}",
     "choice.simplest": "So take the simplest, {name!r}.",
     "choice.any": "So take the simplest; of those that are equally simple, {name!r} is the first.",
+    "choice.mixed": "So take {name!r}, the simplest of those whose chains mixed.",
+    "choice.as_they_ran": "{said} The chains of {names:quoted} did not mix, and longer ones may "
+    "score otherwise.",
+    "choice.unlike": "There is no choice. {cause}",
     "choice.only": "Take {name!r}, the only candidate that could be fitted.",
     "choice.not_mixed": "There is no choice yet: {name!r} leads, but its chains did not mix. Raise "
     "the budget, or leave out draws, so that they go on for longer.",

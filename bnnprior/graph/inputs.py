@@ -128,6 +128,11 @@ class ModelCall:
         """The call with only these rows of every argument that has `total` of them."""
 
         def part(value: Any) -> Any:
+            if type(value) is dict:
+                return {name: part(each) for name, each in value.items()}
+            if type(value) in (tuple, list):
+                is_series = len(value) == total and all(map(np.isscalar, value))
+                return part(np.array(value)) if is_series else type(value)(map(part, value))
             if getattr(value, "shape", ())[:1] != (total,):
                 return value
             if isinstance(rows, jax.Array):  # they may be traced

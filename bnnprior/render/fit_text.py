@@ -37,6 +37,7 @@ _SAID = {
     "heavier": "heavier",
     "lighter": "lighter",
     learned.NOT_INFORMED: "next to nothing",
+    learned.BY_A_GUIDE: "unknown: it takes NUTS",
     learned.NOT_MIXED: "unknown: not mixed",
 }
 _KEY_TO_LEARNED = [

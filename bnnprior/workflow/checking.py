@@ -82,7 +82,7 @@ def check(
     if fit and posterior is None:
         raise ValueError("fit_args and fit_kwargs describe a fit. Pass its result as posterior.")
     if call.input is not None:  # a frame that is passed as it is has its columns picked by name
-        _require_same_columns(args, fit_args or ())
+        require_same_columns(args, fit_args or ())
     request = Request(
         names, index, draws, estimator, probe, seed, progress, with_new_inputs=not fit
     )
@@ -186,7 +186,7 @@ def recipe(
     return "\n".join([*lines, f"bnnprior.{function}({', '.join(arguments)})"])
 
 
-def _require_same_columns(args: Sequence[Any], fit_args: Sequence[Any]) -> None:
+def require_same_columns(args: Sequence[Any], fit_args: Sequence[Any]) -> None:
     for pair in zip(args, fit_args, strict=False):
         given, trained = (list(getattr(frame, "columns", [])) for frame in pair)
         if columns_have_moved(given, trained):

@@ -31,6 +31,11 @@ def choice_among(cards: Mapping[Any, Scorecard]) -> Decision:
         return Decision([*running])
     found = _comparable(running)
     if found is None:
+        held_out = of_kind(running, "held_out")
+        if len(held_out) == len(running) and (
+            cause := why_unlike([*held_out.values()], "held_out")
+        ):
+            return Decision([*running], Finding("choice.unlike", cause=cause))
         return Decision([*running], Finding("choice.no_scores"))
     ranked = sorted(found, key=lambda name: -_value(found[name]))
     best = [name for name in found if not any(beats(found[each], found[name]) for each in found)]
@@ -46,9 +51,13 @@ def choice_among(cards: Mapping[Any, Scorecard]) -> Decision:
         gap, error, _ = found[top].gap_to(found[last])
         is_alike = sum(cards[name].complexity == cards[best[0]].complexity for name in best) > 1
         take = Finding("choice.any" if is_alike else "choice.simplest", name=best[0])
+        if cards[best[0]].complexity > min(cards[name].complexity for name in best):
+            take = Finding("choice.mixed", name=best[0])
         said = Finding("choice.tie", names=best, gap=gap, error=error, take=take)
     if not cards[best[0]].has_mixed:
         said = Finding("choice.not_mixed", name=best[0])
+    elif unmixed := [name for name in found if not cards[name].has_mixed]:
+        said = Finding("choice.as_they_ran", said=said, names=unmixed)
     return Decision(best, said)
 
 

@@ -161,9 +161,13 @@ def test_any_spelling_is_adapted_and_fitted(net):
     inference = "guide" if net in (in_numpyros_flax, in_plates) else "auto"
     report = bp.fit(adapted(model, X, Y), X, Y, inference=inference, probe=False, progress=False)
     (row,) = report.learned.itertuples()
-    assert row.verdict == "heavier"
-    assert row.high < row.prior_low
-    assert row.units_beta == pytest.approx(row.median)
+    if inference == "guide":
+        assert row.verdict == "by a guide"
+        assert np.isnan([row.median, row.units_beta]).all()
+    else:
+        assert row.verdict == "heavier"
+        assert row.high < row.prior_low  # one input of twenty matters
+        assert row.units_beta == pytest.approx(row.median)
     assert report.posterior_predictive.loc["y", "rmse"] < 0.45
 
 
@@ -174,12 +178,13 @@ def test_stock_nuts_and_svi_find_the_one_input_that_matters(learned):
     guide = AutoNormal(learned)
     svi = SVI(learned, guide, numpyro.optim.Adam(0.01), Trace_ELBO())
     params = svi.run(jax.random.key(0), 5000, X, Y, progress_bar=False).params
-    for posterior in (mcmc, (guide, params)):
-        report = quick_check(learned, X, Y, posterior=posterior)
-        assert report.learned.loc["w", "verdict"] == "heavier"
-        assert "w_beta" not in [advice.site for advice in report.advice]
+    for w in (mcmc.get_samples()["w"], guide.sample_posterior(jax.random.key(0), params)["w"]):
+        np.testing.assert_allclose(np.reshape(w, (-1, 20)).mean(0), 2 * np.eye(20)[0], atol=0.2)
+    report = quick_check(learned, X, Y, posterior=mcmc)
+    assert report.learned.loc["w", "verdict"] == "heavier"
+    assert "w_beta" not in [advice.site for advice in report.advice]
     beta = np.asarray(mcmc.get_samples()["w_beta"])
-    table = quick_check(learned, X, Y, posterior=mcmc).learned
+    table = report.learned
     assert table.loc["w", ["low", "high"]].tolist() == pytest.approx(
         np.quantile(beta, [0.05, 0.95])
     )

@@ -140,6 +140,7 @@ MISFITS = {
     "a shift": (LEARNED, stats.norm(), stats.norm(0.7), "one side"),
     "a noise held up": (LEARNED, stats.norm(0, 2), stats.norm(), "smaller values"),
     "overdispersion": (COUNTS, stats.poisson(10), stats.nbinom(10, 0.5), "negative binomial"),
+    "skewed counts": (COUNTS, stats.poisson(10), stats.nbinom(0.5, 1 / 21), "negative binomial"),
 }
 
 

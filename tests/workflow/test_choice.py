@@ -94,6 +94,8 @@ def test_the_sentence_gives_the_paired_gap_or_the_simplest(rng):
     assert f"'small', by 0.500 ± {stats.sem(noise):.3f}" in str(sentence)
     best, sentence = choice_among(cards | {"big": card(rows + 0.5, has_mixed=False)})
     assert "no choice yet" in str(sentence)
+    cards = {"big": cards["big"], "small": card(rows, has_mixed=False)}
+    assert "whose chains mixed. The chains of 'small' did not" in str(choice_among(cards).sentence)
     assert choice_among({"sure": card(np.r_[-np.inf, rows[1:] + 9]), "b": card(rows)}).best == ["b"]
 
 
@@ -162,14 +164,48 @@ def test_nothing_that_was_made_from_y_sees_a_held_out_row(rng):
     assert "wraps a model that was tuned" in comparison.scores.loc["wrapped", "warnings"]
 
 
-def test_a_model_whose_rows_cannot_be_held_out_fails_by_name():
-    def closed(_):
-        line(X, Y)
+def closed(x, y):
+    line(X, Y)
 
-    def by_row(x, y):
-        numpyro.sample("y", dist.Normal(x @ weight("w", 2) + weight("own", len(x))), obs=y)
 
-    assert "first axis" in compared({"closed": closed}, None).scores.loc["closed", "warnings"]
-    comparison = compared({"by row": by_row}, X, Y)
-    assert "change with the rows" in repr(comparison)
+def by_row(x, y):
+    numpyro.sample("y", dist.Normal(x @ weight("w", 2) + weight("own", len(x))), obs=y)
+
+
+def centring(x, y):
+    numpyro.sample("y", dist.Normal(y.mean() + x @ weight("w", 2)), obs=y)
+
+
+def embedding(x, y):
+    rows = weight("w", 30, 2)[np.abs(x[:, 0]).astype(int)]
+    numpyro.sample("y", dist.Normal(rows @ weight("v", 2)), obs=y)
+
+
+@pytest.mark.parametrize(
+    ("model", "standardize", "words"),
+    [
+        (closed, False, "first axis"),
+        (by_row, False, "'own' has the shape"),
+        (centring, False, "reads the y of other rows"),
+        (embedding, True, "holds indices"),
+    ],
+)
+def test_a_model_that_cannot_be_scored_fails_by_name_before_its_fit(model, standardize, words):
+    comparison = compared({"it": model}, X, Y, standardize=standardize)
+    assert words in comparison.scores.loc["it", "warnings"]
     assert comparison.best == []
+    assert repr(comparison).endswith("every candidate failed.")
+
+
+@pytest.mark.slow
+def test_standardising_finds_y_and_heeds_a_mask(rng):
+    def masked(x, known, y):
+        with numpyro.handlers.mask(mask=known["y"]):
+            line(x, y)
+
+    x = rng.normal(size=(400, 2))
+    y, known = 100 * (0.75**0.5 * x[:, 0] + 0.5 * rng.normal(size=400)), np.arange(400) % 2 == 0
+    options = {"standardize": True, "splits": [(range(200), range(200, 400))], "draws": 400}
+    row = compared({"it": masked}, x, {"y": known}, np.where(known, y, -999), **options).scores
+    terms = stats.norm(100 * 0.75**0.5 * x[200::2, 0], 50).logpdf(y[200::2])
+    assert row.loc["it", "held_out"] == pytest.approx(terms.mean(), abs=2 * stats.sem(terms))

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from helpers import Z, quick_check, weight
-from scipy import stats
+from scipy import signal, stats
 
 import bnnprior as bp
 from bnnprior.draws import fit_groups
@@ -108,6 +109,33 @@ def test_a_large_model_gets_a_guide_on_batches_and_is_told_so(monkeypatch, rng):
     np.testing.assert_allclose(w.std(0), sd, rtol=0.3)  # one batch alone would give thrice that
 
 
+@pytest.mark.slow
+def test_rows_that_depend_on_each_other_are_not_put_in_batches(rng):
+    def lagged(x, y=None):
+        mean = jnp.concatenate([jnp.zeros(1), y[:-1]])[:, None] @ weight("w", 1)
+        numpyro.sample("y", dist.Normal(mean, 0.3), obs=y)
+
+    y = signal.lfilter([1], [1, -0.9], 0.3 * rng.normal(size=1500))
+    w = fitted(lagged, np.ones((1500, 1)), y, inference="guide").idata["posterior"]["w"]
+    assert abs(w.mean() - 0.9) < Z * np.sqrt((1 - 0.9**2) / 1500)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stuck", ["levels", "noises"])
+def test_what_follows_the_last_layer_must_mix_too(stuck, rng):
+    def model(x, y=None):
+        noises = weight("noises", 2, prior=dist.LogNormal())
+        mean = x @ weight("w", 3, 2) + weight("levels", 2)
+        numpyro.sample("y", dist.Normal(mean, noises).to_event(1), obs=y)
+
+    shapes = {"w": (3, 2), "levels": (2,), "noises": (2,)}
+    draws = {name: 1 + rng.normal(size=(4, 200, *shape)) / 100 for name, shape in shapes.items()}
+    draws[stuck] *= np.reshape([0.1, 1, 3, 9], (4, 1, 1))
+    report = quick_check(model, X, NEW[:, :2], posterior=draws)
+    assert report.advice[0][:2] == ("not_mixed", "y")
+    assert not report.posterior.fit.predictions_mixed
+
+
 def with_a_parameter(x, y=None):
     numpyro.sample("y", dist.Normal(x @ weight("w", 3) + numpyro.param("level", 9.0)), obs=y)
 
@@ -140,6 +168,7 @@ def test_what_nuts_would_get_wrong_goes_to_a_guide(model):
     np.testing.assert_allclose(w, conjugate(X, Y)[0], atol=0.2)
 
 
+FRAME = pd.DataFrame(X, columns=[*"abc"])
 REFUSED = {
     "no y": (line, (X,), {}, "nothing to fit"),
     "a gap in y": (line, (X, np.r_[np.nan, Y[1:]]), {}, "finite numbers"),
@@ -152,6 +181,13 @@ REFUSED = {
     "held-out x alone": (line, (X, Y), {"held_out": NEW}, "tuple of 2"),
     "y by keyword": (line, (X,), {"held_out": (NEW,), "model_kwargs": {"y": Y}}, "training rows"),
     "certain acceptance": (line, (X, Y), {"target_accept_prob": 1.0}, "between 0 and 1"),
+    "moved columns": (line, (FRAME, Y), {"held_out": (FRAME[[*"cba"]], Y)}, "order of the fit"),
+    "fewer weights": (
+        bp.MLP([1], likelihood="regression"),
+        (X, Y),
+        {"held_out": (X[:, :2], Y)},
+        "same columns",
+    ),
     "other columns": (line, (X, Y), {"held_out": (NEW[:, :2], NEW_Y)}, "shape|dimension"),
     "an unknown site": (line, (X, Y), {"sites": "layer9"}, "Unknown site"),
 }

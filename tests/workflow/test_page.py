@@ -70,7 +70,9 @@ def test_names_stay_text_in_the_page_the_terminal_and_the_table(run):
 
 
 # The map shows no names, and the posterior's plot has the axis of plot_depth.
+OF_FITS = {"plot_predicted", "plot_calibration", "plot_learned"}
 PLOTS = {n for n in bp.__all__ if n.startswith("plot_")} - {
+    *OF_FITS,
     "plot_width_map",
     "plot_posterior",
     "plot_movement",
@@ -104,6 +106,22 @@ def test_names_stay_text_in_every_plot(plot, run, two_outcomes, tmp_path):
         getattr(bp, plot)(result).figure.savefig(tmp_path / "plot.svg")
     shown = Page(tmp_path / "plot.svg").texts
     assert all(any(text.startswith(name) for text in shown) for name in NAMES)
+
+
+@pytest.mark.slow
+def test_names_stay_text_in_the_plots_of_a_fit(rng, tmp_path):
+    def model(x, y):
+        prior = bp.SinhArcsinh(numpyro.sample("beta", dist.Uniform(1, 2)))
+        numpyro.sample(
+            NAMES[3], dist.Normal(x @ numpyro.sample(NAMES[3] * 2, prior.expand([2]))), obs=y
+        )
+
+    draws = {"beta": rng.uniform(1, 2, 400), NAMES[3] * 2: rng.normal(size=(400, 2))}
+    report = quick_check(model, rng.normal(size=(12, 2)), rng.normal(size=12), posterior=draws)
+    for plot in OF_FITS:
+        with mpl.rc_context({"svg.fonttype": "none"}):
+            getattr(bp, plot)(report).figure.savefig(tmp_path / "plot.svg")
+        assert any(text.startswith(NAMES[3]) for text in Page(tmp_path / "plot.svg").texts)
 
 
 @pytest.mark.slow

@@ -33,7 +33,8 @@ _WITHOUT_DISPERSION = (dist.Poisson, dist.BinomialLogits, dist.BinomialProbs)
 
 def on_calibration(outcome: Outcome, forecast: Forecast, is_guide: bool) -> Problem | None:
     """A fit flatters the rows that it has seen, so on those too little sureness does not count."""
-    if not (way := _way_of_classes(forecast) if forecast.classes else _way_of_numbers(forecast)):
+    way = _way_of_classes(forecast) if forecast.classes else _way_of_numbers(forecast, outcome)
+    if way is None:
         return None
     if forecast.basis == "training" and way in _TOO_UNSURE:
         return None
@@ -56,15 +57,19 @@ def _shown(way: str, forecast: Forecast) -> Finding:
 def _remedy(way: str, outcome: Outcome) -> str:
     if way in _FOR_COUNTS and isinstance(outcome.law, _WITHOUT_DISPERSION):
         return _FOR_COUNTS[way]
+    if way == _UNEVEN and not isinstance(outcome.law, dist.Normal):
+        return "recalibrate.by_row"
     is_of_noise = way in _FOR_COUNTS and not outcome.has_learned_noise
     return "recalibrate.learn_the_noise" if is_of_noise else _REMEDIES[way]
 
 
-def _way_of_numbers(forecast: Forecast) -> str | None:
+def _way_of_numbers(forecast: Forecast, outcome: Outcome) -> str | None:
     half, most = (
         _way_off(forecast.coverage(level), level, forecast.rows, matters)
         for level, matters in [(0.5, _OF_HALF), (0.9, _OF_MOST)]
     )
+    if most < 0 and isinstance(outcome.law, _WITHOUT_DISPERSION):  # such counts are skewed too
+        return _NARROW
     if half > 0 and forecast.coverage(0.9) < 0.9 + _OF_MOST:
         return _UNEVEN
     if half <= 0 and _way_off(forecast.share_below(0.5), 0.5, forecast.rows, _OF_SIDE):

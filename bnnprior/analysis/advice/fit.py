@@ -18,9 +18,10 @@ _RARE, _OTHER_SIZE, _UNMOVED = 0.005, 1.5, 0.1
 
 def mixing_table(after: Run, chains: int) -> pd.DataFrame:
     """The worst R-hat and effective draws of each site, among figures that no swap of units
-    changes: its size, and for an output or a scalar its values."""
+    changes: its size, and for an output, a scalar or an outcome its values."""
     series = {name: np.c_[each.sizes, each.followed] for name, each in after.profiles.items()}
     series |= {name: values[:, None] for name, values in after.scalars.items()}
+    series |= {name: values for name, values in after.predictions.items() if name not in series}
     rows = {
         name: mixing_of(values.T.reshape(-1, chains, len(values) // chains))
         for name, values in series.items()

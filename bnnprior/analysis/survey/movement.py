@@ -10,7 +10,9 @@ import pandas as pd
 from bnnprior.analysis.survey.stream import Stream
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.tallies import LayerTally
+from bnnprior.draws.densities import log_likelihoods
 from bnnprior.graph.keys import seed_words
+from bnnprior.graph.nodes import Node
 
 COLUMNS = "scale prior_scale sd prior_sd kurtosis prior_kurtosis moved".split()
 FARTHER = 2  # than the farthest input, from the inputs' mean
@@ -85,11 +87,17 @@ class Profile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A subject at some rows: its sites, and the draws of its scalar latent sites."""
+    """A subject at some rows: its sites, and the draws of its scalar latent sites.
+
+    Attributes:
+        predictions: For stored draws, a few of each outcome's means and log likelihoods, as
+            `(draw, figure)`. They show what is added after the last layer, and any noise.
+    """
 
     profiles: dict[str, Profile]
     scalars: dict[str, np.ndarray]
     draws: int
+    predictions: dict[str, np.ndarray]
 
     @property
     def is_a_point(self) -> bool:
@@ -108,7 +116,10 @@ class Run:
         """Hidden units are pooled: their law is the same, but a chain need not swap them."""
         nodes = {name: each.node for name, each in subject.units.items()}
         measured = [node for each in subject.units.values() for node in each.measured]
-        stream = Stream(subject, [*nodes.values(), *measured, *subject.scalars.values()], rows)
+        predicted = _predictions(subject) if subject.stored else {}
+        followed = {node: list[np.ndarray]() for each in predicted.values() for node in each}
+        wanted = [*nodes.values(), *measured, *subject.scalars.values(), *followed]
+        stream = Stream(subject, wanted, rows)
         tallies = {
             name: _Tally(subject, name, name in hidden, stream, draws, matched, seed)
             for name in nodes
@@ -120,7 +131,29 @@ class Run:
                     tally.add(at, chunk)
                 for name, node in subject.scalars.items():
                     scalars[name][at] = chunk[node].ravel()
-            return cls({name: tally.profile() for name, tally in tallies.items()}, scalars, draws)
+                for node, parts in followed.items():
+                    parts.append(_some_of(stream.by_row(node, chunk[node])))
+            profiles = {name: tally.profile() for name, tally in tallies.items()}
+        predictions = {
+            name: np.hstack([np.concatenate(followed[node]) for node in each])
+            for name, each in predicted.items()
+        }
+        return cls(profiles, scalars, draws, predictions)
+
+
+def _predictions(subject: Subject) -> dict[str, list[Node]]:
+    terms, found = log_likelihoods(subject.graph), {}
+    means = {each.name: each.expected for each in subject.outcomes}
+    for name in {**means, **terms}:
+        nodes = filter(None, [means.get(name), terms.get(name)])
+        found[name] = [node for node in nodes if subject.source.gives(node)]
+    return {name: nodes for name, nodes in found.items() if nodes}
+
+
+def _some_of(values: np.ndarray) -> np.ndarray:
+    """A few of each draw's values, spread over the rows and the units."""
+    flat = values.reshape(len(values), -1)
+    return flat[:, np.unique(np.linspace(0, flat.shape[1] - 1, _FOLLOWED_ROWS).astype(int))]
 
 
 class _Tally:
@@ -151,8 +184,7 @@ class _Tally:
             self.first.add(values[: max(self.matched - at.start, 0)])
         flat = values.reshape(len(values), -1)
         self.sizes.append(np.sqrt(np.mean(flat * flat, axis=1)))
-        count = 0 if self.pooled else min(_FOLLOWED_ROWS, flat.shape[1])
-        self.followed.append(flat[:, np.linspace(0, flat.shape[1] - 1, count).astype(int)])
+        self.followed.append(flat[:, :0] if self.pooled else _some_of(flat))
 
     def profile(self) -> Profile:
         moments = self.all.mean, self.all.sd, self.first.kurtosis

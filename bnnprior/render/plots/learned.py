@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bnnprior.analysis.learned import NOT_INFORMED, NOT_MIXED
+from bnnprior.analysis.learned import BY_A_GUIDE, NOT_INFORMED, NOT_MIXED
 from bnnprior.render.plots.series import (
     GREY,
     POSTERIOR,
@@ -16,7 +16,11 @@ from bnnprior.render.plots.series import (
     label_ticks,
 )
 
-_REMARKS = {NOT_INFORMED: "the data say\nnext to nothing", NOT_MIXED: "the chains\ndid not mix"}
+_REMARKS = {
+    NOT_INFORMED: "the data say\nnext to nothing",
+    NOT_MIXED: "the chains\ndid not mix",
+    BY_A_GUIDE: "a guide\ncannot tell",
+}
 _MOST_REMARKS = 6
 
 

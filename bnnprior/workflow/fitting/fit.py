@@ -13,7 +13,7 @@ from bnnprior.findings import Finding
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.workflow.adaptation import Adaptive
-from bnnprior.workflow.checking import check, recipe, require_live_input
+from bnnprior.workflow.checking import check, recipe, require_live_input, require_same_columns
 from bnnprior.workflow.fitting.keeping import with_the_fit
 from bnnprior.workflow.fitting.running import (
     ACCEPTANCE,
@@ -21,6 +21,7 @@ from bnnprior.workflow.fitting.running import (
     FitOptions,
     Fitted,
     Inference,
+    require_same_latent,
     run_fit,
     subject_to_fit,
 )
@@ -70,8 +71,8 @@ def fit(
     options = FitOptions(inference, chains, draws, warmup, seed, progress, target_accept_prob)
     call = ModelCall.of(model, args, model_kwargs).within(Budget.of(budget))
     subject = subject_to_fit(call)
-    shown = call if held_out is None else _at_held_out(subject, held_out)
-    _refuse_now(shown, Request(site_names(sites), index, probe=False), is_new=shown is not call)
+    shown = call if held_out is None else _at_held_out(subject, args, held_out)
+    _refuse_now(shown, Request(site_names(sites), index, probe=False))
     fitted = run_fit(subject, options)
     of_fit: dict[str, Any] = {"fit_args": args, "fit_kwargs": model_kwargs} if held_out else {}
     settings: dict[str, Any] = {"seed": seed, "probe": probe, "sites": sites, "index": index}
@@ -95,7 +96,7 @@ def fit(
     )
 
 
-def _at_held_out(subject: Subject, held_out: Any) -> ModelCall:
+def _at_held_out(subject: Subject, args: Sequence[Any], held_out: Any) -> ModelCall:
     call = subject.call
     if not (isinstance(held_out, tuple | list) and 0 < len(held_out) == len(call.args)):
         raise TypeError(
@@ -108,15 +109,17 @@ def _at_held_out(subject: Subject, held_out: Any) -> ModelCall:
                 f"The keyword {name!r} has the training rows, and held_out replaces only the "
                 "positional arguments. Pass it as one of those."
             )
-    return ModelCall.of(call.model, held_out, call.kwargs)
+    unseen = ModelCall.of(call.model, held_out, call.kwargs).within(call.budget)
+    if unseen.input is not None:
+        require_same_columns(held_out, args)
+    require_same_latent(subject_to_fit(unseen), subject)
+    return unseen
 
 
-def _refuse_now(call: ModelCall, request: Request, is_new: bool) -> None:
+def _refuse_now(call: ModelCall, request: Request) -> None:
     """Raise what `check` would, before the fit is run and would be lost."""
     with Analysis(call, request) as prior:
         require_live_input(prior)
-    if is_new:
-        subject_to_fit(call)
 
 
 def _of_the_fit(report: Report, fitted: Fitted, call: ModelCall, seed: Any) -> Report:

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from bnnprior.analysis.advice.fit import have_mixed
 from bnnprior.analysis.evidence.roles import has_data
 from bnnprior.analysis.review import mixing_in
+from bnnprior.analysis.row_dependence import sums_over_rows
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.survey import Surveyor
 from bnnprior.arguments import check_choice, whole_number
@@ -30,7 +31,7 @@ from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import ancestors, latent_behind
 from bnnprior.graph.scans import without_steps
 from bnnprior.inference.coordinates import NO_START
-from bnnprior.inference.guide import fitted_guide
+from bnnprior.inference.guide import BATCH, fitted_guide
 from bnnprior.inference.nuts import Arrays, NutsChains
 
 Inference = Literal["auto", "nuts", "guide"]
@@ -114,6 +115,19 @@ def subject_to_fit(call: ModelCall) -> Subject:
     return subject
 
 
+def require_same_latent(unseen: Subject, trained: Subject) -> None:
+    """Raise unless a fit of the one can predict the other."""
+    ours, theirs = (
+        {n: at.node.shape for n, at in s.graph.latent.items()} for s in (unseen, trained)
+    )
+    for name in (name for name in ours | theirs if ours.get(name) != theirs.get(name)):
+        raise ValueError(
+            f"The site {name!r} has the shape {theirs.get(name)} on the training rows and "
+            f"{ours.get(name)} on others, so a fit cannot predict those. Give both the same "
+            "columns, and the site a size that does not depend on the rows."
+        )
+
+
 def run_fit(subject: Subject, options: FitOptions, *, of_all_sites: bool = True) -> Fitted:
     """`of_all_sites=False` is content with chains that have mixed on the outputs."""
     obstacle = _obstacle(subject)
@@ -164,7 +178,10 @@ def _obstacle(subject: Subject) -> Finding | None:
 
 def _by_a_guide(subject: Subject, why: Finding, key: jax.Array, bar: tqdm) -> Fitted:
     bar.reset(subject.call.budget.guide_steps)
-    guide, params, losses = fitted_guide(subject.call, subject.graph, subject.rows, key, bar.update)
+    call, rows = subject.call, subject.rows
+    has_many_rows = rows > 2 * BATCH and not subject.graph.is_subsampled
+    by_row = sums_over_rows(call, rows) if has_many_rows else None
+    guide, params, losses = fitted_guide(call, rows, by_row or [], key, bar.update)
     if not np.isfinite(losses[-len(losses) // 10 :]).any():
         raise ValueError(NO_START)
     source = GuideSource(guide, params)

@@ -10,18 +10,30 @@ from tqdm.auto import tqdm
 
 from bnnprior.analysis.advice.calibration import on_calibration
 from bnnprior.analysis.advice.fit import on_divergences
+from bnnprior.analysis.row_dependence import looks_ahead, sums_over_rows
 from bnnprior.analysis.survey.forecasts import Forecast, forecasts_of
 from bnnprior.analysis.survey.held_out import HeldOut, Observed, held_out
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.survey import Surveyor
+from bnnprior.budget import Budget
 from bnnprior.draws.source import Source
 from bnnprior.findings import Finding
 from bnnprior.fitting.from_data import made_again, models_from_data, steps_from_data
 from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.nodes import KEY, sources_behind
 from bnnprior.graph.raw_tables import WithEncoding
-from bnnprior.workflow.fitting.running import DRAWS, FitOptions, run_fit, subject_to_fit
+from bnnprior.workflow.fitting.running import (
+    DRAWS,
+    FitOptions,
+    require_same_latent,
+    run_fit,
+    subject_to_fit,
+)
 from bnnprior.workflow.fitting.splits import Split, Splitting, splitting
+from bnnprior.workflow.fitting.standardising import Standardiser
 from bnnprior.workflow.scores import Score, Scorecard
+
+_ANY_WORK = Budget(math.inf)  # a score costs far less than the fit that it is of
 
 
 class _Fold(NamedTuple):
@@ -73,7 +85,7 @@ def as_compared(call: ModelCall, standardize: bool) -> ModelCall:
     """The candidate on all rows, as it would be fitted once it is chosen."""
     if not standardize:
         return call
-    call = _Standardiser.of(call, Subject(call, Source())).applied(call)
+    call = Standardiser.of(Subject(call, Source())).applied(call)
     return replace(call, model=made_again(call.model, call.args, call.kwargs))
 
 
@@ -98,30 +110,32 @@ def _labels(subject: Subject) -> np.ndarray | None:
 
 def _fold(whole: Subject, split: Split, rows: int, options: FitOptions, standardize: bool) -> _Fold:
     train, given = (whole.call.at_rows(part, rows) for part in split)
-    scaling = _Standardiser.of(train, whole) if standardize else _Standardiser()
+    scaling = Standardiser.of(Subject(train, Source())) if standardize else Standardiser()
     train, test = scaling.applied(train), scaling.applied(given)
     model = made_again(train.model, train.args, train.kwargs)
     train, test = replace(train, model=model), replace(test, model=model)
     subject, unseen = subject_to_fit(train), Subject(test, Source())
     if (subject.rows, unseen.rows) != tuple(map(len, split)):
         raise ValueError("Its rows must be the first axis of its arguments, to be held out")
-    if _shapes(subject) != _shapes(whole) or _shapes(unseen) != _shapes(whole):
-        raise ValueError("Its latent sites change with the rows, so a fit cannot predict new ones")
+    require_same_latent(unseen, subject)
+    if looks_ahead(test, unseen.rows):
+        raise ValueError(
+            "It reads the y of other rows, as by y.mean(), and so would see the held-out ones; "
+            "take that out of the model, and pass standardize=True"
+        )
     fitted = run_fit(subject, options, of_all_sites=False)
     after, source = unseen.under(fitted.source), fitted.source
     draws = after.stored.draws if after.stored else options.draws or DRAWS
-    score = held_out(after, train, draws, options.seed)
+    score = held_out(after, train.within(_ANY_WORK), draws, options.seed)
     assert score is not None
     forecasts = forecasts_of(Surveyor(after, options.seed, draws), "held out")
     doubts = [score.doubt] if score.doubt else []
     if source.diverging is not None:
         doubts += (problem.figure for problem in on_divergences(source.diverging, ""))
     has_mixed = not fitted.mixing_failed
-    return _Fold(*scaling.undone(score, forecasts, given), has_mixed, source.is_drawn, doubts)
-
-
-def _shapes(subject: Subject) -> dict[str, tuple[int, ...]]:
-    return {name: site.node.shape for name, site in subject.graph.latent.items()}
+    return _Fold(
+        *scaling.undone(score, forecasts, given, unseen), has_mixed, source.is_drawn, doubts
+    )
 
 
 def _card(subject: Subject, folds: list[_Fold], plan: Splitting) -> Scorecard:
@@ -148,6 +162,9 @@ def _card(subject: Subject, folds: list[_Fold], plan: Splitting) -> Scorecard:
     doubts = [*{doubt.code: doubt for fold in folds for doubt in fold.doubts}.values()]
     doubts += [Finding("score.by_a_guide")] if is_guide else []
     doubts += [Finding("score.tuned_file")] if WithEncoding.within(subject.call.model) else []
+    is_random = KEY in sources_behind(subject.graph.read_by_its_density)  # as with dropout
+    if not (plan.may_drift or is_random) and sums_over_rows(subject.call, subject.rows) is None:
+        doubts.append(Finding("score.mixes_rows"))
     outcomes = [each for each in subject.outcomes if each.name in forecasts]
     problems = (on_calibration(each, forecasts[each.name], is_guide) for each in outcomes)
     return Scorecard(
@@ -158,47 +175,3 @@ def _card(subject: Subject, folds: list[_Fold], plan: Splitting) -> Scorecard:
         forecasts=forecasts,
         problems=[*filter(None, problems)] if has_mixed else [],
     )
-
-
-class _Standardiser(NamedTuple):
-    """The means and standard deviations of the training rows: of x, and of a y of real numbers."""
-
-    x: tuple[Any, Any] | None = None
-    y: tuple[Any, Any] | None = None
-
-    @classmethod
-    def of(cls, train: ModelCall, whole: Subject) -> "_Standardiser":
-        if (x := train.input) is None:
-            raise ValueError("standardize needs an array as the model's first argument")
-        is_real = len(whole.outcomes) == 1 and whole.outcomes[0].is_real
-        if is_real and len(train.args) < 2:
-            raise ValueError("standardize needs y as the model's second argument")
-        return cls(_moments(x), _moments(np.asarray(train.args[1])) if is_real else None)
-
-    def applied(self, call: ModelCall) -> ModelCall:
-        if self.x:
-            call = call.with_input((call.input - self.x[0]) / self.x[1])
-        if self.y:
-            x, y, *rest = call.args
-            call = replace(call, args=(x, (np.asarray(y) - self.y[0]) / self.y[1], *rest))
-        return call
-
-    def undone(
-        self, score: HeldOut, forecasts: dict[str, Forecast], given_rows: ModelCall
-    ) -> tuple[HeldOut, dict[str, Forecast]]:
-        """The score and the forecasts in the units that y was given in."""
-        if not self.y:
-            return score, forecasts
-        centre, scale = self.y
-        values_in_each = len(score.observed.data) / len(score.densities)
-        densities = score.densities - values_in_each * np.mean(np.log(scale))
-        given = score.observed._replace(data=np.ravel(given_rows.args[1]).astype(float))
-        in_units = {name: each.unstandardised(centre, scale) for name, each in forecasts.items()}
-        return score._replace(densities=densities, observed=given), in_units
-
-
-def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By column of a table, and over all values of anything else, such as images."""
-    axis = 0 if values.ndim == 2 else None
-    sd = np.nanstd(values, axis)
-    return np.nanmean(values, axis), np.where(sd > 0, sd, 1)
