@@ -200,8 +200,7 @@ def test_a_model_that_cannot_be_scored_fails_by_name_before_its_fit(model, stand
 @pytest.mark.slow
 def test_standardising_finds_y_and_heeds_a_mask(rng):
     def masked(x, known, y):
-        with numpyro.handlers.mask(mask=known["y"]):
-            line(x, y)
+        numpyro.sample("y", dist.Normal(x @ weight("w", 2), 0.5).mask(known["y"]), obs=y)
 
     x = rng.normal(size=(400, 2))
     y, known = 100 * (0.75**0.5 * x[:, 0] + 0.5 * rng.normal(size=400)), np.arange(400) % 2 == 0

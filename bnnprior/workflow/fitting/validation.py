@@ -16,11 +16,12 @@ from bnnprior.analysis.survey.held_out import HeldOut, Observed, held_out
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.survey import Surveyor
 from bnnprior.budget import Budget
+from bnnprior.draws.densities import log_likelihoods
 from bnnprior.draws.source import Source
 from bnnprior.findings import Finding
 from bnnprior.fitting.from_data import made_again, models_from_data, steps_from_data
 from bnnprior.graph.inputs import ModelCall
-from bnnprior.graph.nodes import KEY, sources_behind
+from bnnprior.graph.nodes import KEY, ancestors, sources_behind
 from bnnprior.graph.raw_tables import WithEncoding
 from bnnprior.workflow.fitting.running import (
     DRAWS,
@@ -115,8 +116,10 @@ def _fold(whole: Subject, split: Split, rows: int, options: FitOptions, standard
     model = made_again(train.model, train.args, train.kwargs)
     train, test = replace(train, model=model), replace(test, model=model)
     subject, unseen = subject_to_fit(train), Subject(test, Source())
-    if (subject.rows, unseen.rows) != tuple(map(len, split)):
-        raise ValueError("Its rows must be the first axis of its arguments, to be held out")
+    sizes = _sizes_behind_terms(whole)
+    has_fixed_data = any(sizes.get(name) == n for name, n in _sizes_behind_terms(unseen).items())
+    if has_fixed_data or (subject.rows, unseen.rows) != tuple(map(len, split)):
+        raise ValueError("All its data must be arguments with rows on the first axis, to be split")
     require_same_latent(unseen, subject)
     if looks_ahead(test, unseen.rows):
         raise ValueError(
@@ -136,6 +139,11 @@ def _fold(whole: Subject, split: Split, rows: int, options: FitOptions, standard
     return _Fold(
         *scaling.undone(score, forecasts, given, unseen), has_mixed, source.is_drawn, doubts
     )
+
+
+def _sizes_behind_terms(subject: Subject) -> dict[str, int]:
+    terms = log_likelihoods(subject.graph).items()
+    return {name: sum(node.size for node in ancestors([term])) for name, term in terms}
 
 
 def _card(subject: Subject, folds: list[_Fold], plan: Splitting) -> Scorecard:
