@@ -90,7 +90,7 @@ _OF_CHOICES = {
     "choice.winner": "Take {name!r}: it predicts better than the next, {other!r}, by {gap:.3f} ± "
     "{error:.3f} in the log density of an observation.",
     "choice.tie": "{names:quoted} tie: the widest gap between them, {gap:.3f} ± {error:.3f} in the "
-    "log density of an observation, may be chance. {take}",
+    "log density of an observation, is too small or too unsure to choose by. {take}",
     "choice.simplest": "So take the simplest, {name!r}.",
     "choice.any": "So take the simplest; of those that are equally simple, {name!r} is the first.",
     "choice.mixed": "So take {name!r}, the simplest of those whose chains mixed.",
