@@ -140,7 +140,7 @@ def reporting(
 
 def _is_no_answer(result: Report | Comparison) -> bool:
     if isinstance(result, Comparison):
-        return bool(result.cards) and not (result.best and result.cards[result.best[0]].has_mixed)
+        return result.choice.is_withheld
     return result.is_fit and not (result.posterior and result.posterior.fit.predictions_mixed)
 
 

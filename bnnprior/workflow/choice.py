@@ -14,6 +14,7 @@ _BY_CHANCE = 0.01
 # In the log density of all rows together. Below it the error of a gap cannot be trusted (Sivula,
 # Magnusson and Vehtari 2020).
 _LEAST_GAP = 4
+_WITHHELD = ("choice.all_failed", "choice.unlike", "choice.no_scores", "choice.not_mixed")
 
 
 class Decision(NamedTuple):
@@ -21,6 +22,10 @@ class Decision(NamedTuple):
 
     best: list[Any]
     sentence: Finding | None = None
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.sentence is not None and self.sentence.code in _WITHHELD
 
 
 def choice_among(cards: Mapping[Any, Scorecard]) -> Decision:

@@ -154,12 +154,12 @@ class Comparison:
 
         Without scores for all of them, none is beaten.
         """
-        return self._choice.best
+        return self.choice.best
 
     @property
     def decision(self) -> str | None:
         """Which to take, in a sentence; None unless several candidates were fitted."""
-        return printable(str(said)) if (said := self._choice.sentence) else None
+        return printable(str(said)) if (said := self.choice.sentence) else None
 
     @property
     def forecasts(self) -> dict[str, dict[str, Forecast]]:
@@ -172,7 +172,7 @@ class Comparison:
         return self.cards or {name: Scorecard.of(after) for name, after in fitted if after}
 
     @cached_property
-    def _choice(self) -> Decision:
+    def choice(self) -> Decision:
         is_whole = self._cards.keys() >= self.reports.keys()
         return choice_among(self._cards) if is_whole else Decision([*self.reports])
 

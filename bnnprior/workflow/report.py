@@ -250,7 +250,7 @@ def prepare(
     require_replaceable([folder / name for name in names], inputs)
     if "draws.nc" in names and holds_a_fit(folder / "draws.nc", is_fit):
         raise ValueError(
-            f"{folder / 'draws.nc'} holds the draws of a fit, and the report's draws "
+            f"{folder / 'draws.nc'} holds a posterior from a fit, and the report's draws "
             "would overwrite it. Choose another output folder, or move that file."
         )
     return folder

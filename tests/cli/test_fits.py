@@ -34,7 +34,7 @@ def test_a_fit_is_saved_and_can_be_checked_again():
     again = run(f"{check} --posterior fit/draws.nc")
     assert again.exit_code == 0
     assert "80 rows, each left out" in again.stdout
-    assert "holds the draws of a fit" in run(f"{check} --out fit").stderr
+    assert "holds a posterior from a fit" in run(f"{check} --out fit").stderr
 
 
 @pytest.mark.slow

@@ -124,14 +124,3 @@ def test_its_short_name_takes_beta_and_then_the_scale():
         0,
     )
     assert named.code == "bp.SinhArcsinh(0.8, 2)"
-
-
-@pytest.mark.slow
-def test_trained_weights_of_this_law_are_known_for_it(rng):
-    weights = 0.02 * np.sinh(2 / 0.7 * np.arcsinh(rng.normal(size=(300, 300))))
-    name, beta, scale = bp.estimate_weights({"w": weights}).table.loc["w", "prior"].split(":")
-    assert (name, float(beta), float(scale)) == (
-        "sinh-arcsinh",
-        pytest.approx(0.7, rel=0.02),
-        pytest.approx(0.02, rel=0.05),
-    )

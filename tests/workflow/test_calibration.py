@@ -63,6 +63,7 @@ def test_held_out_rows_get_their_own_predictive_law():
 
 
 @pytest.mark.slow
+@pytest.mark.arviz
 def test_training_rows_are_each_left_out():
     x, y = X[:25], Y[:25]
     forecast = quick_check(line(0.5), x, y, posterior=draws(x, y, 0.5)).posterior.fit.forecasts["y"]

@@ -92,8 +92,7 @@ def test_the_sentence_gives_the_paired_gap_or_the_simplest(rng):
     best, sentence = choice_among(cards | {"big": card(rows + 0.5 + noise, 9)})
     assert best == ["big"]
     assert f"'small', by 0.500 ± {stats.sem(noise):.3f}" in str(sentence)
-    best, sentence = choice_among(cards | {"big": card(rows + 0.5, has_mixed=False)})
-    assert "no choice yet" in str(sentence)
+    assert choice_among(cards | {"big": card(rows + 0.5, has_mixed=False)}).is_withheld
     cards = {"big": cards["big"], "small": card(rows, has_mixed=False)}
     assert "whose chains mixed. The chains of 'small' did not" in str(choice_among(cards).sentence)
     assert choice_among({"sure": card(np.r_[-np.inf, rows[1:] + 9]), "b": card(rows)}).best == ["b"]

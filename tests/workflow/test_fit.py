@@ -62,6 +62,7 @@ def test_the_draws_are_of_the_posterior(report):
 
 
 @pytest.mark.slow
+@pytest.mark.arviz
 def test_a_saved_fit_is_a_posterior_that_only_a_fit_replaces(report, tmp_path):
     report.save(tmp_path)
     report.save(tmp_path)
@@ -69,7 +70,7 @@ def test_a_saved_fit_is_a_posterior_that_only_a_fit_replaces(report, tmp_path):
         again = quick_check(line, X, Y, posterior=posterior)
         assert again.posterior_predictive.loc["y", "judged_on"] == "loo"
         np.testing.assert_array_equal(again.idata["posterior"]["w"], report.idata["posterior"]["w"])
-    with pytest.raises(ValueError, match="holds the draws of a fit"):
+    with pytest.raises(ValueError, match="holds a posterior from a fit"):
         quick_check(line, X).save(tmp_path)
 
 

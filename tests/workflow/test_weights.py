@@ -12,6 +12,16 @@ import bnnprior as bp
 from bnnprior.estimators.best_prior import best_prior
 from bnnprior.priors.named import FAMILIES, NamedPrior
 
+
+class SinhArcsinh(stats.rv_continuous):
+    def _ppf(self, q, beta):
+        return np.sinh(2 / beta * np.arcsinh(stats.norm.ppf(q)))
+
+    def _pdf(self, x, beta):
+        z = np.sinh(beta / 2 * np.arcsinh(x))
+        return stats.norm.pdf(z) * beta / 2 * np.sqrt((1 + z**2) / (1 + x**2))
+
+
 LAWS = {
     "normal": stats.norm(0, 0.02),
     "laplace": stats.laplace(0, 3),
@@ -21,6 +31,7 @@ LAWS = {
     "gennorm": stats.gennorm(0.6, 0, 0.01),
     "dweibull": stats.dweibull(0.6, 0, 0.1),
     "dgamma": stats.dgamma(3, 0, 0.1),
+    "sinh-arcsinh": SinhArcsinh()(0.7, 0, 0.02),
     "student-t": stats.t(4, 0, 1e-4),
 }
 
