@@ -147,7 +147,9 @@ class _Reviewer:
         with self._noting("fit.no_forecasts"):
             forecasts = self._forecasts(surveyor, unseen)
         is_in_doubt = self.training.other_model or self.training.doubt or runs[1].is_a_point
-        if not (is_in_doubt or are_stuck(outputs)):
+        # A network that its prior holds back misses the data, and no other noise would mend that.
+        is_held_back = any(each.figure.code == "fit.held_back" for each in problems)
+        if not (is_in_doubt or is_held_back or are_stuck(outputs)):
             problems += self._on_calibration(subject, forecasts)
         with self._noting("fit.no_learned"):
             learned = learned_tails(subject, self.seed, are_stuck(outputs))

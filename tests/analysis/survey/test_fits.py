@@ -146,9 +146,9 @@ def test_a_model_that_may_not_be_the_fits_is_neither_judged_nor_scored():
 
 @pytest.mark.slow
 def test_only_a_layer_that_keeps_its_law_is_untouched(deep):
-    assert codes(deep) == {("untouched", "hidden")}
+    assert codes(deep) == {("untouched", "hidden"), ("miscalibrated", "y")}  # it is no real fit
     deaf = fitted(noise=100.0)
-    assert codes(deaf) == {("untouched", "f")}
+    assert codes(deaf) == {("untouched", "f"), ("miscalibrated", "y")}
     assert "still the prior's" in deaf.advice[-1].message
 
 
