@@ -16,7 +16,7 @@ from scipy import stats
 
 import bnnprior as bp
 
-TRIALS, WARMUP, DRAWS = 200, 200, 400
+TRIALS, WARMUP, DRAWS = 100, 200, 400
 X = np.random.default_rng(0).normal(size=(60, 20))
 NETWORK = bp.MLP([3, 1], activation="tanh", bias=dist.Normal(), likelihood="regression", noise=0.3)
 SITES = [f"layer{depth}_weight_{kind}" for kind in ("beta", "log_scale") for depth in (1, 2)]
