@@ -22,7 +22,7 @@ import bnnprior as bp
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.workflow.fitting.running import FitOptions, run_fit, subject_to_fit
 
-DEFAULT = ["wine", "diabetes", "earthquakes", "Friedman 1"]
+DEFAULT = ["wine", "diabetes", "Friedman 1"]
 CHAINS, DRAWS, ROWS = 4, 250, 100
 Draws = tuple[dict[str, Any], np.ndarray]  # by chain, with the divergences
 

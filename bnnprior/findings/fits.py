@@ -31,8 +31,8 @@ _OF_RUNS = {
     "fit.spent": "That spent the budget; a larger one lets them go on.",
     "fit.by_a_guide": "A mean-field guide was fitted in {steps:,} steps, since {why}. It is "
     "Gaussian in the normals behind the weights, so each weight keeps the tail of its prior, and a "
-    "noise gets a log-normal one: the guide's family sets the tails, and the data do not. It also "
-    "tends to be too sure.",
+    "noise gets a log-normal one: the guide's family sets the tails, and the data do not. On a "
+    "narrow network it tends to be too sure, and on a wide one to fall back to the prior.",
     "guide.asked": "it was asked for",
     "guide.many_values": "the model has {size:,} latent values, and NUTS is used up to {limit:,}",
     "guide.long_pass": "a pass over the data takes {times:.2g} times as long as NUTS is allowed",
@@ -77,6 +77,8 @@ _OF_CALIBRATION = {
     "check that the rows are like the training rows.",
     "recalibrate.underconfident": "Widen the prior, as bp.tune does where the data support it, and "
     "compare the two on held-out rows.",
+    "recalibrate.underfit": "The guide may be the cause, since on a wide network it stays close "
+    'to the prior: try narrower layers, or inference="nuts".',
     "recalibrate.guide": "A guide is also often too sure; NUTS is not.",
 }
 _OF_CHOICES = {

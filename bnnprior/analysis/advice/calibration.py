@@ -41,6 +41,8 @@ def on_calibration(outcome: Outcome, forecast: Forecast, is_guide: bool) -> Prob
     remedies = [Finding(_remedy(way, outcome))]
     if is_guide and way in _TOO_SURE:
         remedies.append(Finding("recalibrate.guide"))
+    if is_guide and way == _UNDERCONFIDENT:
+        remedies.insert(0, Finding("recalibrate.underfit"))
     figure = Finding(way, outcome.name, rows=forecast.on_rows, shown=_shown(way, forecast))
     return Problem("miscalibrated", figure, (*remedies,), is_of_scale=False)
 
