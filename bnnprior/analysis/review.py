@@ -149,8 +149,9 @@ class _Reviewer:
         is_in_doubt = self.training.other_model or self.training.doubt or runs[1].is_a_point
         # A network that its prior holds back misses the data, and no other noise would mend that.
         is_held_back = any(each.figure.code == "fit.held_back" for each in problems)
-        if not (is_in_doubt or is_held_back or are_stuck(outputs)):
-            problems += self._on_calibration(subject, forecasts)
+        judged = {name: at for name, at in forecasts.items() if at.classes or not is_held_back}
+        if not (is_in_doubt or are_stuck(outputs)):
+            problems += self._on_calibration(subject, judged)
         with self._noting("fit.no_learned"):
             learned = learned_tails(subject, self.seed, are_stuck(outputs))
         return FitSurvey(
