@@ -65,7 +65,7 @@ def test_layers_that_share_one_beta():
     assert (tail.beta, tail.status) == (pytest.approx(0.25), "exact")
 
 
-@pytest.mark.parametrize("prior", [dist.Uniform(0, 2), dist.LogNormal(), dist.Gamma(5, 2)], ids=str)
+@pytest.mark.parametrize("prior", [dist.Uniform(0, 2), dist.LogNormal(), dist.Gamma(5, 2)])
 def test_one_that_nears_zero_is_heavier_than_every_weibull_tail(prior):
     def unit():
         return X @ weight("w", 3, prior=bp.GeneralizedNormal(weight("b", prior=prior)))
