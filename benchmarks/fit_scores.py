@@ -1,6 +1,7 @@
 """The held-out score of a prior on one of `fit_tasks`, under NumPyro's NUTS."""
 
-from collections.abc import Callable
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,8 @@ import jax
 import joblib
 import numpy as np
 import numpyro
-from fit_tasks import TASKS
+import pandas as pd
+from fit_tasks import SEEN, TASKS, UNSEEN
 from numpyro.infer import MCMC, NUTS, log_likelihood
 from numpyro.primitives import Messenger
 
@@ -65,3 +67,13 @@ def scores(task: str, seed: int, model: Callable[..., Any]) -> np.ndarray:
     """The log predictive density of each held-out row of that split."""
     train, held_out = TASKS[task].split(seed)
     return _scores(task, train, held_out, priors_of(model, train[0]))
+
+
+def studied(study: Callable[[str], pd.DataFrame], groups: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """A table for "seen", "unseen" or one task, after its heading. By default the first two."""
+    named = {"seen": list(SEEN), "unseen": list(UNSEEN)}
+    for group in groups or named:
+        with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=1) as pool:
+            table = pd.concat(pool.map(study, named.get(group, [group]), 1))
+        print(f"\n{group}\n")
+        yield table

@@ -7,15 +7,14 @@ each split, and the others on the first. It takes about two hours on two cores.
 The fits are kept in results/, so a second run repeats only those whose prior has changed.
 """
 
-import multiprocessing
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from fit_scores import scores
-from fit_tasks import SEEN, TASKS, UNSEEN
+from fit_scores import scores, studied
+from fit_tasks import TASKS
 from laws import print_header, print_row
 from scipy import stats
 
@@ -97,11 +96,7 @@ def print_advice(table: pd.DataFrame) -> None:
 
 
 if __name__ == "__main__":
-    groups = {"seen": list(SEEN), "unseen": list(UNSEEN)}
-    for group in sys.argv[1:] or groups:
-        with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=1) as pool:
-            table = pd.concat(pool.map(study, groups.get(group, [group]), 1))
-        print(f"\n{group}\n")
+    for table in studied(study, sys.argv[1:]):
         print_scores(table)
         print()
         print_advice(table)

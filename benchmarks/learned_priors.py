@@ -6,7 +6,6 @@ Every task of `fit_tasks` is fitted with seven priors on two splits, by NumPyro'
 takes about an hour on two cores. The fits are kept in results/, so a stopped run goes on.
 """
 
-import multiprocessing
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -18,8 +17,8 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-from fit_scores import WithPriors, priors_of, sampler
-from fit_tasks import SEEN, TASKS, UNSEEN
+from fit_scores import WithPriors, priors_of, sampler, studied
+from fit_tasks import TASKS
 from laws import print_header, print_row
 from numpyro import handlers
 from numpyro.infer import log_likelihood
@@ -127,9 +126,5 @@ def print_scores(table: pd.DataFrame) -> None:
 
 
 if __name__ == "__main__":
-    groups = {"seen": list(SEEN), "unseen": list(UNSEEN)}
-    for group in sys.argv[1:] or groups:
-        with multiprocessing.get_context("spawn").Pool(2, maxtasksperchild=1) as pool:
-            table = pd.concat(pool.map(study, groups.get(group, [group]), 1))
-        print(f"\n{group}\n")
+    for table in studied(study, sys.argv[1:]):
         print_scores(table)

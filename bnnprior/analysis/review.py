@@ -50,15 +50,16 @@ def review(after: Analysis) -> PosteriorReport:
     )
     divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
     report = PosteriorReport(f"Posterior: {basis}", after.results, divergences, not sampler.stored)
-    size, whole = after.prior.subject.graph.latent_values, None
-    if fit is not None:
-        # A subsampled plate scales its terms too, but only to stand for all rows.
-        if (whole := after.source.as_fitted(fit)).is_subsampled:
-            whole = trace_model(fit.under(WholePlates))
-        powers = whole.scales.values()
-        report = replace(report, is_tempered=any(p is not None and np.any(p != 1) for p in powers))
-    report = replace(report, latent_values=size, fit=_Reviewer(after, report).over_all_inputs())
-    if fit is None or whole is None or report.is_tempered:
+    report = replace(report, latent_values=after.prior.subject.graph.latent_values)
+    if fit is None:
+        return replace(report, fit=_Reviewer(after, report).over_all_inputs())
+    # A subsampled plate scales its terms too, but only to stand for all rows.
+    if (whole := after.source.as_fitted(fit)).is_subsampled:
+        whole = trace_model(fit.under(WholePlates))
+    powers = whole.scales.values()
+    report = replace(report, is_tempered=any(p is not None and np.any(p != 1) for p in powers))
+    report = replace(report, fit=_Reviewer(after, report).over_all_inputs())
+    if report.is_tempered:
         return report
     return replace(report, pointwise=_pointwise(after, fit, Observed.of(whole)))
 

@@ -5,32 +5,19 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.scipy.special import digamma, gammaln
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution, constraints
-from numpyro.distributions.util import promote_shapes, validate_sample
+from numpyro.distributions import constraints
+from numpyro.distributions.util import validate_sample
 
 from bnnprior.priors import incomplete_gamma
-from bnnprior.priors.parameters import require_positive
+from bnnprior.priors.symmetric import SymmetricLaw
 
 _LOG_2 = float(np.log(2))
 
 
-class GammaPower(Distribution):
+class GammaPower(SymmetricLaw):
     """A symmetric law whose magnitude is a power of a gamma variable. Subclasses give a and β."""
-
-    support = constraints.real
-    loc: jax.Array
-    scale: jax.Array
-
-    def __init__(self, validate_args: bool | None, **parameters: ArrayLike) -> None:
-        arrays = [np.asarray(v) if isinstance(v, list | tuple) else v for v in parameters.values()]
-        for name, value in zip(parameters, promote_shapes(*arrays), strict=True):
-            setattr(self, name, value)
-        require_positive(self, *(name for name in parameters if name != "loc"))
-        batch_shape = lax.broadcast_shapes(*map(jnp.shape, arrays))
-        super().__init__(batch_shape=batch_shape, validate_args=validate_args)
 
     @property
     def _a(self) -> Any:
@@ -105,9 +92,6 @@ class GammaPower(Distribution):
         """log P(X ≤ value)."""
         return self._log_exceeding(value, -1)
 
-    def cdf(self, value: ArrayLike) -> jax.Array:
-        return jnp.exp(self.log_cdf(value))
-
     def icdf(self, q: ArrayLike) -> jax.Array:
         q = jnp.asarray(q) * 1.0
         beyond = 2 * jnp.minimum(q, 1 - q)
@@ -121,25 +105,6 @@ class GammaPower(Distribution):
 
     def _log_moment(self, order: ArrayLike) -> jax.Array:
         return gammaln(self._a + order / self._power) - gammaln(self._a * 1.0)
-
-    def absolute_moment(self, order: ArrayLike) -> jax.Array:
-        """E|X − loc|^order."""
-        moment = jnp.exp(order * jnp.log(self.scale) + self._log_moment(order))
-        return moment * jnp.ones(self.batch_shape)
-
-    @property
-    def mean(self) -> jax.Array:
-        return jnp.broadcast_to(self.loc * 1.0, self.batch_shape)
-
-    @property
-    def variance(self) -> jax.Array:
-        return self.absolute_moment(2)
-
-    @property
-    def kurtosis(self) -> jax.Array:
-        """E(X − loc)⁴ / variance², which is 3 for a Gaussian."""
-        kurtosis = jnp.exp(self._log_moment(4) - 2 * self._log_moment(2))
-        return jnp.broadcast_to(kurtosis, self.batch_shape)
 
     def entropy(self) -> jax.Array:
         a, power = self._a * 1.0, self._power

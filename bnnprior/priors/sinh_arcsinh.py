@@ -5,13 +5,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.scipy.special import log_ndtr, logsumexp, ndtri
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution, constraints
-from numpyro.distributions.util import promote_shapes, validate_sample
+from numpyro.distributions import constraints
+from numpyro.distributions.util import validate_sample
 
-from bnnprior.priors.parameters import require_positive
+from bnnprior.priors.symmetric import SymmetricLaw
 
 _LOG_2, _LOG_ROOT_2PI = float(np.log(2)), float(np.log(2 * np.pi) / 2)
 # Expectations are sums over asinh|z| = softplus(u), on an even grid of u. The trapezoid rule then
@@ -29,7 +28,7 @@ def _stretch(z: ArrayLike, power: ArrayLike) -> jax.Array:
     return jnp.sinh(power * jnp.arcsinh(z))
 
 
-class SinhArcsinh(Distribution):
+class SinhArcsinh(SymmetricLaw):
     """The law of loc + scale · sinh((2/β) asinh z), for z standard normal (Jones and Pewsey 2009).
 
     Its tail parameter is β, and at β = 2 it is `Normal(loc, scale)`. Its density has no cusp, and a
@@ -42,7 +41,6 @@ class SinhArcsinh(Distribution):
         "scale": constraints.positive,
     }
     reparametrized_params = ["beta", "loc", "scale"]
-    support = constraints.real
 
     def __init__(
         self,
@@ -52,11 +50,7 @@ class SinhArcsinh(Distribution):
         loc: ArrayLike = 0.0,
         validate_args: bool | None = None,
     ) -> None:
-        arrays = [np.asarray(v) if isinstance(v, list | tuple) else v for v in (beta, scale, loc)]
-        self.beta, self.scale, self.loc = promote_shapes(*arrays)
-        require_positive(self, "beta", "scale")
-        batch_shape = lax.broadcast_shapes(*map(jnp.shape, arrays))
-        super().__init__(batch_shape=batch_shape, validate_args=validate_args)
+        super().__init__(validate_args, beta=beta, scale=scale, loc=loc)
 
     def at_normal(self, z: ArrayLike) -> jax.Array:
         """The value at the same quantile as this one of a standard normal."""
@@ -84,9 +78,6 @@ class SinhArcsinh(Distribution):
         """log P(X ≤ value)."""
         return _log_normal_cdf(self._normal_at(value))
 
-    def cdf(self, value: ArrayLike) -> jax.Array:
-        return jnp.exp(self.log_cdf(value))
-
     def icdf(self, q: ArrayLike) -> jax.Array:
         return self.at_normal(ndtri(jnp.asarray(q) * 1.0))
 
@@ -98,25 +89,6 @@ class SinhArcsinh(Distribution):
     def _log_moment(self, order: ArrayLike) -> jax.Array:
         log_sizes = self._angles + jnp.log(-jnp.expm1(-2 * self._angles)) - _LOG_2
         return logsumexp(jnp.asarray(order)[..., None] * log_sizes + _LOG_MASS, -1)
-
-    def absolute_moment(self, order: ArrayLike) -> jax.Array:
-        """E|X − loc|^order."""
-        moment = jnp.exp(order * jnp.log(self.scale) + self._log_moment(order))
-        return moment * jnp.ones(self.batch_shape)
-
-    @property
-    def mean(self) -> jax.Array:
-        return jnp.broadcast_to(self.loc * 1.0, self.batch_shape)
-
-    @property
-    def variance(self) -> jax.Array:
-        return self.absolute_moment(2)
-
-    @property
-    def kurtosis(self) -> jax.Array:
-        """E(X − loc)⁴ / variance², which is 3 for a Gaussian."""
-        kurtosis = jnp.exp(self._log_moment(4) - 2 * self._log_moment(2))
-        return jnp.broadcast_to(kurtosis, self.batch_shape)
 
     def entropy(self) -> jax.Array:
         log_slopes = _log_cosh(self._angles) - _log_cosh(_T)
