@@ -17,12 +17,14 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cse_barrier_expander",
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
+_UNOPTIMISED = _CPU_OPTIONS | {"xla_backend_optimization_level": 0}
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` for a user's model."""
-    on_cpu = usable_devices()[0].platform == "cpu"
-    return jax.jit(function, compiler_options=_CPU_OPTIONS if on_cpu else None, **options)
+def jit(function: Callable[..., Any], optimised: bool = True, **options: Any) -> Any:
+    """`jax.jit` for a user's model. Unoptimised, it compiles faster and runs slower."""
+    if usable_devices()[0].platform == "cpu":
+        options["compiler_options"] = _CPU_OPTIONS if optimised else _UNOPTIMISED
+    return jax.jit(function, **options)
 
 
 def usable_devices() -> tuple[Any, ...]:
@@ -40,18 +42,21 @@ class Spread:
     device, each host does all the work on its own default one.
     """
 
-    def __init__(self, function: Callable[..., Any], devices: Sequence[Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], devices: Sequence[Any], optimised: bool = True
+    ) -> None:
         self.count, self._mesh = len(devices), Mesh(np.array(devices), ("rows",))
 
         def on_rows(shared: Any, rows: Sequence[Any]) -> Any:
             return jax.vmap(function, (None, *[0] * len(rows)))(shared, *rows)
 
         if self.count == 1:
-            self._run = jit(on_rows)
+            self._run = jit(on_rows, optimised)
             return
         specs: Any = {"in_specs": (_WHOLE, _ROWS), "out_specs": _ROWS, "check_vma": False}
         results = NamedSharding(self._mesh, _WHOLE if self._mesh.is_multi_process else _ROWS)
-        self._run = jit(jax.shard_map(on_rows, mesh=self._mesh, **specs), out_shardings=results)
+        shared_out = jax.shard_map(on_rows, mesh=self._mesh, **specs)
+        self._run = jit(shared_out, optimised, out_shardings=results)
 
     def share(self, values: Any) -> Any:
         """Copy to every device, once, what many calls will use."""

@@ -1,78 +1,27 @@
 """Running a traced model many times, a chunk at a time, in float64."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 from tqdm.auto import tqdm
 
 from bnnprior.arguments import whole_number
-from bnnprior.devices import Spread, usable_devices
+from bnnprior.devices import Spread
 from bnnprior.draws.source import Source, StoredValues
 from bnnprior.graph.cost import Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
-from bnnprior.graph.flatten import identity_of
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
 from bnnprior.graph.model import Graph, Window
 from bnnprior.graph.nodes import Node, evaluate, latent_behind
+from bnnprior.graph.programs import Program
 from bnnprior.graph.rewrites import exactly, for_draws
-from bnnprior.graph.rewrites.convolutions import without_convolutions
 from bnnprior.graph.rewrites.cut import whole
 from bnnprior.precision import float64
-
-
-@dataclass(frozen=True)
-class Program:
-    """The model is traced on every call, so a change to it or to its globals is never missed."""
-
-    jaxpr: Any = field(compare=False)
-    fingerprint: Hashable
-    devices: tuple[Any, ...]
-
-
-@lru_cache(maxsize=16)
-def compiled(program: Program) -> Spread:
-    return Spread(
-        partial(jax.core.eval_jaxpr, without_convolutions(program.jaxpr)), program.devices
-    )
-
-
-_DERIVATIVES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}  # new in every trace
-
-
-def fingerprint(jaxpr: Any) -> Hashable:
-    """Equal only for jaxprs that compute the same values from the same constants and arguments."""
-    numbers: dict[Any, int] = {}
-
-    def atom(variable: Any) -> Hashable:
-        if isinstance(variable, Literal):
-            return variable.aval, np.asarray(variable.val).tobytes()
-        return variable.aval, numbers.setdefault(variable, len(numbers))
-
-    arguments = tuple(map(atom, jaxpr.constvars)), tuple(map(atom, jaxpr.invars))
-    equations = tuple(
-        (
-            equation.primitive,
-            *map(atom, [*equation.invars, *equation.outvars]),
-            *((k, _parameter(v)) for k, v in equation.params.items() if k not in _DERIVATIVES),
-        )
-        for equation in jaxpr.eqns
-    )
-    return arguments, equations, tuple(map(atom, jaxpr.outvars))
-
-
-def _parameter(value: Any) -> Hashable:
-    if isinstance(value, Jaxpr | ClosedJaxpr):
-        constants = getattr(value, "consts", ())
-        return fingerprint(getattr(value, "jaxpr", value)), *map(identity_of, constants)
-    return tuple(map(_parameter, value)) if type(value) is tuple else value
-
 
 _CHUNK_BYTES = 2**23
 _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
@@ -93,7 +42,10 @@ class Sampler:
     Attributes:
         outputs: All that may have a window.
         given: Arguments of the graph, with their values. Others need no new compilation.
+        passes: How often it is expected to run, which decides how well it is compiled.
     """
+
+    passes = 1
 
     def __init__(
         self,
@@ -207,20 +159,20 @@ class Sampler:
             for name, node in self._read.items():
                 yield stored.at(name, numbers, count).astype(node.dtype)
 
-    def _compiled(self, windows: Mapping[str, Window]) -> tuple[Spread, Any]:
-        """The data goes in as arguments: as constants, the compiler would spend long folding it."""
+    def _compiled(self, windows: Mapping[str, Window], runs: int) -> tuple[Spread, Any]:
         if (parts := (*windows.items(),)) not in self._programs:
             with float64():
                 closed = self._program([self.rewritten(windows).outputs[name] for name in windows])
-            run = compiled(Program(closed.jaxpr, fingerprint(closed.jaxpr), usable_devices()))
-            self._programs[parts] = run, run.share(list(closed.consts))
+            program, constants = Program.of(closed)
+            run = program.on_rows(runs * self.passes)
+            self._programs[parts] = run, run.share(constants)
         return self._programs[parts]
 
     def chunks(
         self, windows: Mapping[str, Window], draws: int, seed: Any, size: int
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Each chunk with its first draw's number. All are run at one size, to compile once."""
-        words, (run, constants) = seed_words(seed), self._compiled(windows)
+        words, (run, constants) = seed_words(seed), self._compiled(windows, max(draws, size))
         size *= run.count
 
         def launch(start: int) -> Callable[[], list[np.ndarray]]:

@@ -37,5 +37,10 @@ def draw_words(words: np.ndarray, draws: np.ndarray) -> np.ndarray:
     return rows
 
 
+def site_words(words: jax.Array, sites: Any) -> jax.Array:
+    """The data of a site's key, or with an array of sites a row for each."""
+    return words + np.stack([sites, np.zeros_like(sites)], -1).astype(np.uint32)
+
+
 def site_key(words: jax.Array, site: int) -> jax.Array:
-    return jax.random.wrap_key_data(words + np.array([site, 0], np.uint32), impl="threefry2x32")
+    return jax.random.wrap_key_data(site_words(words, site), impl="threefry2x32")

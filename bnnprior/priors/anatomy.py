@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from operator import is_
 from typing import Any
 
 import jax.numpy as jnp
@@ -116,15 +117,22 @@ def laws_in(prior: Any) -> list[Any]:
 
 
 def replace_parameters(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
-    """Map over a distribution's attributes. A pytree map would miss the undeclared ones."""
+    """Map over a distribution's attributes. A pytree map would miss the undeclared ones.
+
+    A distribution that does not change is returned itself, so that its tables can be kept.
+    """
     if isinstance(value, kind):
         return change(value)
     if type(value) in (list, tuple):
-        return type(value)(replace_parameters(item, kind, change) for item in value)
+        items = [replace_parameters(item, kind, change) for item in value]
+        return value if all(map(is_, items, value)) else type(value)(items)
     if type(value) is dict:
-        return {key: replace_parameters(item, kind, change) for key, item in value.items()}
+        parts = {key: replace_parameters(item, kind, change) for key, item in value.items()}
+        return value if all(map(is_, parts.values(), value.values())) else parts
     if isinstance(value, _HOLDS_PARAMETERS) and vars(value):
+        if (attributes := replace_parameters(vars(value), kind, change)) is vars(value):
+            return value
         changed = object.__new__(type(value))
-        vars(changed).update(replace_parameters(vars(value), kind, change))
+        vars(changed).update(attributes)
         return changed
     return value

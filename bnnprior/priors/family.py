@@ -120,11 +120,13 @@ def _matrix(prior: Any, z: jax.Array) -> jax.Array:
     return prior.loc + prior.scale_tril_row @ z @ jnp.swapaxes(prior.scale_tril_column, -1, -2)
 
 
-def _by_quantile(kind: Any, key: jax.Array, shape: tuple[int, ...], parameter: Any) -> jax.Array:
+def _by_quantile(
+    kind: Any, key: generator.Key, shape: tuple[int, ...], parameter: Any
+) -> jax.Array:
     return kind(parameter, validate_args=False).from_uniform(generator.uniform(key, shape))
 
 
-def _gamma(key: jax.Array, shape: tuple[int, ...], concentration: Any) -> jax.Array:
+def _gamma(key: generator.Key, shape: tuple[int, ...], concentration: Any) -> jax.Array:
     magnitude = jnp.abs(_by_quantile(DoubleGamma, key, shape, concentration))
     return jnp.maximum(magnitude, np.finfo(float).tiny)  # as NumPyro's, it never rounds to 0
 

@@ -6,7 +6,7 @@ SplitMix64's (Steele, Lea and Flood 2014): a key picks a place in its one cycle 
 
 import math
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,15 +30,34 @@ def _mixed(state: jax.Array) -> jax.Array:
     return state ^ state >> np.uint64(31)
 
 
-def bits(key: jax.Array, shape: Shape, lane: int = 0) -> jax.Array:
+class Blocks(NamedTuple):
+    """Stretches of several keys' streams, so that one loop can draw the values of many sites.
+
+    Attributes:
+        words: `(block, 2)`, the data of each block's key.
+        firsts: Where in its stream each block begins.
+    """
+
+    words: jax.Array
+    firsts: np.ndarray
+
+
+Key = jax.Array | Blocks  # for `Blocks`, the shape of the values is `(block, length)`
+
+
+def bits(key: Key, shape: Shape, lane: int = 0) -> jax.Array:
     return _mixed(_states(key, shape, lane))
 
 
-def _states(key: jax.Array, shape: Shape, lane: int) -> jax.Array:
+def _states(key: Key, shape: Shape, lane: int) -> jax.Array:
     """Lane 0 has the values after the key's place, 1 those before it, 2 half a cycle away."""
-    high, low = jax.random.key_data(key).astype(jnp.uint64)
-    place = _mixed((high << np.uint64(32) | low) * _GOLDEN)
-    steps = jnp.arange(math.prod(shape), dtype=jnp.uint64).reshape(shape) * _GOLDEN
+    if isinstance(key, Blocks):
+        high, low = key.words.astype(jnp.uint64).T[..., None]
+        counts = key.firsts[:, None] + jnp.arange(shape[1], dtype=jnp.uint64)
+    else:
+        high, low = jax.random.key_data(key).astype(jnp.uint64)
+        counts = jnp.arange(math.prod(shape), dtype=jnp.uint64).reshape(shape)
+    place, steps = _mixed((high << np.uint64(32) | low) * _GOLDEN), counts * _GOLDEN
     start = place + np.uint64(2**63) if lane == 2 else place
     return start - steps if lane == 1 else start + _GOLDEN + steps
 
@@ -67,30 +86,31 @@ def log(x: jax.Array) -> jax.Array:
     return whole + _series(_ATANH, (mantissa - 1) / (mantissa + 1))
 
 
-def uniform(key: jax.Array, shape: Shape) -> jax.Array:
+def uniform(key: Key, shape: Shape) -> jax.Array:
     """On (−1, 1), and never 0."""
     return 2 * fraction(bits(key, shape)) - 1
 
 
-def laplace(key: jax.Array, shape: Shape) -> jax.Array:
+@partial(jax.jit, static_argnums=1)
+def laplace(key: Key, shape: Shape) -> jax.Array:
     words = bits(key, shape)
     return jnp.where(words & np.uint64(1), 1.0, -1.0) * log(fraction(words))
 
 
 @partial(jax.jit, static_argnums=1)  # traced once for all layers
-def normal(key: jax.Array, shape: Shape) -> jax.Array:
+def normal(key: Key, shape: Shape) -> jax.Array:
     """Box and Muller's: a radius, times the sine of an angle between −π/2 and π/2."""
     radius = jnp.sqrt(-2 * log(fraction(bits(key, shape, lane=1))))
     return radius * _series(_SINE[::-1], uniform(key, shape))
 
 
-def sinh_arcsinh(key: jax.Array, shape: Shape, beta: Any) -> jax.Array:
+def sinh_arcsinh(key: Key, shape: Shape, beta: Any) -> jax.Array:
     z = normal(key, shape)
     grown = jnp.exp(2 / beta * log(jnp.abs(z) + jnp.sqrt(1 + z * z)))
     return jnp.sign(z) * (grown - 1 / grown) / 2
 
 
-def student_t(key: jax.Array, shape: Shape, df: Any) -> jax.Array:
+def student_t(key: Key, shape: Shape, df: Any) -> jax.Array:
     """Bailey's (1994): as `normal`, with the radius of a bivariate t."""
     exponent = -2 / df * log(fraction(bits(key, shape, lane=1)))
     return jnp.sqrt(df * jnp.expm1(exponent)) * _series(_SINE[::-1], uniform(key, shape))

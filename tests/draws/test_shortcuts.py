@@ -9,7 +9,7 @@ from helpers import FALSE_ALARM, draw, weight
 from scipy import stats
 
 import bnnprior as bp
-from bnnprior.draws.sampler import compiled
+from bnnprior.graph.programs import compiled
 
 X = np.random.default_rng(0).laplace(size=40)
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import biject_to
 
-from bnnprior.analysis.evidence.programs import compiled
 from bnnprior.analysis.evidence.terms import NoEvidence
 from bnnprior.graph.model import Graph
 from bnnprior.graph.nodes import Node, evaluate
+from bnnprior.graph.programs import compiled
 from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
 from bnnprior.priors.anatomy import parameters_of, replace_parameters
 from bnnprior.priors.stretching import centre_of

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.analysis.evidence.coordinates import KnobSpace
-from bnnprior.analysis.evidence.programs import compiled
 from bnnprior.analysis.evidence.roles import Roles
 from bnnprior.graph.axes import row_axis
 from bnnprior.graph.model import Graph, Window
 from bnnprior.graph.nodes import KEY, Node, evaluate
+from bnnprior.graph.programs import compiled
 from bnnprior.graph.rewrites.cut import Rows, cut, whole
 
+_PASSES = 500  # of a usual search
 _NO_KEY = np.zeros(2, np.uint32)
 _OFF_ZERO = 1e-100  # stable formulas branch at 0, where JAX then gets their derivatives wrong
 
@@ -64,9 +65,11 @@ class Likelihood:
         self.shape = len(rows.chosen), sum(node.size for node in roles.predictors) // rows.total
         self._kept = [np.ones(node.shape, bool) for node in self._graph.outputs.values()]
         self._slopes = compiled(jax.value_and_grad(self._total, (0, 1)))
-        self._derivatives = compiled(self._with_curvature)
-        self._pull_back = compiled(jax.grad(self._contracted, (0, 1)))
-        self._at_many = compiled(jax.vmap(jax.value_and_grad(self._total, (0, 1)), (0, None, None)))
+        self._derivatives = compiled(self._with_curvature, _PASSES)
+        self._pull_back = compiled(jax.grad(self._contracted, (0, 1)), _PASSES)
+        self._at_many = compiled(
+            jax.vmap(jax.value_and_grad(self._total, (0, 1)), (0, None, None)), _PASSES
+        )
 
     def leave_out_other_rows(self, predictors: np.ndarray, point: np.ndarray) -> None:
         """A term that could not be cut to the rows may read others, which NaN there reveals."""

@@ -15,11 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.analysis.evidence.network import Network
-from bnnprior.analysis.evidence.programs import compiled
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
+from bnnprior.graph.programs import compiled
 from bnnprior.graph.rewrites.convolutions import without_convolutions
 
 MOST_FEATURES = 264  # of one draw; more are summed with random signs, which keeps their covariance
+_PASSES = 50  # of a usual search
 
 
 class Moments(NamedTuple):
@@ -73,9 +74,10 @@ class Process:
         signs = rng.choice([-1.0, 1.0], (draws, len(self._origin)))
         self._directions = jax.device_put((self._basis(own), signs))
         self._forward = compiled(
-            lambda point, *rest: jax.vjp(lambda at: self._features(at, *rest), point, has_aux=True)
+            lambda point, *rest: jax.vjp(lambda at: self._features(at, *rest), point, has_aux=True),
+            _PASSES,
         )
-        self._backward = compiled(_pulled_back)
+        self._backward = compiled(_pulled_back, _PASSES)
         self._last: tuple[bytes, Moments] | None = None
 
     def _of_draw(self, point: jax.Array, drawn: Any, linear: jax.Array) -> tuple[jax.Array, Any]:

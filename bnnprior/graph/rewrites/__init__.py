@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from bnnprior.graph.model import Graph, Window
 from bnnprior.graph.rewrites.cut import Rows, cut
 from bnnprior.graph.rewrites.embeddings import with_looked_up_rows
+from bnnprior.graph.rewrites.generated import with_fast_generator
 from bnnprior.graph.rewrites.loops import rolled
 from bnnprior.graph.rewrites.products import (
     with_gaussian_products,
     with_laplace_mixtures,
     with_tabulated_sums,
 )
-from bnnprior.graph.rewrites.sites import standardised, with_fast_generator
+from bnnprior.graph.rewrites.sites import standardised
 
 
 def exactly(graph: Graph, windows: Mapping[str, Window]) -> Graph:

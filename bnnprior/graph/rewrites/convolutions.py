@@ -7,7 +7,6 @@ float64. A batched product of patches with filters gives the same values.
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import count
 from typing import Any
 
 import jax
@@ -29,7 +28,7 @@ def _swap(equation: Any) -> Callable[..., jax.Array] | None:
         return None
     params, kernel, result = equation.params, equation.invars[1].aval, equation.outvars[0].aval
     window = [kernel.shape[axis] for axis in params["dimension_numbers"][1][2:]]
-    slices = math.prod(window[:-1]) + window[-1] if window else math.inf
+    slices = sum(window) if window else math.inf
     if params["batch_group_count"] > 1 or slices > _MOST_SLICES or not result.size:
         return None
     return partial(_as_product, params=params, dtype=result.dtype)
@@ -57,16 +56,23 @@ def _as_product(
         start = offset * dilations[axis]
         return slice(start, start + extent[axis], strides[axis])
 
-    # Whole patches would take longer to copy than to multiply, so each row of the filter gets a
-    # product of its own. The barrier makes them all read one copy.
+    def patches(image: jax.Array, axis: int) -> jax.Array:
+        """All that the filter sees along one more axis, side by side with the inputs."""
+        seen = [image[:, *[slice(None)] * axis, seen_from(axis, i)] for i in range(window[axis])]
+        return jax.lax.optimization_barrier(jnp.concatenate(seen, -1))  # all read one copy
+
     image = image.reshape(*image.shape[:-1], groups, inputs)
-    rows = jnp.concatenate([image[..., seen_from(-1, i), :, :] for i in range(window[-1])], -1)
-    rows = jax.lax.optimization_barrier(rows)
-    kernel = kernel.reshape(*window[:-1], window[-1] * inputs, groups, -1)
-    units: Any = sum(
-        jnp.einsum("...gi,igo->...go", rows[:, *map(seen_from, count(), row)], kernel[row])
-        for row in np.ndindex(*window[:-1])
-    )
+    for axis in range(len(window) - 1, 0, -1):
+        image = patches(image, axis)
+    kernel = kernel.reshape(window[0], image.shape[-1], groups, -1)
+    # Copying takes longer than multiplying. So if whole patches hold more values than the products
+    # of the filter's rows do, those are computed apart, and then shifted and added.
+    if strides[0] == 1 and kernel.shape[-1] < kernel.shape[1]:
+        rows = jnp.einsum("...gi,rigo->...gro", image, kernel)
+        units: Any = sum(rows[:, seen_from(0, i), ..., i, :] for i in range(window[0]))
+    else:
+        whole = kernel.reshape(-1, *kernel.shape[2:])
+        units = jnp.einsum("...gi,igo->...go", patches(image, 0), whole)
     units = units.reshape(*units.shape[:-2], -1)
     order = output_axes[0], *output_axes[2:], output_axes[1]
     return units.transpose(np.argsort(order)).astype(dtype)

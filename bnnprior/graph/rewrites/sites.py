@@ -17,7 +17,6 @@ from bnnprior.graph.nodes import Node, as_node, key_node, opaque
 from bnnprior.priors.anatomy import class_of, parameters_of, replace_parameters, unwrap
 from bnnprior.priors.family import Family, standard_member
 
-_WORK_OF_GENERATOR = 0.2  # for each value, in JAX's normal draws
 NORMAL = dist.Normal(validate_args=False)
 
 
@@ -67,40 +66,9 @@ def _as_arithmetic(site: Site, prior: Any) -> Node | None:
 
 
 def _placed(standard: Node, loc: Any, scale: Any) -> Node:
-    value, loc, scale = standard, as_node(loc), as_node(scale)
-    if scale.is_random or np.any(scale.compact != 1):
-        value = expression(jnp.multiply, value, scale)
+    """A scale of 1 is kept, so that one compiled program serves every scale."""
+    value, loc = expression(jnp.multiply, standard, as_node(scale)), as_node(loc)
     return expression(jnp.add, value, loc) if loc.is_random or loc.compact.any() else value
-
-
-def with_fast_generator(graph: Graph) -> Graph:
-    """The usual priors drawn by `priors/generator.py`."""
-
-    def swap(node: Node, now: Renamed) -> Node | None:
-        site = graph.sites[node.params["site"]] if node.op == "sample" else None
-        if site is None or site.stream is None or node.dtype != np.float64:
-            return None
-        prior = replace_parameters(unwrap(site.distribution), Node, now)
-        if not Family.of(prior).draw:
-            return None
-        random = [each for each in parameters_of(prior, Node) if each.is_random]
-        draw = partial(with_values, partial(_generated, site), prior, random)
-        work = _WORK_OF_GENERATOR * node.size
-        return node.on(
-            [opaque("draw", draw, node.shape, key_node(), *random, work=work)], fast=True
-        )
-
-    return graph.replaced(swap, "fast_generator")
-
-
-def _generated(site: Site, prior: Any, words: jax.Array) -> jax.Array:
-    family: Any = Family.of(prior)
-    shapes = [getattr(prior, name) for name in family.shapes]
-    # Flat and behind a barrier, or XLA would loop over a short last axis, and draw each value anew
-    # for everything that reads it.
-    shape = site.node.shape if any(map(np.ndim, shapes)) else (site.node.size,)
-    standard = jax.lax.optimization_barrier(family.draw(site.key(words), shape, *shapes))
-    return family.place(prior, standard.reshape(site.node.shape))
 
 
 def with_values(

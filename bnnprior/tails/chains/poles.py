@@ -19,7 +19,7 @@ from bnnprior.precision import float64
 from bnnprior.tails.chains.gates import Opened
 from bnnprior.tails.chains.moves import Chains
 from bnnprior.tails.chains.scouts import Probeable
-from bnnprior.tails.chains.unit import Unit, closure_free
+from bnnprior.tails.chains.unit import Unit
 
 _NUDGES = 10.0 ** np.arange(-13, -2, 2)
 _NEWTON_STEPS, _GATE_SETTINGS = 90, 3
@@ -78,7 +78,7 @@ def zeros_of_divisors(unit: Unit, rng: np.random.Generator, count: int) -> dict[
         sizes = [jnp.abs(value) for value in placement.values(placement.opened, z).filled(divisors)]
         return [jnp.stack([measure(size) for size in sizes]) for measure in (jnp.min, jnp.sum)]
 
-    run, constants = closure_free(distances, unit.size)
+    run, constants = unit.program(distances, unit.size)
 
     def search(constants: list[jax.Array], divisor: int, of_all: bool, z: jax.Array) -> jax.Array:
         def distance(z: jax.Array) -> jax.Array:

@@ -1,6 +1,7 @@
 """One element of a site, compiled as a function of the coordinates."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -8,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.arguments import Side
-from bnnprior.devices import Spread, jit, usable_devices
+from bnnprior.devices import jit, usable_devices
 from bnnprior.graph.cost import Cost
 from bnnprior.graph.model import Target
 from bnnprior.graph.nodes import ancestors
-from bnnprior.graph.rewrites.convolutions import without_convolutions
+from bnnprior.graph.programs import Program
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import unwrap
 from bnnprior.tails.chains.placement import Placement
 
 LEAPFROG_STEPS = 5
+_EVALUATIONS, _TRAJECTORIES, _WORK_OF_TRAJECTORY = 1000, 200, 6  # for each row, in a usual probe
 _SHARED_FROM = 1e4  # less work is done sooner than the devices can exchange it
 _SMALL = 2e5  # more work keeps all cores busy by itself
 _MAY_CALL_LAPACK = set(
@@ -57,10 +59,10 @@ class Unit:
         self.placement, self.side, self.knee = placement, side, knee
         self.size, self.blocks = placement.size, placement.blocks
         self.work = max(Cost.of(placement.nodes).work, self.size)
-        self._run, constants = closure_free(self._height_and_energy, self.size)
-        devices = self._devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
-        self._evaluate, self._hmc = Spread(self._run, devices), Spread(self._trajectory, devices)
-        self._constants = self._evaluate.share(constants)
+        self._devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
+        program = self.program(self._height_and_energy, self.size)
+        self._evaluate = _Compiled(*program, _EVALUATIONS)
+        self._hmc = _Compiled(*program, _TRAJECTORIES * _WORK_OF_TRAJECTORY, _trajectory)
         self._redraw = jit(jax.vmap(placement.with_drawn_values))
 
     @classmethod
@@ -79,7 +81,7 @@ class Unit:
         return self.work <= _SMALL and on_one and not may_factorise
 
     def at(self, z: np.ndarray) -> Points:
-        return Points(z, *map(np.array, self._evaluate(self._constants, z)))
+        return Points(z, *self._evaluate(z))
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Coordinates from the prior."""
@@ -93,7 +95,7 @@ class Unit:
         self, k: float, z: np.ndarray, momentum: np.ndarray, step: np.ndarray
     ) -> tuple[Points, np.ndarray]:
         """Hamiltonian trajectories under the tilt: their ends, and the kinetic energy gained."""
-        *end, gained = self._hmc(self._constants, np.full(len(z), k, float), z, momentum, step)
+        *end, gained = self._hmc(np.full(len(z), k, float), z, momentum, step)
         return Points(*end), gained
 
     def height(self, value: jax.Array) -> jax.Array:
@@ -104,43 +106,57 @@ class Unit:
             height = jnp.log(jax.nn.softplus(height - self.knee))
         return jnp.where(height == jnp.inf, jnp.nan, height)
 
-    def compiled(
-        self, function: Callable[..., Any], size: int
-    ) -> Callable[[np.ndarray], list[np.ndarray]]:
+    def program(self, function: Callable[..., Any], size: int) -> tuple[Program, list[Any]]:
+        """A function of that many coordinates, and its constants."""
+        with float64():
+            return Program.of(jax.make_jaxpr(function)(np.zeros(size)), self._devices)
+
+    def compiled(self, function: Callable[..., Any], size: int) -> Callable[..., list[np.ndarray]]:
         """Another function of that many coordinates, for rows of them."""
-        run, constants = closure_free(function, size)
-        spread = Spread(run, self._devices)
-        shared = spread.share(constants)
-        return lambda z: [*map(np.array, spread(shared, z))]
+        return _Compiled(*self.program(function, size), _EVALUATIONS)
 
     def _height_and_energy(self, z: jax.Array) -> tuple[jax.Array, jax.Array]:
         value, energy = self.placement.run(z)
         return self.height(value), energy
 
-    def _trajectory(
-        self, constants: list[Any], k: jax.Array, z: jax.Array, momentum: jax.Array, step: jax.Array
-    ) -> tuple[jax.Array, ...]:
-        def log_density(z: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-            height, energy = self._run(constants, z)
-            return k * height - energy, (height, energy)
 
-        # With these in place of step and step/2, leapfrog is exact for the Gaussian part.
-        drift, kick = jnp.sin(step), jnp.tan(step / 2)
+class _Compiled:
+    """A program for rows of coordinates, compiled for each number of them to suit `calls` calls."""
 
-        def leap(i: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-            z = state[0] + jnp.where(i == 0, 0, drift) * state[1]
-            force, values = jax.grad(log_density, has_aux=True)(z)
-            force = jnp.where(jnp.isfinite(force), force, -z)  # any force is valid where g = 0
-            return z, state[1] + jnp.where(i % LEAPFROG_STEPS == 0, 1, 2) * kick * force, *values
+    def __init__(
+        self,
+        program: Program,
+        constants: list[Any],
+        calls: int,
+        around: Callable[..., Any] | None = None,
+    ) -> None:
+        self._for_rows = cache(lambda rows: program.on_rows(rows * calls, around))
+        self._constants = self._for_rows(1).share(constants)
 
-        z, last, *values = jax.lax.fori_loop(0, LEAPFROG_STEPS + 1, leap, (z, momentum, k, k))
-        return z, *values, jnp.sum(last**2 - momentum**2) / 2
+    def __call__(self, *rows: np.ndarray) -> list[np.ndarray]:
+        return [*map(np.array, self._for_rows(len(rows[0]))(self._constants, *rows))]
 
 
-def closure_free(function: Callable[..., Any], size: int) -> tuple[Callable[..., Any], list[Any]]:
-    """A function of z as one of (constants, z): closed-over data slows the compiler."""
-    with float64():
-        traced = jax.make_jaxpr(function)(np.zeros(size))
-        constants = jax.device_put(list(traced.consts))
-    jaxpr = without_convolutions(traced.jaxpr)
-    return lambda constants, z: jax.core.eval_jaxpr(jaxpr, constants, z), constants
+def _trajectory(
+    program: Program,
+    constants: list[Any],
+    k: jax.Array,
+    z: jax.Array,
+    momentum: jax.Array,
+    step: jax.Array,
+) -> tuple[jax.Array, ...]:
+    def log_density(z: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        height, energy = program(constants, z)
+        return k * height - energy, (height, energy)
+
+    # With these in place of step and step/2, leapfrog is exact for the Gaussian part.
+    drift, kick = jnp.sin(step), jnp.tan(step / 2)
+
+    def leap(i: jax.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
+        z = state[0] + jnp.where(i == 0, 0, drift) * state[1]
+        force, values = jax.grad(log_density, has_aux=True)(z)
+        force = jnp.where(jnp.isfinite(force), force, -z)  # any force is valid where g = 0
+        return z, state[1] + jnp.where(i % LEAPFROG_STEPS == 0, 1, 2) * kick * force, *values
+
+    z, last, *values = jax.lax.fori_loop(0, LEAPFROG_STEPS + 1, leap, (z, momentum, k, k))
+    return z, *values, jnp.sum(last**2 - momentum**2) / 2

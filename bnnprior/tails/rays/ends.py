@@ -6,7 +6,7 @@ that is 0. θ is the slope of log|value| against log(−log density), where floa
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import AbsTransform
 
+from bnnprior.devices import jit
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import class_of, laws_in
 from bnnprior.priors.limits import TRANSFORMED, declared_limits, steps_of, support_bounds
@@ -102,7 +103,7 @@ def _misstates_its_density(law: Any) -> bool:
 def log_density_of(law: dist.Distribution) -> Callable[[np.ndarray], np.ndarray]:
     """The law's log density, compiled once. It is −∞ outside the support."""
 
-    @jax.jit
+    @partial(jit, optimised=False)
     def within(values: jax.Array) -> jax.Array:
         return jnp.where(law.support(values), law.log_prob(values), -jnp.inf)
 
