@@ -45,7 +45,7 @@ class Budget:
     @property
     def survey_at_most(self) -> float:
         """The work for the tables over all inputs, where `survey` would leave too few draws."""
-        return 1e9 * self.times
+        return 3e9 * self.times
 
     @property
     def line(self) -> float:
@@ -104,8 +104,13 @@ class Budget:
         """The work for finding the weights that make a tail, at any site but the last."""
         return 2e7 * self.times
 
+    @property
+    def quick_chain_step(self) -> float:
+        """The most work for one evaluation of a unit whose chains take only seconds."""
+        return 1e4 * self.times
+
     def survival_depth(self, step: float) -> float | None:
         """The least probability of a unit's survival curve, if one evaluation costs `step`."""
-        if step <= 1e4 * self.times:
+        if step <= self.quick_chain_step:
             return 1e-300
         return 1e-12 if step <= 2e5 * self.times else None

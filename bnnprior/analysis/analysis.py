@@ -15,12 +15,14 @@ from bnnprior.analysis.advice.judging import Mended, by_convention, by_evidence,
 from bnnprior.analysis.advice.problems import Problem
 from bnnprior.analysis.after_data import probe_after_data, tails_after_data
 from bnnprior.analysis.answers import ClosedForm, about_the_median, before_data
+from bnnprior.analysis.background import Background
 from bnnprior.analysis.blanks import reasons_in
 from bnnprior.analysis.evidence.result import Evidence, Mending, evidence_of
 from bnnprior.analysis.mixing import Mixing
 from bnnprior.analysis.plan import Batch, Plan, largest_batch, make_plan, subject_of
 from bnnprior.analysis.probes import Probed, Probes, Started, spread_over
 from bnnprior.analysis.results import SiteResult
+from bnnprior.analysis.scale_mixture import mixture_curve
 from bnnprior.analysis.survey.length_scale import LengthScale
 from bnnprior.analysis.survey.line import Line, draw_line
 from bnnprior.analysis.survey.new_inputs import NewInputs
@@ -28,13 +30,14 @@ from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.survey.survey import Survey, Surveyor, Tally
 from bnnprior.arguments import Index
 from bnnprior.draws.fit_groups import Allowance, draw_with_fit
-from bnnprior.draws.labelling import draw_labelled
+from bnnprior.draws.labelling import Drawn, draw_labelled
 from bnnprior.draws.posterior.reading import StoredSource
 from bnnprior.draws.sampler import Sampler
 from bnnprior.draws.source import Source
 from bnnprior.estimators.estimate import Estimator
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.findings import Finding
+from bnnprior.graph.factorising import may_factorise
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Site, Target
 from bnnprior.graph.rewrites.knobs import Settings, Shapes
@@ -182,7 +185,7 @@ class Analysis(ExitStack):
 
     @cached_property
     def _probes(self) -> Probes:
-        return self.enter_context(Probes(self.call.budget, **self._options))
+        return self.enter_context(Probes(self.call.budget, self._background, **self._options))
 
     @cached_property
     def started(self) -> dict[str, Started]:
@@ -201,7 +204,11 @@ class Analysis(ExitStack):
     @cached_property
     def _closed_forms(self) -> dict[str, ClosedForm]:
         chains = chains_of([*self.targets.values()])
-        return {name: ClosedForm.of(chain) for name, chain in chains.items()}
+        forms = {name: ClosedForm.of(chain) for name, chain in chains.items()}
+        return {
+            name: form if form.law else ClosedForm.if_gaussian(self.targets[name]) or form
+            for name, form in forms.items()
+        }
 
     @cached_property
     def allowance(self) -> Allowance:
@@ -213,7 +220,7 @@ class Analysis(ExitStack):
         """The draws as ArviZ's groups. With its training data, a fit has all of them."""
         fit = self.source.training.fit
         if self.prior is self or fit is None:
-            return self._drawn
+            return self._drawn.groups
         return draw_with_fit(
             self.sampler,
             self.plan.windows,
@@ -225,14 +232,25 @@ class Analysis(ExitStack):
         )[0]
 
     @cached_property
-    def _drawn(self) -> dict[str, xr.Dataset]:
+    def _drawn(self) -> Drawn:
         plan, is_prior = self.plan, self.prior is self
-        draws = plan.draws if is_prior else min(plan.draws, _MOST_GUIDE_DRAWS)
-        beside = self._hyperparameters() if is_prior else []
+        variances = {
+            name: (started.variance, self.targets[name].window)
+            for name, started in (self.started.items() if is_prior else ())
+            if started.variance
+        }
         return draw_labelled(
-            self.sampler, plan.windows, draws=draws, rows=plan.row, beside=beside, **self._options
-        )[0]
+            self.sampler,
+            plan.windows,
+            draws=plan.draws if is_prior else min(plan.draws, _MOST_GUIDE_DRAWS),
+            rows=plan.row,
+            beside=self._hyperparameters if is_prior else [],
+            others=variances,
+            tick=self._background.tick,
+            **self._options,
+        )
 
+    @cached_property
     def _hyperparameters(self) -> list[Site]:
         """A fit's single values, such as its noise: the prior has too many draws to keep more."""
         if (fit := self.source.training.fit) is None:
@@ -248,7 +266,7 @@ class Analysis(ExitStack):
     @property
     def units(self) -> xr.Dataset:
         """The draws that describe the tails. The container keeps fewer of a guide's."""
-        return (self._drawn if self.source.is_drawn else self.groups)[self.source.group]
+        return (self._drawn.groups if self.source.is_drawn else self.groups)[self.source.group]
 
     @cached_property
     def results(self) -> dict[str, SiteResult]:
@@ -260,8 +278,21 @@ class Analysis(ExitStack):
         tails = self.tails  # last, since it waits for the chains
         for name, estimate in estimates.items():
             values, closed = site_values(self.units, name, index, None), self._closed_forms[name]
-            results[name] = before_data(tails[name], self.probed[name], closed, values, estimate)
+            probed = self.probed[name]
+            if (variances := self._drawn.others.get(name)) is not None:
+                probed = probed._replace(survival=mixture_curve(variances, estimator.side))
+            results[name] = before_data(tails[name], probed, closed, values, estimate)
         return results
+
+    def start_results(self) -> Callable[[], dict[str, SiteResult]]:
+        """Work on the prior's `results` beside the caller. Nothing else may ask for its tails."""
+        # NumPyro's handlers are global, so the model is traced before there is another thread.
+        _ = self.targets, self._probes, self._hyperparameters, self.new_inputs
+        return self._background.start(lambda: self.results, not may_factorise(self.sampler.graph))
+
+    @cached_property
+    def _background(self) -> Background:
+        return self.enter_context(Background())
 
     def _beside_the_prior(self, name: str) -> SiteResult:
         """A fit's result, and the prior's from as many draws as the fit's are worth."""

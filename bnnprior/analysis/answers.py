@@ -14,9 +14,12 @@ from bnnprior.analysis.results import Answers, SiteResult
 from bnnprior.arguments import Side
 from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.findings import Finding
+from bnnprior.graph.model import Target
+from bnnprior.graph.rewrites.sites import NORMAL
+from bnnprior.graph.variances import conditional_variance, fixed_variance
 from bnnprior.priors.tail import Tail
 from bnnprior.tails.chains.survival import SurvivalProbe
-from bnnprior.tails.exact.chain import Chain, OutOfScope
+from bnnprior.tails.exact.chain import Chain, ChainLayer, Draw, OutOfScope
 from bnnprior.tails.exact.laws import ExactLaw, law_of
 from bnnprior.tails.exact.moments import moments_of
 from bnnprior.tails.measurement import TailProbe
@@ -46,6 +49,15 @@ class ClosedForm(NamedTuple):
             with suppress(OutOfScope):
                 moments = moments_of(chain)
         return cls(law, moments)
+
+    @classmethod
+    def if_gaussian(cls, target: Target) -> "ClosedForm | None":
+        """Any first layer is one, if its weights and its bias are."""
+        variance = conditional_variance(target.graph, target.site.node)
+        size = variance and fixed_variance(target, variance)
+        if not (size and np.finfo(float).tiny < size < math.inf):
+            return None
+        return cls.of(Chain(np.sqrt([size]), (ChainLayer(1, (1, 1), Draw(NORMAL)),)))
 
 
 def before_data(

@@ -76,7 +76,7 @@ def draw_with_fit(
     if fit and source.is_drawn:
         with allowance.optional("the latent sites, and all that is computed from them"):
             beside = _guides_sites(sampler, draws, allowance)
-    groups, overflowed = draw_labelled(
+    groups, overflowed, _ = draw_labelled(
         sampler, windows, draws=draws, rows=rows, beside=beside, **options
     )
     if fit and isinstance(source, GuideSource) and beside:

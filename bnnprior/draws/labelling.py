@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,12 +12,21 @@ from bnnprior.draws.densities import as_series
 from bnnprior.draws.sampler import Sampler
 from bnnprior.graph.keys import seed_entropy
 from bnnprior.graph.model import Site, Window
+from bnnprior.graph.nodes import Node
 from bnnprior.graph.outcomes import Outcome
 from bnnprior.graph.rewrites.cut import whole
 from bnnprior.inference_data import labelled, provenance, storable_name, with_provenance
 
 _SHORTCUTS = ("gaussian", "lookup", "mixture", "sum", "unkept")
 _REWRITES = ["fast_generator", *(f"{kind}_shortcut" for kind in _SHORTCUTS)]
+
+
+class Drawn(NamedTuple):
+    """A container's groups, and how many values are not finite in each site that has any."""
+
+    groups: dict[str, xr.Dataset]
+    overflowed: dict[str, int]
+    others: dict[str, np.ndarray]
 
 
 def draw_labelled(
@@ -29,13 +38,15 @@ def draw_labelled(
     rows: slice | None = None,
     outcomes: Sequence[Outcome] = (),
     beside: Sequence[Site] = (),
+    others: Mapping[str, tuple[Node, Window]] | None = None,
     **options: Any,
-) -> tuple[dict[str, xr.Dataset], dict[str, int]]:
-    """A container's groups, and how many values are not finite in each site that has any.
+) -> Drawn:
+    """The sampler's units in these windows, with all that is drawn jointly with them.
 
     Args:
         rows: Those of the input that are kept with the draws, by default all.
         beside: Latent sites to draw jointly with the units, and to add to their group.
+        others: Parts of more arrays, which go in no group.
     """
     _variable_names(windows)  # a clash is refused before any work
     draws = sampler.draws or draws
@@ -44,14 +55,18 @@ def draw_labelled(
     latent = {f"{site.name} as drawn": site for site in beside}  # it may be cut among the units
     sampler.outputs |= {key: site.node for key, site in latent.items()}
     windows = {**windows, **{key: whole(sampler.outputs[key]) for key in [*simulated, *latent]}}
+    keys = {name: f"other than {name}" for name in others or {}}
+    for name, (node, window) in (others or {}).items():
+        sampler.outputs[keys[name]], windows[keys[name]] = node, window
     values = sampler.draw(windows, draws=draws, seed=seed, **options)
+    unlabelled = {name: values.pop(key) for name, key in keys.items()}
     predicted = predictive_groups((each, values.pop(key), None) for key, each in simulated.items())
     added = {site.name: values.pop(key)[None] for key, site in latent.items()}
     groups, overflowed = _unit_groups(sampler, windows, values, seed, rows)
     if added:
         series = as_series(added, lambda steps: np.stack(steps, 2))
         groups[sampler.source.group] = with_latent(groups[sampler.source.group], series)
-    return groups | predicted, overflowed
+    return Drawn(groups | predicted, overflowed, unlabelled)
 
 
 def with_latent(units: xr.Dataset, latent: Mapping[str, np.ndarray]) -> xr.Dataset:

@@ -42,10 +42,7 @@ class Sampler:
     Attributes:
         outputs: All that may have a window.
         given: Arguments of the graph, with their values. Others need no new compilation.
-        passes: How often it is expected to run, which decides how well it is compiled.
     """
-
-    passes = 1
 
     def __init__(
         self,
@@ -116,6 +113,7 @@ class Sampler:
         seed: Any,
         chunk_size: int | None = None,
         progress: bool = True,
+        tick: Callable[[], Any] = lambda: None,
     ) -> dict[str, np.ndarray]:
         """Arrays of shape `(draws, *window)`. Draw i depends on `seed` and i alone."""
         scratch_bytes = self.cost(windows).scratch_bytes
@@ -132,6 +130,7 @@ class Sampler:
                         results[name] = np.empty((draws, *values.shape[1:]), values.dtype)
                     results[name][start : start + len(values)] = values
                 bar.update(len(values))
+                tick()
         return results
 
     @cached_property
@@ -164,7 +163,7 @@ class Sampler:
             with float64():
                 closed = self._program([self.rewritten(windows).outputs[name] for name in windows])
             program, constants = Program.of(closed)
-            run = program.on_rows(runs * self.passes)
+            run = program.on_rows(runs)
             self._programs[parts] = run, run.share(constants)
         return self._programs[parts]
 

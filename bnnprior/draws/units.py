@@ -98,7 +98,7 @@ def sample_units(
             kept = sum(math.prod(map(len, window)) for window in windows.values())
             simulated = sum(each.drawn.size for each in outcomes)
             predictive = simulated <= max(kept, _MOST_SIMULATED / draws)
-        groups, overflowed = draw_labelled(
+        groups, overflowed, _ = draw_labelled(
             sampler, windows, draws=draws, outcomes=outcomes if predictive else [], **options
         )
     warn([*doubts, training.doubt])
@@ -138,5 +138,5 @@ def _prior_beside(
         size = sum(math.prod(map(len, window)) for window in windows.values())
         allowance.take(options["draws"] * (size + sum(site.node.size for site in latent)))
         allowance.notes += prior.examine(call, sampler.sites)
-        return {"prior": draw_labelled(sampler, windows, beside=latent, **options)[0]["prior"]}
+        return {"prior": draw_labelled(sampler, windows, beside=latent, **options).groups["prior"]}
     return {}

@@ -12,6 +12,7 @@ from bnnprior.graph.nodes import Node, ancestors
 
 BYTES_PER_VALUE = 8
 _LIVE_ARRAYS = 4
+_WORK_OF_PATCHES = 1.5  # for each value of a convolution
 _USABLE_MEMORY = 0.8
 _MOST_WORK_OF_A_DRAW = 3e8
 
@@ -40,7 +41,8 @@ def _scratch(node: Node) -> int:
 
 def _work(node: Node) -> float:
     if node.is_product:
-        return node.size * terms_in(node) * node.operation.work
+        copying = _WORK_OF_PATCHES if node.op == "conv_general_dilated" else 0
+        return node.size * (terms_in(node) * node.operation.work + copying)
     if node.op == "scan":
         body = node.params["jaxpr"]
         arguments = [

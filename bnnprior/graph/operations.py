@@ -81,7 +81,7 @@ OPERATIONS = {
     "broadcast_in_dim": _RESHAPING,
     "clamp": replace(_ELEMENTWISE, picks="either"),
     "concatenate": replace(_MOVEMENT, along="dimension"),
-    "conv_general_dilated": Operation("product", linear="each", work=0.05),
+    "conv_general_dilated": Operation("product", linear="each", work=0.005),
     "convert_element_type": _ELEMENTWISE,
     "copy": _LINEAR,
     "cumlogsumexp": _RUNNING,

@@ -21,10 +21,18 @@ _THROUGH_TRANSFORMS = dist.TransformedDistribution.log_prob
 
 @dataclass(frozen=True)
 class Coordinates:
-    """`value(prior, z)` has the law of `prior` if `z`, of this shape, is standard normal."""
+    """`value(prior, z)` has the law of `prior` if `z`, of this shape, is standard normal.
+
+    Attributes:
+        standard: What is first done to each element. All priors of one standard law share it.
+    """
 
     shape: tuple[int, ...]
-    value: Map
+    place: Map
+    standard: Callable[[jax.Array], jax.Array] = jnp.asarray
+
+    def value(self, prior: Any, z: jax.Array) -> jax.Array:
+        return self.place(prior, self.standard(z))
 
 
 def gaussian_coordinates(
@@ -46,14 +54,13 @@ def gaussian_coordinates(
         return Coordinates(shape, lambda live, z: closed_form(unwrap(live), z))
     if place := known.place:
         standard = standard_member(prior)
-        quantile = None if standard is None else _standard_quantile(standard)
-        return quantile and Coordinates(
-            shape, lambda live, z: place(unwrap(live), quantile(z, smoothed))
-        )
+        quantile = standard and _standard_quantile(standard, smoothed)
+        return quantile and Coordinates(shape, lambda live, z: place(unwrap(live), z), quantile)
     if leaves_its_support(prior):
         return None
-    table = _quantile(prior) if np.prod(prior.shape()) == 1 and not prior.event_dim else None
-    return table and Coordinates(shape, lambda _, z: table(z, smoothed))
+    is_scalar = np.prod(prior.shape()) == 1 and not prior.event_dim
+    quantile = _quantile(prior, smoothed) if is_scalar else None
+    return quantile and Coordinates(shape, lambda _, z: z, quantile)
 
 
 def _transformed(prior: Any, shape: tuple[int, ...], smoothed: bool) -> Coordinates | None:
@@ -64,15 +71,15 @@ def _transformed(prior: Any, shape: tuple[int, ...], smoothed: bool) -> Coordina
         return None
 
     def value(live: Any, z: jax.Array) -> jax.Array:
-        result = base.value(unwrap(live).base_dist, z)
+        result = base.place(unwrap(live).base_dist, z)
         for transform in unwrap(live).transforms:
             result = transform(result)
         return result
 
-    return Coordinates(base.shape, value)
+    return Coordinates(base.shape, value, base.standard)
 
 
-def _quantile(prior: dist.Distribution) -> Callable[..., jax.Array] | None:
+def _quantile(prior: dist.Distribution, smoothed: bool) -> Callable[..., jax.Array] | None:
     """The table is of the unconstrained value, which keeps its precision next to a limit."""
     constrain = biject_to(prior.support)
 
@@ -82,7 +89,7 @@ def _quantile(prior: dist.Distribution) -> Callable[..., jax.Array] | None:
         return log_prob.reshape(u.shape)
 
     table = QuantileTable.of(jax.jit(log_density))
-    return table and (lambda z, smoothed: constrain(table(z, smoothed)))
+    return table and (lambda z: constrain(table(z, smoothed)))
 
 
 _standard_quantile = lru_cache(maxsize=32)(_quantile)

@@ -18,6 +18,7 @@ from bnnprior.analysis.review import review
 from bnnprior.analysis.survey.observation import Observation
 from bnnprior.analysis.survey.priors import priors_of
 from bnnprior.analysis.survey.survey import Survey
+from bnnprior.analysis.threads import one_blas_thread
 from bnnprior.arguments import Index, Side, site_names, whole_number
 from bnnprior.budget import Budget
 from bnnprior.draws.posterior.mismatch import columns_have_moved
@@ -86,7 +87,7 @@ def check(
     request = Request(
         names, index, draws, estimator, probe, seed, progress, with_new_inputs=not fit
     )
-    with Analysis(call, request, source_of(posterior, call, fit)) as analysis:
+    with one_blas_thread(), Analysis(call, request, source_of(posterior, call, fit)) as analysis:
         report = _report_of(analysis)
     settings: dict[str, Any] = {
         "draws": analysis.plan.draws,
@@ -107,13 +108,13 @@ def _report_of(analysis: Analysis) -> Report:
     subject, unknown = prior.subject, reasons_in(prior.subject)
     warn([*subject.cautions, *map(subject.fault_in, subject.outcomes)], stacklevel=3)
     require_live_input(prior)
-    prior.started  # noqa: B018  (any chains run beside the survey and the draws)
-    survey, problems = _full_survey(prior), prior.problems()
-    groups, after = prior.surveyor.groups(prior.tallies) | prior.groups, None
+    of_tails = prior.start_results()
+    problems, survey = prior.problems(), _full_survey(prior)
     results = {
         name: blank_result(result, unknown[name]) if name in unknown else result
-        for name, result in prior.results.items()
+        for name, result in of_tails().items()
     }
+    groups, after = prior.surveyor.groups(prior.tallies) | prior.groups, None
     if analysis is not prior:
         after = blank_posterior(review(analysis), unknown)
         groups, problems = groups | analysis.groups, in_order(after.fit.problems + problems)

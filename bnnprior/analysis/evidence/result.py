@@ -13,8 +13,8 @@ from bnnprior.analysis.evidence.roles import has_data
 from bnnprior.analysis.evidence.search import NATS_FOR_A_CHANGE, Peak, Search
 from bnnprior.analysis.evidence.surface import Surface
 from bnnprior.analysis.evidence.terms import NoEvidence
-from bnnprior.analysis.evidence.threads import one_blas_thread
 from bnnprior.analysis.survey.subject import Subject
+from bnnprior.analysis.threads import one_blas_thread
 from bnnprior.findings import first_line
 from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
 from bnnprior.precision import float64

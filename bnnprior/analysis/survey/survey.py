@@ -24,8 +24,9 @@ from bnnprior.graph.rewrites.knobs import Settings, Shapes
 
 _FEWEST_ROWS, MOST_ROWS = 64, 2000
 _FEWEST_DRAWS, _ENOUGH_DRAWS, _MOST_DRAWS, _DRAWS_FOR_DEAD = 100, 500, 4000, 16
-# Where even those would pass the budget, there are fewer: first rows, then draws.
-_SCANT_ROWS, _SCANT_DRAWS = 4, 32
+# Where even those would pass the budget there are few rows, since draws differ more than rows do.
+# Then there are fewer draws, and at last fewer rows still.
+_FEW_ROWS, _SCANT_DRAWS, _SCANT_ROWS = 16, 32, 4
 _SIMULATED, _PICKED, _PICKED_IN_ALL = 2**21, 2**18, 2**22  # values kept
 ENOUGH_TO_JUDGE = 400  # draws, to judge thinned chains by, or to find the prior's central 99%
 _WORK_OF_TALLY, _MOST_SCRATCH = 0.1, 4e8
@@ -117,12 +118,13 @@ class Surveyor:
         self.stream = self._largest(nodes, self.budget.survey / _ENOUGH_DRAWS, _FEWEST_ROWS)
         self.is_scant = _FEWEST_DRAWS * self._work(self.stream) > self.budget.survey_at_most
         if self.is_scant:
-            most = len(self.stream.rows)
-            self.stream = self._largest(
-                nodes, self.budget.survey_at_most / _SCANT_DRAWS, _SCANT_ROWS, most
-            )
+            most, at_most = len(self.stream.rows), self.budget.survey_at_most
+            self.stream = self._largest(nodes, at_most / _ENOUGH_DRAWS, _FEW_ROWS, most)
+            if _SCANT_DRAWS * self._work(self.stream) > at_most:
+                self.stream = self._largest(nodes, at_most / _SCANT_DRAWS, _SCANT_ROWS, _FEW_ROWS)
         self.work = self._work(self.stream)
-        fewest = np.clip(self.budget.survey_at_most / self.work, _SCANT_DRAWS, _FEWEST_DRAWS)
+        enough = _ENOUGH_DRAWS if self.is_scant else _FEWEST_DRAWS
+        fewest = np.clip(self.budget.survey_at_most / self.work, _SCANT_DRAWS, enough)
         affordable = np.clip(self.budget.survey / self.work, fewest, _MOST_DRAWS)
         draws = int(float(f"{affordable:.2g}"))
         if (

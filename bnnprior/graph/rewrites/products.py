@@ -19,6 +19,7 @@ from bnnprior.priors.generator import exponential_sums
 from bnnprior.priors.weighted_sum import WeightedSum
 
 _FEWEST_WEIGHTS, _FEWEST_TERMS = 256, 16  # fewer are drawn sooner than a table is made
+_FEW_ROWS = 16
 _MOST_MIXED = 1e10  # one draw of more could not be interrupted; as weights, memory refuses them
 _WORK_OF_STEP, _WORK_OF_TERM, _WORK_OF_TABLE = 0.02, 0.08, 0.3  # in normal draws
 
@@ -38,8 +39,9 @@ def with_gaussian_products(graph: Graph) -> Graph:
 def _gaussian_units(layer: StandardProduct) -> Node | None:
     h, scale = layer.inputs, layer.weight_scale
     batch, rows, fan_in = h.shape
-    # A root that differs from draw to draw takes about rows² × fan_in steps.
-    is_cheaper = 2 * rows <= fan_in and (not h.is_random or rows**2 <= 16 * layer.width)
+    # A root that differs from draw to draw takes rows² × fan_in steps, in a loop over the rows.
+    is_quick = rows**2 <= 16 * layer.width and rows <= max(_FEW_ROWS, min(fan_in, layer.width) / 8)
+    is_cheaper = 2 * rows <= fan_in and (is_quick or not h.is_random)
     if not is_cheaper or (scale and rows > 1):
         return None
     if scale:

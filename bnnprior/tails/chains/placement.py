@@ -1,6 +1,7 @@
 """A site's latent variables, laid out as one vector of coordinates."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -100,10 +101,7 @@ class Placement:
     def values(
         self, graph: Graph, z: jax.Array, apply: Apply | None = None, words: Any = None
     ) -> "Values":
-        # The gradient of many slices is a sum of padded arrays, which takes quadratic time.
-        pieces = jax.lax.split(z, [block.stop - block.start for block in self._slices])
-        layout = zip(self._shapes.items(), pieces, strict=True)
-        parts = {name: piece.reshape(shape) for (name, shape), piece in layout}
+        parts = _split(z, self._shapes)
         values = Values(graph, self._coordinates, parts, apply or applying_once(), words)
         for name in parts:  # in model order; a site counts in the energy even if nothing reads it
             values[graph.sites[name].node]
@@ -112,6 +110,14 @@ class Placement:
     def coordinates_behind(self, node: Node) -> np.ndarray:
         sizes = [block.stop - block.start for block in self._slices]
         return np.repeat([name in node.sources for name in self._shapes], sizes)
+
+
+def _split(whole: jax.Array, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, jax.Array]:
+    # The gradient of many slices is a sum of padded arrays, which takes quadratic time.
+    pieces = zip(
+        shapes.items(), jax.lax.split(whole, [*map(math.prod, shapes.values())]), strict=True
+    )
+    return {name: piece.reshape(shape) for (name, shape), piece in pieces}
 
 
 def _steps(graph: Graph) -> list[Node]:
@@ -135,6 +141,12 @@ class Values(dict[Node, Any]):
     ) -> None:
         self.graph, self.coordinates, self.parts = graph, coordinates, parts
         self.apply, self.words, self.energy = apply, words, jnp.zeros(())
+        # The sites of one standard law go through it together, which compiles far sooner.
+        self._standard: dict[str, jax.Array] = {}
+        for standard, names in _by_standard(coordinates).items():
+            z = jnp.concatenate([parts[name].ravel() for name in names])
+            self._standard |= _split(standard(z), {name: parts[name].shape for name in names})
+            self.energy += jnp.sum(z**2) / 2
 
     def __missing__(self, wanted: Node) -> Any:
         return walk([wanted], self._visit, self)[wanted]
@@ -150,8 +162,7 @@ class Values(dict[Node, Any]):
     def _of_site(self, site: Site) -> jax.Array:
         prior, z = self.filled(site.distribution), self.parts[site.name]
         if known := self.coordinates[site.name]:
-            self.energy += jnp.sum(z**2) / 2
-            return known.value(prior, z)
+            return known.place(prior, self._standard[site.name])
         constrain, shape = biject_to(prior.support), site.node.shape
         if self.words is not None:
             key = site_key(self.words, [*self.parts].index(site.name))
@@ -161,6 +172,14 @@ class Values(dict[Node, Any]):
         self.energy -= unwrap(prior).log_prob(value).sum()
         self.energy -= constrain.log_abs_det_jacobian(z, value).sum()
         return value
+
+
+def _by_standard(coordinates: Mapping[str, Coordinates | None]) -> dict[Any, list[str]]:
+    names = defaultdict[Any, list[str]](list)
+    for name, known in coordinates.items():
+        if known:
+            names[known.standard].append(name)
+    return names
 
 
 def _coordinates_of(site: Site) -> Coordinates | None:

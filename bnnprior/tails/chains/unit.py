@@ -1,7 +1,7 @@
 """One element of a site, compiled as a function of the coordinates."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -12,19 +12,13 @@ from bnnprior.arguments import Side
 from bnnprior.devices import jit, usable_devices
 from bnnprior.graph.cost import Cost
 from bnnprior.graph.model import Target
-from bnnprior.graph.nodes import ancestors
 from bnnprior.graph.programs import Program
 from bnnprior.precision import float64
-from bnnprior.priors.anatomy import unwrap
 from bnnprior.tails.chains.placement import Placement
 
 LEAPFROG_STEPS = 5
 _EVALUATIONS, _TRAJECTORIES, _WORK_OF_TRAJECTORY = 1000, 200, 6  # for each row, in a usual probe
 _SHARED_FROM = 1e4  # less work is done sooner than the devices can exchange it
-_SMALL = 2e5  # more work keeps all cores busy by itself
-_MAY_CALL_LAPACK = set(
-    "cholesky cond custom_linear_solve eig eigh lu qr scan svd triangular_solve while".split()
-)
 
 
 class Points(NamedTuple):
@@ -60,25 +54,23 @@ class Unit:
         self.size, self.blocks = placement.size, placement.blocks
         self.work = max(Cost.of(placement.nodes).work, self.size)
         self._devices = usable_devices()[: None if self.work >= _SHARED_FROM else 1]
-        program = self.program(self._height_and_energy, self.size)
-        self._evaluate = _Compiled(*program, _EVALUATIONS)
-        self._hmc = _Compiled(*program, _TRAJECTORIES * _WORK_OF_TRAJECTORY, _trajectory)
         self._redraw = jit(jax.vmap(placement.with_drawn_values))
 
     @classmethod
     def of(cls, target: Target) -> "Unit":
         return cls(Placement(target), target.side)
 
-    @property
-    def can_run_beside_others(self) -> bool:
-        """Whether a thread may run it: two collectives or LAPACK calls at once can deadlock."""
-        steps = ancestors(self.placement.graph.outputs.values(), through_samples=True)
-        laws = (site.distribution for site in self.placement.graph.latent.values())
-        may_factorise = any(unwrap(law).event_dim for law in laws) or any(
-            node.op in _MAY_CALL_LAPACK for node in steps
-        )
-        on_one = jax.device_count() == 1 and jax.config.values["jax_default_device"] is None
-        return self.work <= _SMALL and on_one and not may_factorise
+    @cached_property
+    def _program(self) -> tuple[Program, list[Any]]:
+        return self.program(self._height_and_energy, self.size)
+
+    @cached_property
+    def _evaluate(self) -> "_Compiled":
+        return _Compiled(*self._program, _EVALUATIONS)
+
+    @cached_property
+    def _hmc(self) -> "_Compiled":
+        return _Compiled(*self._program, _TRAJECTORIES * _WORK_OF_TRAJECTORY, _trajectory)
 
     def at(self, z: np.ndarray) -> Points:
         return Points(z, *self._evaluate(z))

@@ -52,6 +52,8 @@ def plainly(node: Node, operands: Sequence[Any]) -> Any:
             return _contracted(x, operands[1], params["dimension_numbers"]).reshape(node.shape)
         case "reduce_max":
             return x.max(params["axes"])
+        case "gather" if (taken := _taken(x, operands[1], params)) is not None:
+            return taken
     # Logarithms and bands need float64, whatever the model's own precision.
     types = (float if jnp.issubdtype(of.dtype, jnp.floating) else of.dtype for of in node.inputs)
     typed = [x.astype(kind, copy=False) for x, kind in zip(operands, types, strict=True)]
@@ -63,6 +65,20 @@ def plainly(node: Node, operands: Sequence[Any]) -> Any:
         if params.get("preferred_element_type") and jnp.issubdtype(node.dtype, jnp.floating):
             node = node.on(node.inputs, preferred_element_type=np.dtype(float))
         return np.asarray(node.apply(typed))
+
+
+def _taken(x: np.ndarray, indices: np.ndarray, params: Any) -> np.ndarray | None:
+    """A gather that is plain indexing along some axes, within their bounds."""
+    numbers = params["dimension_numbers"]
+    axes = numbers.start_index_map
+    sizes = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    is_plain = axes == numbers.collapsed_slice_dims and sizes == tuple(params["slice_sizes"])
+    if not (axes and is_plain) or numbers.operand_batching_dims:
+        return None
+    if np.any((indices < 0) | (indices >= np.take(x.shape, axes))):
+        return None
+    taken = np.moveaxis(x, axes, range(len(axes)))[*np.moveaxis(indices, -1, 0)]
+    return np.moveaxis(taken, range(indices.ndim - 1, np.ndim(taken)), numbers.offset_dims)
 
 
 def _contracted(a: np.ndarray, b: np.ndarray, numbers: Any) -> np.ndarray:

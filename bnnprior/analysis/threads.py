@@ -1,4 +1,4 @@
-"""BLAS on one thread, for as long as any search runs.
+"""BLAS on one thread, for as long as any check or search runs.
 
 Its idle threads spin while XLA works, which makes a search on two cores twice as slow.
 """

@@ -1,0 +1,42 @@
+"""The survival curve of a unit that is a Gaussian whose variance differs from draw to draw.
+
+Each draw gives the exact chance of passing any value. Their mean reaches much further than the
+share of the draws that do pass it, and costs nothing beside them.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bnnprior.arguments import Side
+from bnnprior.tails.chains.survival import SurvivalProbe
+
+_FEWEST_COUNTING = 50  # draws of equal weight that a probability must be worth
+_RANK_RATIO = 1.01
+_LEVELS = np.geomspace(0.002, 37, 250)  # in the typical standard deviation; 1e-300 at the end
+
+
+def mixture_curve(variances: np.ndarray, side: Side) -> SurvivalProbe | None:
+    """It ends where a few draws with the largest variances would decide it."""
+    deviations = np.sqrt(np.sort(variances, axis=None)[::-1])
+    if not (np.isfinite(deviations).all() and np.median(deviations) > 0):
+        return None
+    total, values = len(deviations), np.median(deviations) * _LEVELS
+    # Neighbours in rank are all but equal, so the middle one stands for them.
+    ends = np.unique(np.rint(np.geomspace(1, total, round(math.log(total, _RANK_RATIO)))))
+    counts = np.diff(ends, prepend=0)
+    with np.errstate(divide="ignore"):
+        terms = special.log_ndtr(-values[:, None] / deviations[(ends - counts / 2).astype(int)])
+    first, second = (special.logsumexp(power * terms, 1, counts) for power in (1, 2))
+    counting = np.exp(2 * first - second)
+    curve = pd.DataFrame(
+        {
+            "value": values,
+            "log_probability": first + math.log((2 if side == "both" else 1) / total),
+            "se": np.sqrt(np.maximum(1 / counting - 1 / total, 0)),
+        }
+    )[np.logical_and.accumulate(counting >= _FEWEST_COUNTING)]
+    reason = "The mean of each draw's Gaussian tail."
+    return SurvivalProbe(resolved=False, reason=reason, curve=curve) if len(curve) > 1 else None
