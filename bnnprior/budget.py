@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 _LEAST, _MOST = 0.01, 1000
+SHALLOW = 1e-12  # the probability at which a costly unit's survival curve ends
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Budget:
     @property
     def survey_at_most(self) -> float:
         """The work for the tables over all inputs, where `survey` would leave too few draws."""
-        return 3e9 * self.times
+        return 3.6e9 * self.times
 
     @property
     def line(self) -> float:
@@ -109,8 +110,13 @@ class Budget:
         """The most work for one evaluation of a unit whose chains take only seconds."""
         return 1e4 * self.times
 
+    @property
+    def slow_chain_steps(self) -> float:
+        """The work for one evaluation of all costlier units that get chains for a curve alone."""
+        return 5e4 * self.times
+
     def survival_depth(self, step: float) -> float | None:
         """The least probability of a unit's survival curve, if one evaluation costs `step`."""
         if step <= self.quick_chain_step:
             return 1e-300
-        return 1e-12 if step <= 2e5 * self.times else None
+        return SHALLOW if step <= 2e5 * self.times else None

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+DEVIATIONS, RARE = 10, 1e-6  # a report gives the chance of so many, and the value that is so rare
 _WINDOW = 1.25  # a slope is taken between this fraction and this multiple of −log P
 _OUTSIDE = 0.05
 _START, _SETTLED = math.log(10), 0.1

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bnnprior.analysis.advice.judging import Mended, by_convention, by_evidence, clear_mending
+from bnnprior.analysis.advice.layers import on_layers
 from bnnprior.analysis.advice.problems import Problem
 from bnnprior.analysis.after_data import probe_after_data, tails_after_data
 from bnnprior.analysis.answers import ClosedForm, about_the_median, before_data
@@ -20,9 +21,8 @@ from bnnprior.analysis.blanks import reasons_in
 from bnnprior.analysis.evidence.result import Evidence, Mending, evidence_of
 from bnnprior.analysis.mixing import Mixing
 from bnnprior.analysis.plan import Batch, Plan, largest_batch, make_plan, subject_of
-from bnnprior.analysis.probes import Probed, Probes, Started, spread_over
+from bnnprior.analysis.probes import CostlyUnit, Probed, Probes, Started, spread_over
 from bnnprior.analysis.results import SiteResult
-from bnnprior.analysis.scale_mixture import mixture_curve
 from bnnprior.analysis.survey.length_scale import LengthScale
 from bnnprior.analysis.survey.line import Line, draw_line
 from bnnprior.analysis.survey.new_inputs import NewInputs
@@ -37,9 +37,9 @@ from bnnprior.draws.source import Source
 from bnnprior.estimators.estimate import Estimator
 from bnnprior.estimators.table import estimate_sites, site_values
 from bnnprior.findings import Finding
-from bnnprior.graph.factorising import may_factorise
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Site, Target
+from bnnprior.graph.overlap import graph_may_overlap
 from bnnprior.graph.rewrites.knobs import Settings, Shapes
 from bnnprior.graph.scans import without_steps
 from bnnprior.priors.tail import Tail
@@ -201,6 +201,11 @@ class Analysis(ExitStack):
             started[name] = self._probes.start(self.targets[name], with_curve, is_last)
         return started
 
+    @property
+    def _costly(self) -> dict[str, CostlyUnit]:
+        started = self.started if self.prior is self else {}
+        return {name: each.costly for name, each in started.items() if each.costly}
+
     @cached_property
     def _closed_forms(self) -> dict[str, ClosedForm]:
         chains = chains_of([*self.targets.values()])
@@ -235,9 +240,9 @@ class Analysis(ExitStack):
     def _drawn(self) -> Drawn:
         plan, is_prior = self.plan, self.prior is self
         variances = {
-            name: (started.variance, self.targets[name].window)
-            for name, started in (self.started.items() if is_prior else ())
-            if started.variance
+            name: (costly.variance, self.targets[name].window)
+            for name, costly in self._costly.items()
+            if costly.variance
         }
         return draw_labelled(
             self.sampler,
@@ -274,13 +279,13 @@ class Analysis(ExitStack):
         index, estimator = self.plan.index, self.request.estimator
         if self.prior is not self:
             return {name: self._beside_the_prior(name) for name in self.plan.windows}
+        curves = self._probes.curves(self._costly, self._drawn.others)
         results, estimates = {}, estimate_sites(self.units, estimator, index=index)
         tails = self.tails  # last, since it waits for the chains
         for name, estimate in estimates.items():
             values, closed = site_values(self.units, name, index, None), self._closed_forms[name]
             probed = self.probed[name]
-            if (variances := self._drawn.others.get(name)) is not None:
-                probed = probed._replace(survival=mixture_curve(variances, estimator.side))
+            probed = probed._replace(survival=curves.get(name, probed.survival))
             results[name] = before_data(tails[name], probed, closed, values, estimate)
         return results
 
@@ -288,7 +293,8 @@ class Analysis(ExitStack):
         """Work on the prior's `results` beside the caller. Nothing else may ask for its tails."""
         # NumPyro's handlers are global, so the model is traced before there is another thread.
         _ = self.targets, self._probes, self._hyperparameters, self.new_inputs
-        return self._background.start(lambda: self.results, not may_factorise(self.sampler.graph))
+        needed = self.sampler.graph.only(self.sampler.outputs)
+        return self._background.start(lambda: self.results, graph_may_overlap(needed))
 
     @cached_property
     def _background(self) -> Background:
@@ -349,10 +355,17 @@ class Analysis(ExitStack):
         new = self.new_inputs
         return draw_line(new, self.subject, self.request.seed) if new else None
 
-    def mended(self, mending: Mending, draws: int | None = None) -> tuple[dict[str, Tally], Survey]:
+    def mended(self, mending: Mending) -> tuple[dict[str, Tally], Survey]:
         """The tallies and the survey of the prior that `tune` would return."""
-        tallies = self.surveyor.tallies(draws, mending.settings)
+        tallies = self.surveyor.tallies(settings=mending.settings)
         return tallies, self._survey_of(tallies, mending.settings, mending.by_site)
+
+    def _for_advice(self, mending: Mending) -> Mended:
+        """As much of that survey as the advice reads."""
+        settings, draws = mending.settings, min(self.surveyor.draws, _DRAWS_OF_MENDED)
+        has_dead = any(each.code == "dead" for each in on_layers(self.subject, self.survey))
+        survey = self.surveyor.survey(self.surveyor.tallies(draws, settings), settings, has_dead)
+        return Mended(mending, survey, partial(self._length_scale, settings))
 
     def problems(self, is_tuned: bool = False) -> list[Problem]:
         """What is wrong with a prior: by the evidence if there is y, or else by convention."""
@@ -360,8 +373,7 @@ class Analysis(ExitStack):
         if evidence is None:
             found = by_convention(subject, survey, is_tuned)
         elif mending := clear_mending(evidence):
-            _, better = self.mended(mending, min(self.surveyor.draws, _DRAWS_OF_MENDED))
-            found = by_evidence(subject, survey, evidence, Mended(mending, better))
+            found = by_evidence(subject, survey, evidence, self._for_advice(mending))
         else:
             found = by_evidence(subject, survey, evidence, None)
         unknown = reasons_in(subject)
@@ -375,6 +387,10 @@ class Analysis(ExitStack):
         }
         return {name: length for name, length in found.items() if length}
 
+    def _length_scale(self, settings: Settings, site: str) -> float:
+        length = self._lengths.get(site)
+        return length.measure(self.request.seed, settings) if length else math.nan
+
     def _survey_of(
         self, tallies: dict[str, Tally], settings: Settings, evidence: dict[str, float]
     ) -> Survey:
@@ -383,13 +399,10 @@ class Analysis(ExitStack):
             survey = replace(survey, total_rows=len(x))
         if self.prior is not self:
             return survey
-        lengths = {
-            n: each.measure(self.request.seed, settings) for n, each in self._lengths.items()
-        }
         # A likelihood that cannot be simulated, such as a factor, has a row for its evidence.
         sites = pd.Index([*dict.fromkeys([*survey.predictive.index, *evidence])], name="site")
         predictive = survey.predictive.reindex(sites).assign(
-            length_scale=np.array([lengths.get(site, math.nan) for site in sites]),
+            length_scale=np.array([self._length_scale(settings, site) for site in sites]),
             evidence=np.array([evidence.get(site, math.nan) for site in sites]),
         )
         known = self.evidence or Evidence()

@@ -1,6 +1,7 @@
 """The numbers that a modeller acts on, each from the best source that can give it, or NaN."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from bnnprior.analysis.mixing import VISIBLE_PROBABILITY
 from bnnprior.analysis.probes import Probed
 from bnnprior.analysis.results import Answers, SiteResult
 from bnnprior.arguments import Side
+from bnnprior.curve import DEVIATIONS, RARE
 from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.findings import Finding
 from bnnprior.graph.model import Target
@@ -24,7 +26,6 @@ from bnnprior.tails.exact.laws import ExactLaw, law_of
 from bnnprior.tails.exact.moments import moments_of
 from bnnprior.tails.measurement import TailProbe
 
-_DEVIATIONS, _RARE = 10, 1e-6
 _ENOUGH = 100  # exceedances, for the draws to give a probability or a quantile
 _HANDOVER = 1000  # the moments take this many largest values from the probe's curve instead
 _FEW, _SHARE_OF_FEW = 10, 0.1  # a moment is not known if so few values make so much of it
@@ -80,7 +81,7 @@ def before_data(
 
 def exact_answers(law: ExactLaw, side: Side) -> Answers:
     tails = 2 if side == "both" else 1
-    far, rare = law.sf(_DEVIATIONS * law.std()), law.isf(_RARE / tails)
+    far, rare = law.sf(DEVIATIONS * law.std()), law.isf(RARE / tails)
     return Answers(law.kurtosis(), tails * far, rare, law.atom)
 
 
@@ -121,9 +122,9 @@ def measured_answers(
         mean, deviation, kurtosis = 0.0, math.sqrt(moments[0]), moments[1]
     else:
         mean, curve = values.mean(), survival if side == "both" else None
-        second, fourth = (_central(values, scale, order, curve, powerlike) for order in (2, 4))
+        second, fourth = _central(values / scale, scale, curve, powerlike)
         deviation, kurtosis = scale * math.sqrt(second), fourth / second / second
-    outward, far = beyond(values), float(beyond(mean)) + _DEVIATIONS * deviation
+    outward, far = beyond(values), float(beyond(mean)) + DEVIATIONS * deviation
     return Answers(
         kurtosis=kurtosis,
         p_beyond_10_sd=_chance(outward, far, probe.bound, survival)
@@ -156,33 +157,36 @@ def _chance(
 
 
 def _rare_value(outward: np.ndarray, bound: float, survival: SurvivalProbe | None) -> float:
-    drawn = float(np.quantile(outward, 1 - max(_RARE, min(_ENOUGH / len(outward), 1))))
-    if len(outward) * _RARE >= _ENOUGH:
+    drawn = float(np.quantile(outward, 1 - max(RARE, min(_ENOUGH / len(outward), 1))))
+    if len(outward) * RARE >= _ENOUGH:
         return drawn
     if drawn > 0.999 * bound:  # a saturated unit
         return bound
-    return math.nan if survival is None else float(survival.isf(_RARE))
+    return math.nan if survival is None else float(survival.isf(RARE))
 
 
 def _central(
-    values: np.ndarray, scale: float, order: int, curve: SurvivalProbe | None, powerlike: bool
-) -> float:
-    """E (value − mean)^order / scale^order. A sample alone would understate it."""
-    scaled = values / scale
-    terms = np.mean((scaled - scaled.mean()) ** order, axis=1)
-    whole, trusted = _with_curve(scaled, scale, order, curve) if curve else (math.nan, False)
-    settled = not powerlike and np.sort(terms)[-_FEW:].sum() < _SHARE_OF_FEW * terms.sum()
-    if settled and not whole > _UNSEEN * terms.mean():
-        return float(terms.mean())
-    return whole if trusted else math.nan
+    scaled: np.ndarray, scale: float, curve: SurvivalProbe | None, powerlike: bool
+) -> Iterator[float]:
+    """The second and fourth central moments. A sample alone would understate them."""
+    mean, share = scaled.mean(), min(_HANDOVER / len(scaled), 0.05)
+    cut = float(np.quantile(np.abs(scaled), 1 - share, overwrite_input=True)) if curve else math.inf
+    powers, in_bulk = scaled - mean, np.clip(scaled, -cut, cut) - mean
+    for order in 2, 4:
+        terms = np.square(powers, out=powers) @ np.full(powers.shape[1], 1 / powers.shape[1])
+        far, trusted = _beyond(cut, mean, scale, order, curve) if curve else (math.nan, False)
+        whole = float(np.square(in_bulk, out=in_bulk).mean() + share * far)
+        settled = not powerlike and np.sort(terms)[-_FEW:].sum() < _SHARE_OF_FEW * terms.sum()
+        if settled and not whole > _UNSEEN * terms.mean():
+            yield float(terms.mean())
+        else:
+            yield whole if trusted else math.nan
 
 
-def _with_curve(
-    scaled: np.ndarray, scale: float, order: int, curve: SurvivalProbe
+def _beyond(
+    cut: float, mean: float, scale: float, order: int, curve: SurvivalProbe
 ) -> tuple[float, bool]:
-    """The moment with its far part from the curve, and whether the curve holds all of that."""
-    share, mean = min(_HANDOVER / len(scaled), 0.05), scaled.mean()
-    cut = float(np.quantile(np.abs(scaled), 1 - share))
+    """What a value beyond the cut adds to the moment, and whether the curve holds all of that."""
     if cut <= abs(mean) or np.isnan(curve.logsf(cut * scale)):
         return math.nan, False
     # ∫ order · d^order · P(distance > d) d log d beyond the cut, with P matched to the draws there.
@@ -193,10 +197,9 @@ def _with_curve(
     peak = log_terms.argmax()
     if log_terms[peak] > 600:
         return math.inf, False
-    bulk = np.mean((np.clip(scaled, -cut, cut) - mean) ** order)
-    far = order * share * np.trapezoid(np.exp(log_terms), np.log(distance))
+    far = order * np.trapezoid(np.exp(log_terms), np.log(distance))
     converged = log_terms[-1] < log_terms[peak] - 5
-    return float(bulk + far), converged and curve.se(t[peak]) <= _LARGEST_MOMENT_ERROR
+    return float(far), converged and curve.se(t[peak]) <= _LARGEST_MOMENT_ERROR
 
 
 def about_the_median(

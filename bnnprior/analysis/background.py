@@ -7,8 +7,6 @@ from contextlib import ExitStack
 from threading import Event
 from typing import TypeVar
 
-import jax
-
 Result = TypeVar("Result")
 _MOST_THREADS = 4  # more would wait for the GIL
 
@@ -24,11 +22,9 @@ class Background(ExitStack):
         self.callback(self._threads.shutdown, cancel_futures=True)
         self.callback(self._ended.set)
 
-    def start(self, task: Callable[[], Result], may_overlap: bool = True) -> Callable[[], Result]:
+    def start(self, task: Callable[[], Result], may_overlap: bool) -> Callable[[], Result]:
         """A function that gives its result. A task that may not overlap others runs only then."""
-        # Two collectives at once can deadlock, and a thread does not see the chosen device.
-        on_one = jax.device_count() == 1 and jax.config.values["jax_default_device"] is None
-        return self._threads.submit(task).result if may_overlap and on_one else task
+        return self._threads.submit(task).result if may_overlap else task
 
     def tick(self) -> None:
         if self._ended.is_set():

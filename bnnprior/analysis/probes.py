@@ -1,7 +1,7 @@
 """The probes of several sites side by side, each as deep as it pays."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnprior.analysis.background import Background
-from bnnprior.budget import Budget
-from bnnprior.graph.factorising import may_factorise
+from bnnprior.analysis.background import Background, Result
+from bnnprior.analysis.scale_mixture import gives_the_answers, mixture_curve
+from bnnprior.budget import SHALLOW, Budget
 from bnnprior.graph.model import Target
 from bnnprior.graph.nodes import Node
+from bnnprior.graph.overlap import graph_may_overlap
 from bnnprior.graph.variances import conditional_variance
 from bnnprior.priors.anatomy import unwrap
 from bnnprior.priors.family import Family
 from bnnprior.tails.chains.ladder import NoStart, climb
 from bnnprior.tails.chains.reading import read_tail
-from bnnprior.tails.chains.survival import SurvivalProbe, log10_onset, survival_below
+from bnnprior.tails.chains.survival import SurvivalProbe, log10_onset, survival_below, without_curve
 from bnnprior.tails.chains.unit import Unit
 from bnnprior.tails.claim import Claim
 from bnnprior.tails.measurement import CannotProbe, TailProbe, combined
@@ -27,6 +28,7 @@ from bnnprior.tails.probe import generator, progress_bar
 from bnnprior.tails.rays.reading import GrowthReading, measure_growth
 
 _SMALL = 2e5  # more work in one evaluation keeps all cores busy by itself
+_TILT_FOR_A_CURVE = 1000  # beyond those that a shallow one needs
 _CHAINS_TOO_SLOW = "Chains would take more than a few minutes; probe_tail on this site runs them."
 
 
@@ -42,16 +44,24 @@ class Probed(NamedTuple):
     log10_onset: float = math.nan
 
 
-class Started(NamedTuple):
-    """A probe whose rays are done, and a function that waits for any chains.
+class CostlyUnit(NamedTuple):
+    """A unit whose β the rays have given, and whose chains would take long.
 
     Attributes:
-        variance: The unit's, given the layers before it, if its curve is to come from draws of it.
+        variance: Its own, given the layers before it, if draws of that give a survival curve.
     """
+
+    unit: Unit
+    theta: float
+    variance: Node | None
+
+
+class Started(NamedTuple):
+    """A probe whose rays are done, and a function that waits for any chains."""
 
     by_growth: Claim
     result: Callable[[], Probed]
-    variance: Node | None = None
+    costly: CostlyUnit | None = None
 
     @classmethod
     def without_a_probe(cls, reason: str) -> "Started":
@@ -81,10 +91,39 @@ class Probes(ExitStack):
         by_rays = Started(growth.probe.claim, partial(Probed, growth.probe))
         if unit is None:
             return by_rays
-        is_costly = unit.work > self.budget.quick_chain_step
-        if is_costly and with_curve and (variance := _mixed_variance(target, growth.probe)):
-            return by_rays._replace(variance=variance)
+        if unit.work > self.budget.quick_chain_step and 0 < growth.probe.beta < math.inf:
+            costly = CostlyUnit(unit, growth.probe.theta, _mixed_variance(target))
+            return by_rays._replace(costly=costly)
         return by_rays._replace(result=self._with_chains(unit, growth, with_curve))
+
+    def curves(
+        self, units: Mapping[str, CostlyUnit], variances: Mapping[str, np.ndarray]
+    ) -> dict[str, SurvivalProbe]:
+        """From draws of their variances; where that falls short by chains, the cheapest first."""
+        found: dict[str, SurvivalProbe] = {}
+        running, left = {}, self.budget.slow_chain_steps
+        for name, (unit, theta, _) in sorted(units.items(), key=lambda item: item[1].unit.work):
+            if name in variances and (mixed := mixture_curve(variances[name], unit.side)):
+                found[name] = mixed
+                if gives_the_answers(mixed, variances[name], SHALLOW):
+                    continue
+            if (left := left - unit.work) >= 0:
+                running[name] = self._beside(unit, partial(self._curve, unit, theta))
+        for name, wait in running.items():
+            curves = filter(None, [found.get(name), wait()])
+            found[name] = max(curves, key=lambda each: each.depth)
+        return found
+
+    def _curve(self, unit: Unit, theta: float) -> SurvivalProbe:
+        try:
+            ascent = climb(unit, generator(self.seed), 1, self._tick, theta, _TILT_FOR_A_CURVE)
+        except NoStart as error:
+            return without_curve(str(error))
+        return survival_below(ascent, SHALLOW, 1, self._tick)[0]
+
+    def _beside(self, unit: Unit, task: Callable[[], Result]) -> Callable[[], Result]:
+        may_overlap = unit.work <= _SMALL and graph_may_overlap(unit.placement.graph)
+        return self._background.start(task, may_overlap)
 
     def _with_chains(
         self, unit: Unit, growth: GrowthReading, with_curve: bool
@@ -95,8 +134,7 @@ class Probes(ExitStack):
             return partial(Probed, replace(growth.probe, reason=reason))
         if not (depth or growth.is_in_doubt):
             return partial(Probed, growth.probe)
-        may_overlap = unit.work <= _SMALL and not may_factorise(unit.placement.graph)
-        return self._background.start(partial(self._run, unit, growth, depth), may_overlap)
+        return self._beside(unit, partial(self._run, unit, growth, depth))
 
     def _run(self, unit: Unit, growth: GrowthReading, depth: float | None) -> Probed:
         # A bounded unit's gates are still forced: one may hide a larger bound.
@@ -117,12 +155,11 @@ class Probes(ExitStack):
         self._bar.update()
 
 
-def _mixed_variance(target: Target, probe: TailProbe) -> Node | None:
-    """None where draws could miss a rare part of the prior: a power law, or a component."""
+def _mixed_variance(target: Target) -> Node | None:
+    """None where draws could miss a rare part of a prior, such as a mixture's component."""
     laws = (unwrap(site.distribution) for site in target.alone.latent.values())
-    if probe.resolved and probe.beta > 0 and all(Family.of(law).place for law in laws):
-        return conditional_variance(target.graph, target.site.node)
-    return None
+    is_plain = all(Family.of(law).place for law in laws)
+    return conditional_variance(target.graph, target.site.node) if is_plain else None
 
 
 def _unprobed(reason: str) -> Probed:

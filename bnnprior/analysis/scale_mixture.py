@@ -11,9 +11,10 @@ import pandas as pd
 from scipy import special
 
 from bnnprior.arguments import Side
+from bnnprior.curve import DEVIATIONS, RARE
 from bnnprior.tails.chains.survival import SurvivalProbe
 
-_FEWEST_COUNTING = 50  # draws of equal weight that a probability must be worth
+_FEWEST_COUNTING = 20  # draws of equal weight that a probability must be worth
 _RANK_RATIO = 1.01
 _LEVELS = np.geomspace(0.002, 37, 250)  # in the typical standard deviation; 1e-300 at the end
 
@@ -40,3 +41,12 @@ def mixture_curve(variances: np.ndarray, side: Side) -> SurvivalProbe | None:
     )[np.logical_and.accumulate(counting >= _FEWEST_COUNTING)]
     reason = "The mean of each draw's Gaussian tail."
     return SurvivalProbe(resolved=False, reason=reason, curve=curve) if len(curve) > 1 else None
+
+
+def gives_the_answers(curve: SurvivalProbe, variances: np.ndarray, depth: float) -> bool:
+    """Whether a curve down to the probability `depth` could add nothing to a report's table."""
+    (near, at_near, _), (end, at_end, _) = curve.curve.to_numpy()[-2:]
+    far = DEVIATIONS * math.sqrt(variances.mean())
+    # As if the tail went on as an exponential one does, which a Gaussian's never reaches.
+    at_far = at_end + (far - end) * (at_end - at_near) / (end - near)
+    return bool(at_end < math.log(RARE) and (far <= end or at_far < math.log(depth)))

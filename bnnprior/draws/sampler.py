@@ -1,8 +1,11 @@
 """Running a traced model many times, a chunk at a time, in float64."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import jax
@@ -12,18 +15,19 @@ from tqdm.auto import tqdm
 from bnnprior.arguments import whole_number
 from bnnprior.devices import Spread
 from bnnprior.draws.source import Source, StoredValues
-from bnnprior.graph.cost import Cost, require_memory
+from bnnprior.graph.cost import BYTES_PER_VALUE, Cost, require_memory
 from bnnprior.graph.exchangeability import exchangeable_sites
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
 from bnnprior.graph.model import Graph, Window
 from bnnprior.graph.nodes import Node, evaluate, latent_behind
+from bnnprior.graph.overlap import jaxpr_may_overlap
 from bnnprior.graph.programs import Program
 from bnnprior.graph.rewrites import exactly, for_draws
 from bnnprior.graph.rewrites.cut import whole
 from bnnprior.precision import float64
 
-_CHUNK_BYTES = 2**23
+_CHUNK_BYTES, _FEW = 2**23, 4
 _PROGRESS_DELAY = 0.5  # seconds; quick runs show no bar
 
 
@@ -59,7 +63,7 @@ class Sampler:
             graph.require_proper(self.sites)
         self._rewrite = for_draws if shortcut and self.source.is_drawn else exactly
         self._rewritten: dict[object, Graph] = {}
-        self._programs: dict[object, tuple[Spread, Any]] = {}
+        self._programs: dict[object, tuple[Spread, Any, bool]] = {}
         self.outputs = {site.name: site.node for site in self.sites}
         self.given: dict[Node, np.ndarray] = {}
 
@@ -103,7 +107,10 @@ class Sampler:
         return Cost.of(self.rewritten(windows).outputs.values())
 
     def chunk_size(self, windows: Mapping[str, Window]) -> int:
-        return max(_CHUNK_BYTES // self.cost(windows).scratch_bytes, 1)
+        """What fits in a cache; or a few draws, which then share their pass over the data."""
+        scratch = self.cost(windows).scratch_bytes
+        kept = BYTES_PER_VALUE * sum(math.prod(map(len, window)) for window in windows.values())
+        return max(_CHUNK_BYTES // scratch, min(_FEW * _CHUNK_BYTES // max(scratch, kept), _FEW), 1)
 
     def draw(
         self,
@@ -121,7 +128,7 @@ class Sampler:
             chunk_size = self.chunk_size(windows)
         chunk_size = min(whole_number("chunk_size", chunk_size), draws)
         size = sum(math.prod(map(len, window)) for window in windows.values())
-        require_memory(draws, size, 2 * chunk_size * scratch_bytes)
+        require_memory(draws, size, 3 * chunk_size * scratch_bytes)
         results: dict[str, np.ndarray] = {}
         with draw_bar(draws, progress) as bar:
             for start, chunk in self.chunks(windows, draws, seed, chunk_size):
@@ -158,20 +165,22 @@ class Sampler:
             for name, node in self._read.items():
                 yield stored.at(name, numbers, count).astype(node.dtype)
 
-    def _compiled(self, windows: Mapping[str, Window], runs: int) -> tuple[Spread, Any]:
+    def _compiled(self, windows: Mapping[str, Window], runs: int) -> tuple[Spread, Any, bool]:
+        """The program, its constants, and whether two chunks may run at once."""
         if (parts := (*windows.items(),)) not in self._programs:
             with float64():
                 closed = self._program([self.rewritten(windows).outputs[name] for name in windows])
             program, constants = Program.of(closed)
             run = program.on_rows(runs)
-            self._programs[parts] = run, run.share(constants)
+            self._programs[parts] = run, run.share(constants), jaxpr_may_overlap(closed.jaxpr)
         return self._programs[parts]
 
     def chunks(
         self, windows: Mapping[str, Window], draws: int, seed: Any, size: int
     ) -> Iterator[tuple[int, list[np.ndarray]]]:
         """Each chunk with its first draw's number. All are run at one size, to compile once."""
-        words, (run, constants) = seed_words(seed), self._compiled(windows, max(draws, size))
+        words = seed_words(seed)
+        run, constants, may_overlap = self._compiled(windows, max(draws, size))
         size *= run.count
 
         def launch(start: int) -> Callable[[], list[np.ndarray]]:
@@ -179,10 +188,14 @@ class Sampler:
             arguments = self._arguments(numbers, draws)
             return run.launch(constants, draw_words(words, numbers), *arguments)
 
-        # The next chunk runs while this one is stored. Two at once could deadlock in LAPACK.
-        wait = launch(0)
-        for start in range(0, draws, size):
-            finished = wait()
-            if start + size < draws:
-                wait = launch(start + size)
-            yield start, [values[: draws - start] for values in finished]
+        def beside(start: int) -> Callable[[], list[np.ndarray]]:
+            """One thread's chunks run in turn, and small operations then leave a core idle."""
+            return threads.submit(lambda: launch(start)()).result
+
+        with ThreadPoolExecutor(2) as threads:  # later chunks run while one is stored
+            later = map(beside if may_overlap else launch, range(size, draws, size))
+            running = deque([launch(0), *islice(later, int(may_overlap))])
+            for start in range(0, draws, size):
+                finished = running.popleft()()
+                running.extend(islice(later, 1))
+                yield start, [values[: draws - start] for values in finished]

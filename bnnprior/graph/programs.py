@@ -99,9 +99,10 @@ def _without_factors(jaxpr: Any) -> tuple[Any, list[np.ndarray]]:
     factors: dict[Any, np.ndarray] = {}
 
     def operand(atom: Any) -> Any:
-        if not (isinstance(atom, Literal) and atom.aval.dtype.kind == "f" and np.any(atom.val)):
+        aval = atom.aval
+        if not (isinstance(atom, Literal) and aval.dtype.kind == "f" and np.any(atom.val)):
             return atom
-        factors[variable := Var(atom.aval)] = np.asarray(atom.val, atom.aval.dtype)
+        factors[variable := Var(aval)] = np.asarray(atom.val, aval.dtype)
         return variable
 
     equations = [

@@ -69,12 +69,14 @@ def fraction(words: jax.Array) -> jax.Array:
 
 
 def _series(coefficients: list[float], x: jax.Array) -> jax.Array:
-    """Σ c x^(2k+1), from the highest power down."""
-    square = x * x
-    total = coefficients[0] * square + coefficients[1]
-    for coefficient in coefficients[2:]:
-        total = total * square + coefficient
-    return total * x
+    """Σ c x^(2k+1), from the highest power down, in two halves that do not wait for each other."""
+    square, rising = x * x, coefficients[::-1]
+    even, odd = (_polynomial(rising[start::2][::-1], square * square) for start in (0, 1))
+    return (even + square * odd) * x
+
+
+def _polynomial(coefficients: list[Any], x: jax.Array) -> jax.Array:
+    return reduce(lambda total, coefficient: total * x + coefficient, coefficients)
 
 
 def log(x: jax.Array) -> jax.Array:
@@ -93,15 +95,17 @@ def uniform(key: Key, shape: Shape) -> jax.Array:
 
 @partial(jax.jit, static_argnums=1)
 def laplace(key: Key, shape: Shape) -> jax.Array:
-    words = bits(key, shape)
+    words = lax.optimization_barrier(bits(key, shape))
     return jnp.where(words & np.uint64(1), 1.0, -1.0) * log(fraction(words))
 
 
 @partial(jax.jit, static_argnums=1)  # traced once for all layers
 def normal(key: Key, shape: Shape) -> jax.Array:
     """Box and Muller's: a radius, times the sine of an angle between −π/2 and π/2."""
-    radius = jnp.sqrt(-2 * log(fraction(bits(key, shape, lane=1))))
-    return radius * _series(_SINE[::-1], uniform(key, shape))
+    # Without the barriers XLA mixes the same bits several times.
+    square = -2 * log(lax.optimization_barrier(fraction(bits(key, shape, lane=1))))
+    square, angle = lax.optimization_barrier((square, uniform(key, shape)))
+    return jnp.sqrt(square) * _series(_SINE[::-1], angle)
 
 
 def sinh_arcsinh(key: Key, shape: Shape, beta: Any) -> jax.Array:
@@ -141,6 +145,4 @@ def _exponential(words: jax.Array) -> jax.Array:
     exponent = (pattern - _ROOT_HALF_32) >> 23
     m = lax.bitcast_convert_type(pattern - (exponent << 23), jnp.float32) - 1
     powers = _LOG1P.convert(kind=Polynomial).coef[::-1].tolist()
-    return (31 - exponent).astype(jnp.float32) * math.log(2) - m * reduce(
-        lambda t, c: t * m + c, powers
-    )
+    return (31 - exponent).astype(jnp.float32) * math.log(2) - m * _polynomial(powers, m)

@@ -1,6 +1,6 @@
 """From findings to advice. Where there is y, a scale is a fault only if the data mind it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +21,11 @@ _UNPROMPTED_GAIN = 0.1  # per row, for advice where no figure is out of the ordi
 
 
 class Mended(NamedTuple):
-    """The survey of the prior that `tune` would return."""
+    """The survey of the prior that `tune` would return, and a function for its length scales."""
 
     mending: Mending
     survey: Survey
+    length_scale: Callable[[str], float]
 
 
 def clear_mending(evidence: Evidence | None) -> Mending | None:
@@ -140,7 +141,7 @@ def _main_change(survey: Survey, mended: Mended) -> Problem:
         code = "too_narrow" if ratio > 1 else "too_wide"
         return Problem(code, Finding("favoured.size", site, ratio=ratio))
     figure = Finding("favoured.faster" if ratio > 1 else "favoured.slower", site)
-    old, new = (each.predictive.loc[site, "length_scale"] for each in (survey, mended.survey))
+    old, new = survey.predictive.loc[site, "length_scale"], mended.length_scale(site)
     if np.isfinite([old, new]).all() and (old > new) == (ratio > 1):
         figure = Finding("favoured.length_scale", site, change=figure, old=old, new=new)
     return Problem("too_smooth" if ratio > 1 else "too_rough", figure)

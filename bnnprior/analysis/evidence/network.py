@@ -51,7 +51,7 @@ class Network:
         self.linear = [self.graph.sites[name] for name in roles.linear if name in read]
         self.drawn = sorted(read - {*roles.linear, *held})
         self.is_random = bool(self.drawn) or any(node.op == "key" for node in behind)
-        self.work = Cost.of(self.graph.outputs.values()).work
+        self.cost = Cost.of(self.graph.outputs.values())
         values = [Knob(name, VALUE) for name in read & held.keys()]
         self.reads = coordinates.mask([*self._knobs, *coordinates.of_kind(PER_INPUT), *values])
 

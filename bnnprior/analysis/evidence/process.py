@@ -20,6 +20,7 @@ from bnnprior.graph.programs import compiled
 from bnnprior.graph.rewrites.convolutions import without_convolutions
 
 MOST_FEATURES = 264  # of one draw; more are summed with random signs, which keeps their covariance
+_MOST_AT_ONCE = 2**25  # bytes; more take longer to allocate than to compute anew, draw by draw
 _PASSES = 50  # of a usual search
 
 
@@ -138,7 +139,9 @@ class Process:
                 features = jax.vmap(along)(basis * signs).reshape(len(basis), mean.size)
             return (mean, features), squares
 
-        return jax.vmap(of_draw)(drawn, signs)
+        if self.draws * self.network.cost.scratch_bytes < _MOST_AT_ONCE:
+            return jax.vmap(of_draw)(drawn, signs)
+        return jax.lax.map(jax.checkpoint(lambda each: of_draw(*each)), (drawn, signs))
 
     def moments(self, point: np.ndarray) -> Moments:
         key = point[self.network.reads].tobytes()

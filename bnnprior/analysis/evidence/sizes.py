@@ -45,7 +45,7 @@ def affordable(
     def work(network: Network) -> float:
         rows, size = len(network.rows.chosen), network.linear_size / apart
         products = min(size, MOST_FEATURES) * (rows * size + (rows * columns / apart) ** 2)
-        return network.work + _WORK_OF_MULTIPLY_ADD * products
+        return network.cost.work + _WORK_OF_MULTIPLY_ADD * products
 
     def needed(rows: int) -> int:
         """The fewest draws. With fewer features than rows, most functions would be ruled out."""

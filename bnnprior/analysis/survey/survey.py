@@ -192,14 +192,19 @@ class Surveyor:
                 bar.update(at.stop - at.start)
         return tallies
 
-    def survey(self, tallies: Mapping[str, Tally], settings: Settings | None = None) -> Survey:
-        """`settings` are those that the tallies were made with."""
+    def survey(
+        self,
+        tallies: Mapping[str, Tally],
+        settings: Settings | None = None,
+        with_more_rows: bool = True,
+    ) -> Survey:
+        """`settings` are those that the tallies were made with. More rows make `dead` surer."""
         layers = {n: each for n, each in tallies.items() if isinstance(each, LayerTally)}
         outcomes = {n: each for n, each in tallies.items() if isinstance(each, OutcomeTally)}
         table, rows = self._table(layers, LAYER_COLUMNS), len(self.stream.rows)
         rows_for_dead = rows
         can_add_rows = rows < min(self.subject.rows, MOST_ROWS) and not self.is_scant
-        if can_add_rows and table["dead"].max() > 0:
+        if with_more_rows and can_add_rows and table["dead"].max() > 0:
             rows_for_dead = self._with_more_rows(table, settings)
         context = [(each.merged_size, each.reach) for each in layers.values()]
         return Survey(

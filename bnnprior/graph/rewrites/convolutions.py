@@ -68,11 +68,17 @@ def _as_product(
     # Copying takes longer than multiplying. So if whole patches hold more values than the products
     # of the filter's rows do, those are computed apart, and then shifted and added.
     if strides[0] == 1 and kernel.shape[-1] < kernel.shape[1]:
-        rows = jnp.einsum("...gi,rigo->...gro", image, kernel)
+        rows = _product(image, kernel.transpose(2, 1, 0, 3))
         units: Any = sum(rows[:, seen_from(0, i), ..., i, :] for i in range(window[0]))
     else:
-        whole = kernel.reshape(-1, *kernel.shape[2:])
-        units = jnp.einsum("...gi,igo->...go", patches(image, 0), whole)
+        units = _product(patches(image, 0), kernel.reshape(-1, *kernel.shape[2:]).swapaxes(0, 1))
     units = units.reshape(*units.shape[:-2], -1)
     order = output_axes[0], *output_axes[2:], output_axes[1]
     return units.transpose(np.argsort(order)).astype(dtype)
+
+
+def _product(patches: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`(..., group, input)` times `(group, input, ...)`. An einsum would transpose the patches."""
+    rows, columns = patches.reshape(-1, *patches.shape[-2:]), kernel.reshape(*kernel.shape[:2], -1)
+    product = jax.lax.dot_general(rows, columns, (((2,), (1,)), ((1,), (0,))))
+    return product.swapaxes(0, 1).reshape(*patches.shape[:-1], *kernel.shape[2:])

@@ -5,6 +5,7 @@ A loop for each site would be half of all that the compiler has to do.
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from bnnprior.graph.nodes import Node, key_node, opaque
 from bnnprior.graph.rewrites.sites import with_values
 from bnnprior.priors.anatomy import parameters_of, replace_parameters, unwrap
 from bnnprior.priors.family import Family
-from bnnprior.priors.generator import Blocks
+from bnnprior.priors.generator import Blocks, bits
 
 _WORK_OF_GENERATOR = 0.2  # for each value, in JAX's normal draws
 _BLOCK_LENGTHS, _MOST_PADDING = (64, 32, 16, 8, 4), 1.1
@@ -38,7 +39,7 @@ def with_fast_generator(graph: Graph) -> Graph:
 
     def swap(node: Node, now: Renamed) -> Node | None:
         if (site := sites.get(node)) is None:
-            return None
+            return _fast_bits(node, now) if node.op == "random_bits" and node.is_random else None
         prior = replace_parameters(unwrap(site.distribution), Node, now)
         random = [each for each in parameters_of(prior, Node) if each.is_random]
         source, start = pooled.get(site.name, (key_node(), None))
@@ -47,6 +48,22 @@ def with_fast_generator(graph: Graph) -> Graph:
         return node.on([opaque("draw", draw, node.shape, source, *random, work=work)], fast=True)
 
     return graph.replaced(swap, "fast_generator")
+
+
+def _fast_bits(node: Node, now: Renamed) -> Node | None:
+    """Those behind any other prior's draws, or a mask of dropout."""
+    (key,) = node.inputs
+    if key.shape or str(key.dtype) != "key<fry>":
+        return None
+    spare = np.uint64(64 - node.params["bit_width"])
+    fast = opaque(
+        "draw",
+        lambda key: (bits(key, node.shape) >> spare).astype(node.dtype),
+        node.shape,
+        now(key),
+        work=node.size * node.operation.work,
+    )
+    return replace(fast, dtype=node.dtype)
 
 
 def _is_generated(site: Site) -> bool:

@@ -55,9 +55,18 @@ class Ascent:
 
 
 def climb(
-    unit: Unit, rng: np.random.Generator, effort: float, tick: Tick, ceiling: float = np.inf
+    unit: Unit,
+    rng: np.random.Generator,
+    effort: float,
+    tick: Tick,
+    ceiling: float = np.inf,
+    top: float = np.inf,
 ) -> Ascent:
-    """Once a ray reaches a proven `ceiling` on θ, no gate can hide a heavier branch."""
+    """A proven `ceiling` on θ rules out a pole; and once a ray reaches it, a hidden branch.
+
+    Args:
+        top: The highest tilt. A ladder that ends early serves a survival curve, and gives no β.
+    """
     if any(learned_beta(site.distribution) for site in unit.placement.graph.latent.values()):
         raise NoStart(NoStart.LEARNED_BETA)
     rounds = round(effort * np.clip(_SCOUTING_WORK / unit.work, _FEWEST_ROUNDS, _MOST_ROUNDS))
@@ -66,7 +75,7 @@ def climb(
     chains = Chains(unit, _live_start(unit, rng, rounds, scouts), rng, exact=False)
     lengths = np.sum(np.where(scouts.moving, scouts.start, 0) ** 2, axis=1).clip(1)
     heights = []
-    for level, k in enumerate([] if growth.explodes else LEVELS):
+    for level, k in enumerate([] if growth.explodes else LEVELS[top >= LEVELS]):
         if chains.near_overflow(2.5):  # a chain held back by overflow would look bounded
             break
         if level:
@@ -79,11 +88,13 @@ def climb(
         z = chains.points.z
         onward = growth_along(unit, Rays(z, np.abs(z) > _LARGE))
         growth = Steepness(max(growth.theta, onward.theta), onward.explodes)
-    zeros = {} if growth.explodes else zeros_of_divisors(unit, rng, CHAINS)
+    zeros = {} if growth.explodes or ceiling < np.inf else zeros_of_divisors(unit, rng, CHAINS)
     order = 0.0 if growth.explodes else pole_order(chains, zeros)
     # Their own stream leaves the chains' as it is, whichever of these checks a model needs.
     (rng,), steps = rng.spawn(1), unit.placement.steps_as_written
-    overflows = may_overflow(steps) and _overflow_hides(Capped(unit), scouts, growth, rng)
+    overflows = (
+        top == np.inf and may_overflow(steps) and _overflow_hides(Capped(unit), scouts, growth, rng)
+    )
     gated, has_room = False, Steepness(ceiling, False).exceeds(growth)
     if has_room and not order > 0 and has_windows(steps):
         opened = Opened(unit)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bnnprior.tails.chains.ladder import CHAINS, NoStart, Tick
 from bnnprior.tails.chains.moves import Chains
@@ -44,13 +43,22 @@ class Levels:
         offsets = np.log([len(sample) for sample in samples]) - log_moments
         nodes = heights[np.linspace(0, len(heights) - 1, 4000).astype(int)]
         nodes = np.union1d(nodes, np.linspace(nodes[0], nodes[-1], 4000))
-        log_mixture = np.interp(heights, nodes, logsumexp(np.outer(nodes, self.k) + offsets, 1))
+        log_mixture = np.interp(
+            heights, nodes, _log_sum_exp(np.outer(self.k, nodes) + offsets[:, None])
+        )
         beyond = np.append(np.logaddexp.accumulate(-log_mixture[::-1])[::-1], -np.inf)
         return np.minimum(beyond[np.searchsorted(heights, marks, side="right")], 0)
 
 
+def _log_sum_exp(values: np.ndarray) -> np.ndarray:
+    """Over the first axis. SciPy's takes several times as long."""
+    top = np.nan_to_num(values.max(0), neginf=0)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(values - top).sum(0))
+
+
 def _log_mean_exp(values: np.ndarray) -> float:
-    return float(np.logaddexp.reduce(values) - np.log(len(values)))
+    return float(_log_sum_exp(values) - np.log(len(values)))
 
 
 RUNS = CHAINS

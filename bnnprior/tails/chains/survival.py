@@ -63,6 +63,11 @@ class SurvivalProbe:
             wanted = np.log(-np.log(p))
         return np.exp(_between(wanted, np.log(depth), np.log(self.curve["value"].to_numpy())))
 
+    @property
+    def depth(self) -> float:
+        """−log of the least probability that it reaches."""
+        return -self.curve["log_probability"].to_numpy().min(initial=0)
+
     def tail_curve(self) -> TailCurve | None:
         """The curve's points, as the plots take them."""
         value, log_probability, _ = self.curve.to_numpy().T
