@@ -5,6 +5,7 @@ import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -35,9 +36,9 @@ def _arviz() -> ModuleType:
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:
     """`InferenceData` under ArviZ 0, `xarray.DataTree` from ArviZ 1 on."""
-    arviz, groups = _arviz(), {name: _storable(group) for name, group in groups.items()}
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
+    groups = {name: _storable(group) for name, group in groups.items()}
+    if version("arviz").startswith("0."):
+        return _arviz().InferenceData(**groups)
     return xr.DataTree.from_dict(groups)
 
 

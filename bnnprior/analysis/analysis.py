@@ -289,8 +289,12 @@ class Analysis(ExitStack):
             results[name] = before_data(tails[name], probed, closed, values, estimate)
         return results
 
-    def start_results(self) -> Callable[[], dict[str, SiteResult]]:
-        """Work on the prior's `results` beside the caller. Nothing else may ask for its tails."""
+    def start_tails(self) -> None:
+        """Work on the prior's `results` beside the caller, who must then `wait_for_tails`."""
+        _ = self.wait_for_tails
+
+    @cached_property
+    def wait_for_tails(self) -> Callable[[], Any]:
         # NumPyro's handlers are global, so the model is traced before there is another thread.
         _ = self.targets, self._probes, self._hyperparameters, self.new_inputs
         needed = self.sampler.graph.only(self.sampler.outputs)

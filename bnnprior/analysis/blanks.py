@@ -45,7 +45,6 @@ def blank_survey(survey: Survey, sites: Collection[str]) -> Survey:
         predictive=_blank(survey.predictive, sites, survey.predictive.columns),
         statistics=survey.statistics[~survey.statistics.index.isin(sites, level="site")],
         predictions={n: each for n, each in survey.predictions.items() if n not in sites},
-        line=None,
     )
 
 

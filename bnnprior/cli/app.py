@@ -157,7 +157,7 @@ def check(
         files = model_inputs.DataOptions(data, selection, posterior, fit_data, target, standardize)
         candidate = commands.Candidate.of(model, arg or [], network, files)
         options: dict[str, Any] = {"draws": draws, "budget": budget, "seed": seed, "probe": probe}
-        options |= {"side": side, "method": method}
+        options |= {"side": side, "method": method, "on_advice": deliver.early}
         deliver(commands.check(candidate, files, sites, index, **options))
 
 

@@ -25,6 +25,18 @@ def in_brief(result: Report | Comparison) -> str:
     return "\n\n".join(layout.as_text(section, _WIDTH) for section in sections)
 
 
+def opening(report: Report, explain: bool) -> str:
+    """The title and the advice, with which the whole report's text begins."""
+    if explain:
+        return layout.as_text(_with_advice(report, as_commands(report.advice)))
+    return layout.as_text(_with_advice(report, _each_remedy_once(report.problems)), _WIDTH)
+
+
+def _with_advice(report: Report, advice: list[Advice]) -> Section:
+    lines = survey_text.advice_lines(report.survey, advice) if report.survey else []
+    return Section(report.title, [], {"Advice": lines})
+
+
 def _of_report(report: Report) -> list[Section]:
     if (survey := report.survey) is None:
         return _without_a_model(*report.sections())
@@ -58,9 +70,9 @@ def _of_report(report: Report) -> list[Section]:
 
 
 def _without_a_model(whole: Section) -> list[Section]:
-    opening = {heading: whole.paragraphs.get(heading, []) for heading in ("Warnings", "Notes")}
+    notes = {heading: whole.paragraphs.get(heading, []) for heading in ("Warnings", "Notes")}
     closing = Section(_MORE, [], {})
-    return [Section(whole.title, [], opening), Section("", whole.tables, {}), closing]
+    return [Section(whole.title, [], notes), Section("", whole.tables, {}), closing]
 
 
 def _predictions(table: pd.DataFrame) -> list[pd.DataFrame]:
@@ -92,7 +104,7 @@ def _each_remedy_once(problems: Sequence[Problem]) -> list[Advice]:
 
 
 def _of_comparison(comparison: Comparison) -> list[Section]:
-    (opening, *numbers), reports = comparison.sections(), comparison.reports
+    (first, *numbers), reports = comparison.sections(), comparison.reports
     paragraphs: Mapping[str, list[str]] = {
         **{
             f"Advice on {printable(str(name))}": survey_text.advice_lines(
@@ -113,7 +125,7 @@ def _of_comparison(comparison: Comparison) -> list[Section]:
         for each in numbers
     ]
     tables.insert(len(tables) - bool(comparison.decision), Section(_MORE, [], {}))
-    return [opening._replace(paragraphs=paragraphs), *tables]
+    return [first._replace(paragraphs=paragraphs), *tables]
 
 
 def as_commands(advice: list[Advice]) -> list[Advice]:

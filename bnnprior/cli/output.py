@@ -17,7 +17,7 @@ import typer
 from tqdm import tqdm
 
 from bnnprior.analysis.advice.problems import Advice
-from bnnprior.cli.brief import in_brief
+from bnnprior.cli.brief import in_brief, opening
 from bnnprior.cli.status import BAD_INPUT, DISAGREES
 from bnnprior.inference_data import first_draws, get_group
 from bnnprior.workflow.comparison import Comparison
@@ -98,6 +98,17 @@ def refusing_bad_input() -> Iterator[None]:
         raise typer.Exit(BAD_INPUT) from error
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """Calling it prints and saves a result, less any advice that `early` has printed."""
+
+    whole: Callable[[Report | Comparison], None]
+    early: Callable[[Report], None] | None
+
+    def __call__(self, result: Report | Comparison) -> None:
+        self.whole(result)
+
+
 @contextmanager
 def reporting(
     arguments: list[str] | None,
@@ -107,9 +118,15 @@ def reporting(
     explain: bool,
     distributed: bool = False,
     all_tables: bool = False,
-) -> Iterator[Callable[[Report | Comparison], None]]:
-    """Yield a function that prints and saves a result. `arguments` are the command's."""
-    stdout = sys.stdout
+) -> Iterator[Delivery]:
+    """`arguments` are the command's."""
+    stdout, printed = sys.stdout, ""
+
+    def print_advice(report: Report) -> None:
+        nonlocal printed
+        printed = opening(report, explain) + "\n"
+        with suppress(BrokenPipeError):  # it is raised again once the files are safe
+            print(printed, end="", file=stdout, flush=True)
 
     def deliver(report: Report | Comparison) -> None:
         if arguments:
@@ -123,9 +140,8 @@ def reporting(
     def write(report: Report | Comparison) -> None:
         try:
             worded = repr if explain else in_brief
-            print(
-                _as_json(report, all_tables) if as_json else worded(report), file=stdout, flush=True
-            )
+            text = _as_json(report, all_tables) if as_json else worded(report)
+            print(f"{text}\n".removeprefix(printed), end="", file=stdout, flush=True)
         finally:  # a closed pipe, as after `| head`, must not lose the files
             if out is not None:
                 out.save(report)
@@ -135,7 +151,7 @@ def reporting(
         if distributed:
             _join_the_job()
             stdout = _private_stdout()
-        yield deliver
+        yield Delivery(deliver, None if as_json or distributed else print_advice)
 
 
 def _is_no_answer(result: Report | Comparison) -> bool:

@@ -7,13 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from bnnprior.devices import jit
 from bnnprior.findings import Finding
 from bnnprior.graph.cautions import cautions_of
 from bnnprior.graph.keys import draw_words, seed_words, site_key
 from bnnprior.graph.model import Graph, Site
 from bnnprior.graph.nodes import Node, evaluate, sources_behind
-from bnnprior.precision import float64
+from bnnprior.graph.programs import compiled
 from bnnprior.priors.anatomy import (
     WRAPPERS,
     class_of,
@@ -26,7 +25,13 @@ from bnnprior.priors.family import Family
 from bnnprior.priors.limits import ends_of
 
 _VALUES, _MOST_DRAWS, _ROUNDING = 100_000, 1000, 1e-6
-_SAFE = (dist.CategoricalLogits, dist.CategoricalProbs, dist.Delta)
+_SAFE = (
+    dist.BernoulliLogits,
+    dist.BernoulliProbs,
+    dist.CategoricalLogits,
+    dist.CategoricalProbs,
+    dist.Delta,
+)
 
 
 def cautions_on(graph: Graph, sites: Sequence[Site]) -> list[Finding]:
@@ -46,8 +51,7 @@ def _stray_draws(graph: Graph, sites: Sequence[Site]) -> Iterator[Finding]:
         return
     size = sum(site.node.size for name, site in graph.sites.items() if name in behind)
     words = draw_words(seed_words(0), np.arange(np.clip(_VALUES // max(size, 1), 1, _MOST_DRAWS)))
-    with float64():
-        drawn = jit(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
+    drawn = compiled(jax.vmap(lambda key: [_strays(site, key) for site in suspects]))(words)
     for site, parts in zip(suspects, jax.device_get(drawn), strict=True):
         for law, (values, outside) in zip(_unsafe(site.distribution), parts, strict=True):
             if outside.any():

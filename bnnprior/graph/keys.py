@@ -44,3 +44,8 @@ def site_words(words: jax.Array, sites: Any) -> jax.Array:
 
 def site_key(words: jax.Array, site: int) -> jax.Array:
     return jax.random.wrap_key_data(site_words(words, site), impl="threefry2x32")
+
+
+def is_threefry(dtype: Any) -> bool:
+    """Whether it is that of the keys that are made here."""
+    return str(dtype) == "key<fry>"

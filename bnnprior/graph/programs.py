@@ -14,7 +14,9 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxprs_in_params
 
 from bnnprior.devices import Spread, jit, usable_devices
+from bnnprior.graph.equations import with_equations_replaced
 from bnnprior.graph.flatten import identity_of
+from bnnprior.graph.keys import is_threefry
 from bnnprior.graph.rewrites.convolutions import without_convolutions
 from bnnprior.precision import float64
 
@@ -47,7 +49,7 @@ class Program:
 
     @cached_property
     def _runnable(self) -> Any:
-        return without_convolutions(self.jaxpr)
+        return with_equations_replaced(without_convolutions(self.jaxpr), _flat_bits)
 
     def is_worth_optimising(self, runs: float) -> bool:
         """Whether that many runs would repay the time that the compiler's optimisations take."""
@@ -92,6 +94,20 @@ def compiled(function: Callable[..., Any], runs: float = 1) -> Callable[..., Any
             return jax.tree.unflatten(structure, jitted(constants, *jax.tree.leaves(arguments)))
 
     return run
+
+
+def _flat_bits(equation: Any) -> Callable[..., jax.Array] | None:
+    """The same bits from one loop. LLVM would take seconds to unroll a short last axis."""
+    shape = equation.params.get("shape", ())
+    if equation.primitive.name != "random_bits" or len(shape) < 2:
+        return None
+    params = equation.params | {"shape": (math.prod(shape),)}
+
+    def flat(key: jax.Array) -> jax.Array:
+        bits = jax.lax.optimization_barrier(equation.primitive.bind(key, **params))
+        return bits.reshape(*key.shape, *shape)
+
+    return flat if is_threefry(equation.invars[0].aval.dtype) else None
 
 
 def _without_factors(jaxpr: Any) -> tuple[Any, list[np.ndarray]]:

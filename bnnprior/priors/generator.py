@@ -5,6 +5,7 @@ SplitMix64's (Steele, Lea and Flood 2014): a key picks a place in its one cycle 
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ Shape = tuple[int, ...]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _ROOT_HALF = np.array([1, 0.5**0.5]).view(np.int64)
-_ATANH = [2 / power for power in range(21, 0, -2)]
+_ATANH = [2 / power for power in range(1, 22, 2)]
+_PAIRS = 4  # in one step of a loop, which do not wait for each other
 _ROOT_HALF_32 = np.float32(0.5**0.5).view(np.int32)
 _LOG1P = Chebyshev.interpolate(lambda m: np.log1p(m) / m, 8, [0.5**0.5 - 1, 2**0.5 - 1])
 _SINE = [(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
@@ -68,15 +70,19 @@ def fraction(words: jax.Array) -> jax.Array:
     return lax.bitcast_convert_type(from_one_to_two, jnp.float64) - (1 - 2.0**-53)
 
 
-def _series(coefficients: list[float], x: jax.Array) -> jax.Array:
-    """Σ c x^(2k+1), from the highest power down, in two halves that do not wait for each other."""
-    square, rising = x * x, coefficients[::-1]
-    even, odd = (_polynomial(rising[start::2][::-1], square * square) for start in (0, 1))
-    return (even + square * odd) * x
+def _polynomial(rising: Sequence[Any], x: jax.Array) -> jax.Array:
+    """By Horner's rule on its even and its odd terms, which do not wait for each other."""
+    square = x * x
+
+    def of_square(terms: Any) -> Any:
+        return reduce(lambda total, term: total * square + term, terms[::-1])
+
+    return of_square(rising[::2]) + x * of_square(rising[1::2])
 
 
-def _polynomial(coefficients: list[Any], x: jax.Array) -> jax.Array:
-    return reduce(lambda total, coefficient: total * x + coefficient, coefficients)
+def _series(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
+    """Σ c x^(2k+1)."""
+    return x * _polynomial(coefficients, x * x)
 
 
 def log(x: jax.Array) -> jax.Array:
@@ -105,7 +111,7 @@ def normal(key: Key, shape: Shape) -> jax.Array:
     # Without the barriers XLA mixes the same bits several times.
     square = -2 * log(lax.optimization_barrier(fraction(bits(key, shape, lane=1))))
     square, angle = lax.optimization_barrier((square, uniform(key, shape)))
-    return jnp.sqrt(square) * _series(_SINE[::-1], angle)
+    return jnp.sqrt(square) * _series(_SINE, angle)
 
 
 def sinh_arcsinh(key: Key, shape: Shape, beta: Any) -> jax.Array:
@@ -117,7 +123,7 @@ def sinh_arcsinh(key: Key, shape: Shape, beta: Any) -> jax.Array:
 def student_t(key: Key, shape: Shape, df: Any) -> jax.Array:
     """Bailey's (1994): as `normal`, with the radius of a bivariate t."""
     exponent = -2 / df * log(fraction(bits(key, shape, lane=1)))
-    return jnp.sqrt(df * jnp.expm1(exponent)) * _series(_SINE[::-1], uniform(key, shape))
+    return jnp.sqrt(df * jnp.expm1(exponent)) * _series(_SINE, uniform(key, shape))
 
 
 @partial(jax.jit, static_argnums=2)
@@ -126,23 +132,29 @@ def exponential_sums(key: jax.Array, factors: jax.Array, count: int) -> jax.Arra
 
     They are variances, so float32 does, at a third of the time. Each word gives two terms.
     """
-    pairs = jnp.pad(factors, (0, len(factors) % 2)).astype(jnp.float32).reshape(2, -1)
+    # Factors of 0, which after a ReLU are half of all, go to the end and are not drawn.
+    size, counts = len(factors) + -len(factors) % (2 * _PAIRS), factors != 0
+    places = jnp.where(counts, jnp.cumsum(counts, dtype=jnp.int32) - 1, size)
+    packed = jnp.zeros(size, jnp.float32).at[places].set(factors.astype(jnp.float32), mode="drop")
     first = _states(key, (count,), lane=2)
 
-    def add_pair(i: jax.Array, total: jax.Array) -> jax.Array:
-        words = _mixed(first + jnp.uint64(i) * count * _GOLDEN)
-        low, high = (_exponential(w.astype(jnp.uint32)) for w in (words, words >> np.uint64(32)))
-        return total + pairs[0, i] * low + pairs[1, i] * high
+    def add_pairs(i: jax.Array, total: jax.Array) -> jax.Array:
+        for j, pair in enumerate(packed.reshape(-1, _PAIRS, 2)[i]):
+            words = _mixed(first + jnp.uint64(i * _PAIRS + j) * count * _GOLDEN)
+            for half, shift in enumerate([np.uint64(0), np.uint64(32)]):
+                total += pair[half] * _exponential((words >> shift).astype(jnp.uint32))
+        return total
 
-    zeros = jnp.zeros(count, jnp.float32)
-    return lax.fori_loop(0, pairs.shape[1], add_pair, zeros, unroll=2).astype(float)
+    steps = -(-counts.sum(dtype=jnp.int32) // (2 * _PAIRS))
+    return lax.fori_loop(0, steps, add_pairs, jnp.zeros(count, jnp.float32)).astype(float)
 
 
+@jax.jit
 def _exponential(words: jax.Array) -> jax.Array:
     """As `log`, of an odd number below 2³¹."""
     odd = ((words >> 1).astype(jnp.int32) | 1).astype(jnp.float32)
     pattern = lax.bitcast_convert_type(odd, jnp.int32)
     exponent = (pattern - _ROOT_HALF_32) >> 23
     m = lax.bitcast_convert_type(pattern - (exponent << 23), jnp.float32) - 1
-    powers = _LOG1P.convert(kind=Polynomial).coef[::-1].tolist()
+    powers = _LOG1P.convert(kind=Polynomial).coef.tolist()
     return (31 - exponent).astype(jnp.float32) * math.log(2) - m * _polynomial(powers, m)

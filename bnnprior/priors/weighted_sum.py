@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from scipy import interpolate, special
+import scipy  # it loads `interpolate`, which is slow, at its first use
+from scipy import special
 
 from bnnprior.priors.anatomy import half_overridden
 from bnnprior.priors.limits import support_bounds
@@ -121,7 +122,9 @@ def _loss(distance: np.ndarray, mass: np.ndarray, largest: float, knots: int) ->
     at = np.linspace(0, np.arcsinh(largest / scale), knots)
     u = scale * np.sinh(at)
     ratio = np.sinc(np.outer(u, distance) / (2 * np.pi)) ** 2 @ (mass * distance**2) / 2
-    spline = interpolate.PPoly.from_spline(interpolate.make_interp_spline(at, ratio, k=7))
+    spline = scipy.interpolate.PPoly.from_spline(
+        scipy.interpolate.make_interp_spline(at, ratio, k=7)
+    )
     return lambda u: u**2 * spline(np.arcsinh(u / scale))
 
 
@@ -132,7 +135,7 @@ def _product(loss: np.ndarray, repeats: np.ndarray) -> float:
     return -size if repeats[negative].sum() % 2 else size
 
 
-def _quantiles(survival: Function, reach: float) -> interpolate.CubicSpline | None:
+def _quantiles(survival: Function, reach: float) -> "scipy.interpolate.CubicSpline | None":
     s = np.sinh(np.linspace(0, np.arcsinh(reach), 4000))
     probability = survival(s)
     end = np.argmax(probability < TOLERANCE / 10)
@@ -140,4 +143,4 @@ def _quantiles(survival: Function, reach: float) -> interpolate.CubicSpline | No
     if end < 100 or not np.all(np.diff(z) > 0):
         return None
     knots = np.linspace(0, _LAST_Z, _PIECES + 1)
-    return interpolate.CubicSpline(knots, interpolate.CubicSpline(z, s[:end])(knots))
+    return scipy.interpolate.CubicSpline(knots, scipy.interpolate.CubicSpline(z, s[:end])(knots))

@@ -1,8 +1,11 @@
 """`check`: survey, predict, draw, fit, probe."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+from tqdm.auto import tqdm
 
 from bnnprior.analysis.advice.problems import in_order
 from bnnprior.analysis.analysis import Analysis, Request
@@ -34,6 +37,8 @@ from bnnprior.inference_data import container
 from bnnprior.tails.rules.fact import IDENTICALLY_ZERO
 from bnnprior.workflow.report import Report
 
+_CORES_FOR_BOTH = 4  # on fewer, work on the tails would hold up advice that is awaited
+
 
 def check(
     model: Callable[..., Any],
@@ -51,6 +56,7 @@ def check(
     model_kwargs: Mapping[str, Any] | None = None,
     fit_args: Sequence[Any] | None = None,
     fit_kwargs: Mapping[str, Any] | None = None,
+    on_advice: Callable[[Report], Any] | None = None,
 ) -> Report:
     """What a prior does to the predictions and the units on this data, and what to change.
 
@@ -73,6 +79,8 @@ def check(
         method: The estimator; see `estimate_tail`.
         progress: Show a progress bar on stderr.
         fit_args: With `fit_kwargs`, the arguments of the fit, if `*args` hold other data or no y.
+        on_advice: Called as soon as the advice is known, with a report that has it and the tables
+            over all inputs, but no tails yet. Try `print`.
     """
     estimator = Estimator(method=method, side=side)
     if draws is not None:
@@ -88,7 +96,7 @@ def check(
         names, index, draws, estimator, probe, seed, progress, with_new_inputs=not fit
     )
     with one_blas_thread(), Analysis(call, request, source_of(posterior, call, fit)) as analysis:
-        report = _report_of(analysis)
+        report = _report_of(analysis, on_advice)
     settings: dict[str, Any] = {
         "draws": analysis.plan.draws,
         "seed": seed_entropy(seed),
@@ -101,30 +109,50 @@ def check(
     return replace(report, recipe=recipe("check", call, settings, elided))
 
 
-def _report_of(analysis: Analysis) -> Report:
+def _report_of(analysis: Analysis, on_advice: Callable[[Report], Any] | None) -> Report:
     prior, plan = analysis.prior, analysis.plan
     # A posterior that does not fit the model is refused before any work.
     on_the_fit = [] if analysis is prior else _doubts_on_the_fit(analysis)
     subject, unknown = prior.subject, reasons_in(prior.subject)
     warn([*subject.cautions, *map(subject.fault_in, subject.outcomes)], stacklevel=3)
     require_live_input(prior)
-    of_tails = prior.start_results()
-    problems, survey = prior.problems(), _full_survey(prior)
+    if not on_advice or (os.cpu_count() or 1) >= _CORES_FOR_BOTH:
+        prior.start_tails()
+    problems, survey = prior.problems(), blank_survey(_full_survey(prior), unknown)
+    after = None
+    if analysis is not prior:
+        prior.wait_for_tails()
+        after = blank_posterior(review(analysis), unknown)
+        problems = in_order(after.fit.problems + problems)
+    advised = Report(
+        title=f"{analysis.call.name}: {plan.draws:,} prior draws",
+        idata=None,
+        tails={},
+        estimates={},
+        survey=survey,
+        problems=problems,
+        advice=[problem.advice for problem in problems],
+    )
+    if on_advice:
+        with tqdm.external_write_mode():
+            on_advice(advised)
+    prior.start_tails()
+    line = None if unknown else prior.line
+    prior.wait_for_tails()
     results = {
         name: blank_result(result, unknown[name]) if name in unknown else result
-        for name, result in of_tails().items()
+        for name, result in prior.results.items()
     }
-    groups, after = prior.surveyor.groups(prior.tallies) | prior.groups, None
+    groups = prior.surveyor.groups(prior.tallies) | prior.groups
     if analysis is not prior:
-        after = blank_posterior(review(analysis), unknown)
-        groups, problems = groups | analysis.groups, in_order(after.fit.problems + problems)
+        groups |= analysis.groups
         on_the_fit += analysis.allowance.notes
     factors = notes_on_factors(prior.sampler.graph)
     if prior.sampler.graph.prior_factors and unknown.keys() & subject.columns:
         warn(factors, stacklevel=3)
     on_the_model = [*factors, *subject.cautions, *subject.notes, *on_the_fit]
-    return Report(
-        title=f"{analysis.call.name}: {plan.draws:,} prior draws",
+    return replace(
+        advised,
         idata=container(blank_groups(groups, unknown)),
         tails={name: result.tail for name, result in results.items()},
         estimates={name: result.estimate for name, result in results.items()},
@@ -133,9 +161,7 @@ def _report_of(analysis: Analysis) -> Report:
         notes=(*map(str, [*plan.notes, *_on_the_survey(prior), *on_the_model]),),
         cautions=(*map(str, filter(None, [*on_the_model, plan.batch.note])),),
         posterior=after,
-        survey=blank_survey(survey, unknown),
-        problems=problems,
-        advice=[problem.advice for problem in problems],
+        survey=replace(survey, line=line),
     )
 
 
@@ -152,11 +178,9 @@ def _doubts_on_the_fit(after: Analysis) -> list[Finding]:
 
 
 def _full_survey(prior: Analysis) -> Survey:
-    """The survey with all that only a report shows."""
+    """The survey with the tables that only a report shows."""
     predictive = prior.survey.predictive.join(outcome_tails(prior.subject))
-    return replace(
-        prior.survey, predictive=predictive, line=prior.line, priors=priors_of(prior.subject)
-    )
+    return replace(prior.survey, predictive=predictive, priors=priors_of(prior.subject))
 
 
 def _on_the_survey(prior: Analysis) -> Iterator[Finding]:

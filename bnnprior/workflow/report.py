@@ -202,6 +202,8 @@ class Report:
         return "".join(map(layout.as_html, self.sections()))
 
     def sections(self) -> list[layout.Section]:
+        if self.survey is not None and not self.estimates:  # its tails are still to come
+            return survey_text.sections(self.title, self.survey, self.advice, self.on_data)
         notes = [note for note in self.notes if note not in self.on_data]
         paragraphs = tails_text.paragraphs(self.table, self.estimates, notes, self.results)
         sections, title = [], self.title

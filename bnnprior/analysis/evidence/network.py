@@ -1,6 +1,6 @@
 """The predictors at some rows, as a function of the knobs, the hidden weights and the last ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import jax
@@ -13,10 +13,17 @@ from bnnprior.analysis.evidence.roles import Roles
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.graph.axes import row_axis
 from bnnprior.graph.cost import Cost
-from bnnprior.graph.nodes import ancestors, evaluate
+from bnnprior.graph.nodes import Node, ancestors, evaluate, operands_of, walk
 from bnnprior.graph.rewrites import at_rows
 from bnnprior.graph.rewrites.cut import Rows
-from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob, argument, with_knobs
+from bnnprior.graph.rewrites.knobs import (
+    FACTOR,
+    SHIFT,
+    Knob,
+    argument,
+    with_factors_last,
+    with_knobs,
+)
 from bnnprior.graph.rewrites.sites import standardised
 from bnnprior.priors.anatomy import unwrap
 
@@ -54,26 +61,46 @@ class Network:
         self.cost = Cost.of(self.graph.outputs.values())
         values = [Knob(name, VALUE) for name in read & held.keys()]
         self.reads = coordinates.mask([*self._knobs, *coordinates.of_kind(PER_INPUT), *values])
+        scalars = {node for node in self._knobs.values() if not node.shape}
+        self._outputs = [*with_factors_last(self.graph, scalars).outputs.values()]
+        self._fixed = _last_before(self._outputs, {*self._knobs.values()}, {*roles.linear, *held})
 
     @property
     def linear_size(self) -> int:
         return sum(site.node.size for site in self.linear)
 
+    def fixed(self, drawn: Mapping[str, jax.Array], words: jax.Array) -> list[jax.Array]:
+        """All that it needs of one draw, computed as far as no trial of a search changes it."""
+        return evaluate(self._fixed, drawn, words)
+
     def __call__(
-        self, point: jax.Array, drawn: Mapping[str, jax.Array], words: jax.Array, linear: jax.Array
+        self, point: jax.Array, fixed: Sequence[jax.Array], linear: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """The predictors, and each hidden layer's mean square.
 
         `linear` holds the values of the linear sites, standardised and one after the other.
         """
-        samples = {**drawn, **self.coordinates.values(point)}
+        samples = self.coordinates.values(point)
         ends = np.cumsum([site.node.size for site in self.linear])
         for site, standard in zip(self.linear, jnp.split(linear, ends[:-1]), strict=False):
             law, shape = unwrap(site.fixed_distribution()), site.node.shape
             value = law.mean + jnp.sqrt(law.variance) * standard.reshape(shape)
             samples[site.name] = value.astype(site.node.dtype)
         given = {node: self.coordinates.setting(point, knob) for knob, node in self._knobs.items()}
-        values = evaluate([*self.graph.outputs.values()], samples, words, given)
+        given |= zip(self._fixed, fixed, strict=True)
+        values = evaluate(self._outputs, samples, None, given)
         count = self.predictors
         squares = jnp.array([jnp.mean(value**2) for value in values[count:]])
         return as_columns(values[:count], self._axes[:count]).astype(float), squares
+
+
+def _last_before(outputs: list[Node], knobs: set[Node], sites: set[str]) -> list[Node]:
+    """The last random nodes that depend on none of these knobs and sites."""
+
+    def varies(node: Node, operands: list[bool]) -> bool:
+        is_set = node in knobs or (node.op == "sample" and node.params["site"] in sites)
+        return is_set or any(operands)
+
+    varying = walk(outputs, varies)
+    read = (each for node in varying if varying[node] for each in operands_of(node))
+    return [n for n in dict.fromkeys([*outputs, *read]) if n.is_random and not varying[n]]

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnprior.analysis.evidence.network import Network
-from bnnprior.graph.keys import KEY_WORDS, draw_words, seed_words
+from bnnprior.graph.keys import draw_words, seed_words
 from bnnprior.graph.programs import compiled
 from bnnprior.graph.rewrites.convolutions import without_convolutions
 
@@ -63,10 +63,11 @@ class Process:
     ) -> None:
         self.network, self.draws = network, draws
         rng, self._origin = np.random.default_rng(seed_words(seed)), np.zeros(network.linear_size)
-        self._drawn = jax.device_put((dict(drawn), draw_words(seed_words(seed), np.arange(draws))))
-        one = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), self._drawn[0])
+        words = draw_words(seed_words(seed), np.arange(draws))
+        self._drawn = compiled(jax.vmap(network.fixed))(dict(drawn), words)
+        one = [jax.ShapeDtypeStruct(each.shape[1:], each.dtype) for each in self._drawn]
         traced = jax.make_jaxpr(network, return_shape=True)
-        closed, (predictors, _) = traced(generic, one, KEY_WORDS, self._origin)
+        closed, (predictors, _) = traced(generic, one, self._origin)
         self.shape = predictors.shape
         self._run = partial(jax.core.eval_jaxpr, without_convolutions(closed.jaxpr), closed.consts)
 
@@ -82,7 +83,7 @@ class Process:
         self._last: tuple[bytes, Moments] | None = None
 
     def _of_draw(self, point: jax.Array, drawn: Any, linear: jax.Array) -> tuple[jax.Array, Any]:
-        predictors, squares = self._run(point, *jax.tree.leaves(drawn), linear)
+        predictors, squares = self._run(point, *drawn, linear)
         return predictors, jax.lax.stop_gradient(squares)
 
     def _values_of_each_column(self, point: np.ndarray, rng: Any) -> np.ndarray | None:
@@ -91,9 +92,11 @@ class Process:
         if columns == 1 or self.network.predictors > 1 or not self.network.linear:
             return None
 
+        of_draws = jax.vmap(self._of_draw, (None, 0, None), axis_size=self.draws)
+
         def by_column(point: jax.Array, drawn: Any, weights: jax.Array) -> Any:
             def summed(linear: jax.Array) -> Any:
-                means = jax.vmap(self._of_draw, (None, 0, None))(point, drawn, linear)[0]
+                means = of_draws(point, drawn, linear)[0]
                 return jnp.einsum("dr,drc->c", weights, means), means
 
             return jax.jacrev(summed, has_aux=True)(self._origin)

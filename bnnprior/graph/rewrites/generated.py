@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bnnprior.graph.keys import site_words
+from bnnprior.graph.keys import is_threefry, site_words
 from bnnprior.graph.model import Graph, Renamed, Site
 from bnnprior.graph.nodes import Node, key_node, opaque
 from bnnprior.graph.rewrites.sites import with_values
@@ -53,7 +53,7 @@ def with_fast_generator(graph: Graph) -> Graph:
 def _fast_bits(node: Node, now: Renamed) -> Node | None:
     """Those behind any other prior's draws, or a mask of dropout."""
     (key,) = node.inputs
-    if key.shape or str(key.dtype) != "key<fry>":
+    if key.shape or not is_threefry(key.dtype):
         return None
     spare = np.uint64(64 - node.params["bit_width"])
     fast = opaque(

@@ -1,6 +1,6 @@
 """Priors stretched and moved by arguments, so that one compiled program serves every trial."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -73,6 +73,32 @@ def with_knobs(graph: Graph, knobs: Mapping[Knob, Node]) -> Graph:
         return expression(partial(jnp.asarray, dtype=node.dtype), value)
 
     return graph.replaced(swap) if knobs else graph
+
+
+def with_factors_last(graph: Graph, factors: Collection[Node]) -> Graph:
+    """Each of these scalars applied to a product, and not to the weights that go into it.
+
+    A first layer then need not be computed anew, and no weight needs a derivative.
+    """
+    apart: dict[Node, tuple[Node, Node]] = {}  # a node that is the one times the other
+
+    def swap(node: Node, now: Renamed) -> Node | None:
+        inputs = [*map(now, node.inputs)]
+        if node.op == "mul" and inputs[1] in factors:
+            bare, factor = inputs
+        elif node.dtype == float and (node.only_reshapes or node.operation.linear == "each"):
+            if (place := next((i for i, each in enumerate(inputs) if each in apart), None)) is None:
+                return None
+            inputs[place], factor = apart[inputs[place]]
+            bare = node.on(inputs)
+        else:
+            return None
+        whole = expression(jnp.multiply, bare, factor)
+        if not node.is_product:
+            apart[whole] = bare, factor
+        return whole
+
+    return graph.replaced(swap)
 
 
 def centre_node(prior: Any) -> Node:
