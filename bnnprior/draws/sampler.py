@@ -36,6 +36,10 @@ def draw_bar(draws: int, shown: bool) -> tqdm:
     return tqdm(total=draws, delay=_PROGRESS_DELAY, disable=not shown, **style)
 
 
+def _size_of(windows: Mapping[str, Window]) -> int:
+    return sum(math.prod(map(len, window)) for window in windows.values())
+
+
 class Sampler:
     """A graph's chosen sites, ready to draw with latent values from a source.
 
@@ -109,8 +113,12 @@ class Sampler:
     def chunk_size(self, windows: Mapping[str, Window]) -> int:
         """What fits in a cache; or a few draws, which then share their pass over the data."""
         scratch = self.cost(windows).scratch_bytes
-        kept = BYTES_PER_VALUE * sum(math.prod(map(len, window)) for window in windows.values())
+        kept = BYTES_PER_VALUE * _size_of(windows)
         return max(_CHUNK_BYTES // scratch, min(_FEW * _CHUNK_BYTES // max(scratch, kept), _FEW), 1)
+
+    def require_room(self, windows: Mapping[str, Window], draws: int, chunk_size: int = 1) -> None:
+        """Two chunks may run while a third is stored."""
+        require_memory(draws, _size_of(windows), 3 * chunk_size * self.cost(windows).scratch_bytes)
 
     def draw(
         self,
@@ -123,12 +131,10 @@ class Sampler:
         tick: Callable[[], Any] = lambda: None,
     ) -> dict[str, np.ndarray]:
         """Arrays of shape `(draws, *window)`. Draw i depends on `seed` and i alone."""
-        scratch_bytes = self.cost(windows).scratch_bytes
         if chunk_size is None:
             chunk_size = self.chunk_size(windows)
         chunk_size = min(whole_number("chunk_size", chunk_size), draws)
-        size = sum(math.prod(map(len, window)) for window in windows.values())
-        require_memory(draws, size, 3 * chunk_size * scratch_bytes)
+        self.require_room(windows, draws, chunk_size)
         results: dict[str, np.ndarray] = {}
         with draw_bar(draws, progress) as bar:
             for start, chunk in self.chunks(windows, draws, seed, chunk_size):

@@ -116,6 +116,7 @@ def _report_of(analysis: Analysis, on_advice: Callable[[Report], Any] | None) ->
     subject, unknown = prior.subject, reasons_in(prior.subject)
     warn([*subject.cautions, *map(subject.fault_in, subject.outcomes)], stacklevel=3)
     require_live_input(prior)
+    prior.sampler.require_room(plan.windows, plan.draws)
     if not on_advice or (os.cpu_count() or 1) >= _CORES_FOR_BOTH:
         prior.start_tails()
     problems, survey = prior.problems(), blank_survey(_full_survey(prior), unknown)
