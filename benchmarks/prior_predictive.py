@@ -16,7 +16,7 @@ from flax import linen
 from laws import print_header, print_row
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.preprocessing import scale
-from speed import in_new_process, peak_gigabytes
+from timing import in_new_process, peak_gigabytes
 
 import bnnprior as bp
 from bnnprior.analysis.analysis import Analysis, Request

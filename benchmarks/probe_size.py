@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import numpyro
 from laws import print_header, print_row
-from speed import peak_gigabytes
+from timing import peak_gigabytes
 
 import bnnprior as bp
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpyro.distributions as dist
 from laws import print_header, print_row
-from speed import in_new_process, peak_gigabytes
+from timing import in_new_process, peak_gigabytes
 
 import bnnprior as bp
 

@@ -1,20 +1,16 @@
 """Our time against jitted `Predictive` on the plain model. About 20 minutes on two cores.
 
-Our time includes tracing and compilation, each case in a new process. The baseline's does not, and
-it runs in float32 at the faster of its two settings. Neither includes imports.
+Our time includes tracing, compilation and the imports that a first call makes, each case in a new
+process. The baseline's does not, and it runs in float32 at the faster of its two settings.
 Give parts of the cases' names to run only those.
 """
 
-import multiprocessing
-import resource
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import arviz  # noqa: F401
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +18,7 @@ import numpyro.distributions as dist
 from laws import print_header, print_row
 from numpyro.infer import Predictive
 from spellings import spellings
+from timing import in_new_process, peak_gigabytes, seconds
 
 import bnnprior as bp
 
@@ -43,12 +40,6 @@ CASES: dict[str, dict[str, Any]] = {
 }
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    jax.block_until_ready(work())
-    return time.perf_counter() - start
-
-
 def once_compiled(function: Callable[..., Any], *args: Any) -> float:
     compiled = jax.jit(function)
     return min([seconds(lambda: compiled(jax.random.key(0), *args)) for _ in range(3)][1:])
@@ -63,18 +54,16 @@ def baseline_seconds(model: Any, x: np.ndarray, draws: int, timed: int = BASELIN
     return min(once_compiled(each, jnp.asarray(x)) for each in settings) * draws / timed
 
 
-def peak_gigabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-
-
 def run_case(name: str) -> list[str]:
     case = {"way": "by hand", "prior": dist.Normal, "bias": lambda: None} | CASES[name]
     jax.devices()  # starts the backend, which both sides need
     features, prior = case["features"], case["prior"]()
     model = spellings(features, case["widths"], prior, case["bias"]())[case["way"]]
     x = np.random.default_rng(0).standard_normal(features)
-    draw = partial(bp.sample_units, model, x, draws=10**6, units=case.get("units"), progress=False)
+
+    def draw(seed: int = 0) -> None:
+        bp.sample_units(model, x, draws=10**6, units=case.get("units"), seed=seed, progress=False)
+
     first, peak = seconds(draw), peak_gigabytes()
     second = min(seconds(partial(draw, seed=seed)) for seed in (1, 2)[: 1 + (first < 10)])
     is_slow = isinstance(prior, dist.StudentT)
@@ -90,6 +79,29 @@ def run_check() -> list[str]:
     baseline = baseline_seconds(bp.MLP([4] * 4), x, 10**6)
     name = "the command `bnnprior check`, from start to exit"
     return [name, f"{ours:.3g} s", f"its draws alone, {baseline:,.0f} s", f"{baseline / ours:.0f}"]
+
+
+SCRIPT = """
+import time, {first}
+import bnnprior as bp
+start = time.perf_counter()
+import numpy as np
+x = np.random.default_rng(0).standard_normal(10_000)
+bp.sample_units(bp.MLP([4] * 4), x, draws=10**6, progress=False)
+print(time.perf_counter() - start)
+"""
+
+
+def run_scripts() -> list[list[str]]:
+    """All that a script waits for after `import bnnprior`: the median of five runs."""
+    x, rows = np.random.default_rng(0).standard_normal(10_000), []
+    baseline = baseline_seconds(bp.MLP([4] * 4), x, 10**6)
+    for name, first in {"that has imported NumPyro": "numpyro", "that has not": "sys"}.items():
+        command = [sys.executable, "-c", SCRIPT.format(first=first)]
+        ours = np.median([float(subprocess.check_output(command)) for _ in range(5)])
+        times = f"{ours:.3g} s", f"`Predictive`, {baseline:,.0f} s", f"{baseline / ours:.0f}"
+        rows.append([f"the paper's network, in a script {name}", *times])
+    return rows
 
 
 def run_generalized_normal(beta: float) -> list[str]:
@@ -111,11 +123,6 @@ def run_estimator() -> list[str]:
     ]
 
 
-def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, args)
-
-
 if __name__ == "__main__":
     print_header(["Work", "Baseline", "First call", "Second call", "Memory"])
     for name in CASES:
@@ -124,7 +131,8 @@ if __name__ == "__main__":
     if not sys.argv[1:]:
         print()
         print_header(["Work", "Time", "Baseline", "Ratio"])
-        print_row(in_new_process(run_check))
+        for row in [*in_new_process(run_scripts), in_new_process(run_check)]:
+            print_row(row)
         for beta in (0.5, 4.0):
             print_row(in_new_process(run_generalized_normal, beta))
         print_row(in_new_process(run_estimator))

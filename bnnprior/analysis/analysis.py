@@ -337,7 +337,7 @@ class Analysis(ExitStack):
     def _knobs(self) -> Shapes:
         """One compiled program serves the prior as it was written, and as `tune` would leave it."""
         mending = self.evidence.mending if self.evidence else None
-        return {knob: np.shape(to) for knob, to in mending.settings.items()} if mending else {}
+        return mending.knobs if mending else {}
 
     @cached_property
     def surveyor(self) -> Surveyor:

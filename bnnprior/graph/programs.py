@@ -41,7 +41,8 @@ class Program:
         Were they compiled in, the compiler would spend long folding them, and for one model only.
         """
         jaxpr, factors = _without_factors(closed.jaxpr)
-        program = cls(jaxpr, _fingerprint(jaxpr), devices or usable_devices())
+        fingerprint = _fingerprint(jaxpr), jax.threefry_partitionable.value  # it sets the bits
+        program = cls(jaxpr, fingerprint, devices or usable_devices())
         return program, [*closed.consts, *factors]
 
     def __call__(self, constants: list[Any], *arguments: Any) -> list[Any]:

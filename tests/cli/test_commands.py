@@ -237,3 +237,18 @@ def test_bad_input_gets_a_message_and_status_2(args, message):
     result = run(*args.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--explain"]])
+def test_advice_is_printed_once_and_before_the_tails_are_known(flags, monkeypatch):
+    command = ["check", *SMALL, "--prior", "normal:30", "--bias", "normal", *flags]
+    whole = run(*command).stdout
+    assert whole.count("\nAdvice\n") == 1
+
+    def fail(*_, **__):
+        raise ValueError("no tails")
+
+    monkeypatch.setattr("bnnprior.analysis.analysis.draw_labelled", fail)
+    early = run(*command).stdout
+    assert "[exploding]" in early
+    assert whole.startswith(early)

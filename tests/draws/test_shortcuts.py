@@ -9,7 +9,7 @@ from helpers import FALSE_ALARM, draw, weight
 from scipy import stats
 
 import bnnprior as bp
-from bnnprior.graph.programs import compiled
+from bnnprior.graph.programs import _spread
 
 X = np.random.default_rng(0).laplace(size=40)
 
@@ -92,12 +92,42 @@ def test_a_second_call_compiles_nothing_and_misses_no_change():
     def run(x=X[:3]):
         return draw(model, x, draws=10)["h"]
 
-    first, misses = run(), compiled.cache_info().misses
+    first, misses = run(), _spread.cache_info().misses
     np.testing.assert_allclose(run(2 * X[:3]), 2 * first)
     settings["shift"] = np.ones(3)
     np.testing.assert_allclose(run(), first + 1)
-    assert compiled.cache_info().misses == misses
     settings["scale"] = 3.0
     np.testing.assert_allclose(run(), 3 * first + 1)
+    assert _spread.cache_info().misses == misses
     settings["activation"] = jax.nn.relu6
     np.testing.assert_allclose(run(), np.minimum(3 * first, 6) + 1)
+
+
+@pytest.mark.parametrize(
+    "prior", [dist.Normal(1, 2), dist.Laplace(), dist.StudentT(4.0)], ids=["normal", "laplace", "t"]
+)
+def test_a_site_has_the_same_values_alone_and_in_a_pool(prior):
+    def model():
+        for name, shape in {"a": (1,), "b": (70, 3), "c": (5,)}.items():
+            weight(name, *shape, prior=prior)
+        weight("other", 5, prior=dist.StudentT(9.0))
+
+    together = draw(model, sites=["a", "b", "c", "other"], draws=3)
+    for name, values in together.items():
+        np.testing.assert_allclose(draw(model, sites=name, draws=3)[name], values, rtol=1e-12)
+
+
+def test_masks_keep_their_law_and_a_fixed_key_its_values():
+    def model():
+        mask = jax.random.bernoulli(numpyro.prng_key(), 0.3, (4, 5))
+        fixed = jax.random.bits(jax.random.key(1), (4, 5), np.uint8)
+        numpyro.deterministic("kept", 1.0 * mask * weight("on", 4, 5, prior=dist.Bernoulli(0.6)))
+        numpyro.deterministic("shifted", fixed + weight("w", prior=dist.Uniform()))
+
+    drawn = draw(model, draws=20_000)
+    counts = np.bincount(drawn["kept"].sum((1, 2)).astype(int).clip(max=10))
+    expected = np.diff(stats.binom(20, 0.18).cdf([*range(-1, 10), 20]))
+    assert stats.chisquare(counts, 20_000 * expected).pvalue > FALSE_ALARM
+    assert np.all(
+        np.floor(drawn["shifted"]) == jax.random.bits(jax.random.key(1), (4, 5), np.uint8)
+    )

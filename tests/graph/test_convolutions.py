@@ -30,3 +30,18 @@ def test_a_product_gives_xlas_convolution(strides, spread, dilation, pad, groups
         (got,) = jax.core.eval_jaxpr(rewritten, [], image, kernel)
         np.testing.assert_allclose(got, convolve(image, kernel), atol=1e-12)
     assert "conv_general_dilated" not in str(rewritten)
+
+
+@pytest.mark.parametrize(
+    ("window", "inputs", "outputs"), [((3,), 4, 2), ((3,), 1, 5), ((2, 3), 1, 8), ((2, 3, 2), 2, 3)]
+)
+def test_whole_patches_and_shifted_rows_agree_with_xla(window, inputs, outputs, x64, rng):
+    image = rng.normal(size=(2, inputs, *(size + 3 for size in window)))
+    kernel = rng.normal(size=(outputs, inputs, *window))
+
+    def convolve(image, kernel):
+        return jax.lax.conv(image, kernel, [1] * len(window), "SAME")
+
+    rewritten = without_convolutions(jax.make_jaxpr(convolve)(image, kernel).jaxpr)
+    (got,) = jax.core.eval_jaxpr(rewritten, [], image, kernel)
+    np.testing.assert_allclose(got, convolve(image, kernel), atol=1e-12)

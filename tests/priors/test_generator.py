@@ -75,3 +75,15 @@ def test_sums_of_exponentials_out_to_one_in_a_million(terms, x64):
     edges = np.r_[0, tail, np.linspace(0.02, 0.98, 49), 1 - tail[::-1], 1]
     counts = np.histogram(values, stats.gamma(terms).ppf(edges))[0]
     assert stats.chisquare(counts, values.size * np.diff(edges)).pvalue > FALSE_ALARM
+
+
+def test_sums_of_exponentials_skip_only_their_zeros(x64, rng):
+    factors = np.zeros((3, 41))
+    factors[0, rng.permutation(41)[:19]], factors[1, -1] = 0.5, 1
+    keys = jax.random.split(jax.random.key(0), 3)
+    many, one, none = jax.jit(jax.vmap(lambda *a: generator.exponential_sums(*a, 10**5)))(
+        keys, factors
+    )
+    assert stats.kstest(many, stats.gamma(19, scale=0.5).cdf).pvalue > FALSE_ALARM
+    assert stats.kstest(one, "expon").pvalue > FALSE_ALARM
+    assert not none.any()

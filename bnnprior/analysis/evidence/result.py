@@ -16,7 +16,7 @@ from bnnprior.analysis.evidence.terms import NoEvidence
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.analysis.threads import one_blas_thread
 from bnnprior.findings import first_line
-from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob
+from bnnprior.graph.rewrites.knobs import FACTOR, SHIFT, Knob, Shapes
 from bnnprior.precision import float64
 
 _ERRORS = 2
@@ -29,6 +29,7 @@ class Mending:
     Attributes:
         gain: The rise per row; `gain_se` is its error from the draws of the hidden weights.
         by_site: The evidence per row afterwards.
+        knobs: All that it might have set, so that one program serves the model at any scales.
     """
 
     settings: dict[Knob, Any]
@@ -36,6 +37,7 @@ class Mending:
     gain_se: float
     by_site: dict[str, float]
     cause: Cause
+    knobs: Shapes
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,17 @@ def _found(search: Search) -> Evidence:
     error = math.sqrt(len(by_draw)) * float(by_draw.std())
     if not after - before > NATS_FOR_A_CHANGE * len(knobs) + _ERRORS * error:
         return as_written
-    settings = {knob: surface.coordinates.setting(point, knob) for knob in knobs}
+    coordinates = surface.coordinates
+    settings = {
+        knob: coordinates.setting(point, knob) for knob in coordinates.of_kind(FACTOR, SHIFT)
+    }
     mending = Mending(
-        settings,
+        {knob: settings[knob] for knob in knobs},
         (after - before) / rows,
         error / rows,
         _by_site(search, best, after),
         cause_of(search, written, best),
+        {knob: np.shape(value) for knob, value in settings.items()},
     )
     return replace(as_written, mending=mending)
 

@@ -11,10 +11,12 @@ from helpers import weight
 from random_graphs import Graph
 
 import bnnprior as bp
+from bnnprior.graph.flatten import expression
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.model import Target
-from bnnprior.graph.nodes import evaluate
+from bnnprior.graph.nodes import ancestors, as_node, evaluate
 from bnnprior.graph.trace import trace_model
+from bnnprior.tails.rays.arrays import plainly
 from bnnprior.tails.rays.ceiling import Ceiling
 from bnnprior.tails.rays.ends import Ends
 from bnnprior.tails.rays.network import UnitGraph
@@ -85,3 +87,23 @@ def test_the_ends_of_a_prior_from_its_density(law, low, high):
         ends = Ends.of(law)
     for end, theta in [(ends.low, low), (ends.high, high)]:
         assert [end.least, end.most] == pytest.approx([theta, theta], rel=1e-6, abs=5e-3)
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda x: x[np.array([[2, 0], [1, 1]])],
+        lambda x: x[:, np.array([3, -1, 0])],
+        lambda x: x[np.array([2, 0]), :, np.array([1, 4])],
+        lambda x: x[np.array([2]), np.array([1]), np.array([4])],
+        lambda x: x[np.array([2, 0]), 1:3],
+        lambda x: jnp.take(x, np.array([1, 9]), axis=2),
+        lambda x: jnp.take_along_axis(x, np.ones((3, 1, 5), int), 1),
+    ],
+    ids=["rows", "columns", "two axes", "all axes", "a part", "outside", "batched"],
+)
+def test_a_gather_in_numpy_is_jaxs(take, x64, rng):
+    x = rng.normal(size=(3, 4, 5))
+    (gather,) = (n for n in ancestors([expression(take, as_node(x))]) if n.op == "gather")
+    operands = [each.constant for each in gather.inputs]
+    np.testing.assert_array_equal(plainly(gather, operands), gather.apply(operands))
