@@ -18,7 +18,7 @@ from bnnprior.estimators.estimate import MIN_DRAWS, Estimator, TailEstimate
 from bnnprior.findings import Finding
 from bnnprior.graph.model import Target
 from bnnprior.graph.rewrites.sites import NORMAL
-from bnnprior.graph.variances import conditional_variance, fixed_variance
+from bnnprior.graph.variances import fixed_variance
 from bnnprior.priors.tail import Tail
 from bnnprior.tails.chains.survival import SurvivalProbe
 from bnnprior.tails.exact.chain import Chain, ChainLayer, Draw, OutOfScope
@@ -54,8 +54,7 @@ class ClosedForm(NamedTuple):
     @classmethod
     def if_gaussian(cls, target: Target) -> "ClosedForm | None":
         """Any first layer is one, if its weights and its bias are."""
-        variance = conditional_variance(target.graph, target.site.node)
-        size = variance and fixed_variance(target, variance)
+        size = fixed_variance(target)
         if not (size and np.finfo(float).tiny < size < math.inf):
             return None
         return cls.of(Chain(np.sqrt([size]), (ChainLayer(1, (1, 1), Draw(NORMAL)),)))

@@ -10,14 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnnprior.analysis.background import Background, Result
-from bnnprior.analysis.scale_mixture import gives_the_answers, mixture_curve
+from bnnprior.analysis.scale_mixture import gives_the_answers, mixture_curve, variance_to_mix
 from bnnprior.budget import SHALLOW, Budget
 from bnnprior.graph.model import Target
 from bnnprior.graph.nodes import Node
 from bnnprior.graph.overlap import graph_may_overlap
-from bnnprior.graph.variances import conditional_variance
-from bnnprior.priors.anatomy import unwrap
-from bnnprior.priors.family import Family
 from bnnprior.tails.chains.ladder import NoStart, climb
 from bnnprior.tails.chains.reading import read_tail
 from bnnprior.tails.chains.survival import SurvivalProbe, log10_onset, survival_below, without_curve
@@ -92,7 +89,7 @@ class Probes(ExitStack):
         if unit is None:
             return by_rays
         if unit.work > self.budget.quick_chain_step and 0 < growth.probe.beta < math.inf:
-            costly = CostlyUnit(unit, growth.probe.theta, _mixed_variance(target))
+            costly = CostlyUnit(unit, growth.probe.theta, variance_to_mix(target))
             return by_rays._replace(costly=costly)
         return by_rays._replace(result=self._with_chains(unit, growth, with_curve))
 
@@ -153,13 +150,6 @@ class Probes(ExitStack):
     def _tick(self) -> None:
         self._background.tick()
         self._bar.update()
-
-
-def _mixed_variance(target: Target) -> Node | None:
-    """None where draws could miss a rare part of a prior, such as a mixture's component."""
-    laws = (unwrap(site.distribution) for site in target.alone.latent.values())
-    is_plain = all(Family.of(law).place for law in laws)
-    return conditional_variance(target.graph, target.site.node) if is_plain else None
 
 
 def _unprobed(reason: str) -> Probed:

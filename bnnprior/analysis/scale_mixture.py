@@ -12,11 +12,38 @@ from scipy import special
 
 from bnnprior.arguments import Side
 from bnnprior.curve import DEVIATIONS, RARE
+from bnnprior.graph.model import Target
+from bnnprior.graph.nodes import Node, ancestors
+from bnnprior.graph.variances import conditional_variance
+from bnnprior.priors.anatomy import unwrap
+from bnnprior.priors.family import Family
 from bnnprior.tails.chains.survival import SurvivalProbe
 
 _FEWEST_COUNTING = 20  # draws of equal weight that a probability must be worth
 _RANK_RATIO = 1.01
 _LEVELS = np.geomspace(0.002, 37, 250)  # in the typical standard deviation; 1e-300 at the end
+
+
+def variance_to_mix(target: Target) -> Node | None:
+    """None also where draws could miss something rare: a prior's component, or a gate."""
+    graph = target.alone
+    laws = (unwrap(site.distribution) for site in graph.latent.values())
+    steps = ancestors([target.site.node, *(n for s in graph.latent.values() for n in s.parameters)])
+    if not all(Family.of(law).place for law in laws) or any(map(_may_be_rare, steps)):
+        return None
+    return conditional_variance(target.graph, target.site.node)
+
+
+def _may_be_rare(node: Node) -> bool:
+    """Whether it makes a jump, other than by asking if a layer's units lie above 0."""
+    if not node.is_random or not any(each.dtype.kind == "f" for each in node.inputs):
+        return False
+    if not node.operation.compares:
+        return node.dtype.kind in "biu" or bool(node.function and node.function.is_stepped)
+    level, units = sorted(node.inputs, key=lambda each: each.is_random)
+    if level.is_random:
+        return level is not units  # `isnan` compares a value with itself
+    return bool(level.compact.any()) or not any(each.is_product for each in ancestors([units]))
 
 
 def mixture_curve(variances: np.ndarray, side: Side) -> SurvivalProbe | None:

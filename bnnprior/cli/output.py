@@ -124,9 +124,10 @@ def reporting(
 
     def print_advice(report: Report) -> None:
         nonlocal printed
-        printed = opening(report, explain) + "\n"
         with suppress(BrokenPipeError):  # it is raised again once the files are safe
-            print(printed, end="", file=stdout, flush=True)
+            stdout.write(text := f"{opening(report, explain)}\n")
+            stdout.flush()
+            printed = text
 
     def deliver(report: Report | Comparison) -> None:
         if arguments:
@@ -142,6 +143,9 @@ def reporting(
             worded = repr if explain else in_brief
             text = _as_json(report, all_tables) if as_json else worded(report)
             print(f"{text}\n".removeprefix(printed), end="", file=stdout, flush=True)
+        except BrokenPipeError:
+            if not printed:  # or else its reader has had all that it wanted
+                raise
         finally:  # a closed pipe, as after `| head`, must not lose the files
             if out is not None:
                 out.save(report)

@@ -1,11 +1,11 @@
-"""Replacing equations of a jaxpr, however deep they lie."""
+"""Finding and replacing equations of a jaxpr, however deep they lie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from operator import is_
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxprs_in_params
 
 from bnnprior.precision import float64
 
@@ -37,3 +37,11 @@ def _replaced(equation: Any, swap: Swap) -> Any:
     with float64():
         (call,) = jax.make_jaxpr(jax.jit(function))(*(atom.aval for atom in equation.invars)).eqns
     return equation.replace(primitive=call.primitive, params=call.params)
+
+
+def names_within(params: Mapping[str, Any]) -> Iterator[str]:
+    """The primitives in all the jaxprs that an operation holds."""
+    for jaxpr in jaxprs_in_params(params):
+        for equation in jaxpr.eqns:
+            yield equation.primitive.name
+            yield from names_within(equation.params)

@@ -4,12 +4,12 @@ Two LAPACK calls can deadlock XLA's threads, and so can two collectives. A callb
 own code, and another thread does not see the device that the caller chose.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import jax
-from jax.extend.core import jaxprs_in_params
 
+from bnnprior.graph.equations import names_within
 from bnnprior.graph.model import Graph
 from bnnprior.priors.anatomy import unwrap
 
@@ -21,20 +21,13 @@ def graph_may_overlap(graph: Graph) -> bool:
     """A multivariate prior may factorise its covariance where the graph does not show it."""
     if any(unwrap(site.distribution).event_dim for site in graph.latent.values()):
         return False
-    return _may_overlap((node.op, node.params) for node in graph.nodes)
+    return _may_overlap(name for n in graph.nodes for name in (n.op, *names_within(n.params)))
 
 
 def jaxpr_may_overlap(jaxpr: Any) -> bool:
-    return _may_overlap(_operations_in(jaxpr))
+    return _may_overlap(names_within({"jaxpr": jaxpr}))
 
 
-def _may_overlap(operations: Iterable[tuple[str, Mapping[str, Any]]]) -> bool:
+def _may_overlap(operations: Iterable[str]) -> bool:
     on_one = jax.device_count() == 1 and jax.config.values["jax_default_device"] is None
-    return on_one and all(
-        name not in _ALONE and all(map(jaxpr_may_overlap, jaxprs_in_params(params)))
-        for name, params in operations
-    )
-
-
-def _operations_in(jaxpr: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    return ((equation.primitive.name, equation.params) for equation in jaxpr.eqns)
+    return on_one and _ALONE.isdisjoint(operations)

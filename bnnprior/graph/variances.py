@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -21,13 +22,14 @@ def conditional_variance(graph: Graph, unit: Node) -> Node | None:
     return _variance(graph, unit, frozenset(), False, _MOST_STEPS)
 
 
-def fixed_variance(target: Target, variance: Node) -> float | None:
-    """The target's own, if nothing random sets it, so that the unit is a Gaussian."""
-    if variance.is_random:
+def fixed_variance(target: Target) -> float | None:
+    """The target's variance, if nothing random sets it, so that the unit is a Gaussian."""
+    variance = conditional_variance(target.graph, target.site.node)
+    if variance is None or variance.is_random:
         return None
-    with np.errstate(all="ignore"):
-        part = cut(target.graph.only({"": variance}), {"": target.window}).outputs[""]
-    return float(part.constant.item())
+    part = cut(target.alone, {target.site.name: target.window})  # a constant is computed whole
+    variance = conditional_variance(part, part.outputs[target.site.name])
+    return float(variance.constant.item()) if variance else None
 
 
 def _variance(
@@ -67,7 +69,7 @@ def _variance(
             own, other = node.inputs[place], node.inputs[1 - place]
             is_apart = own.is_random and (own.size == node.size or not is_summed)
             if is_apart and (variance := of(place, is_summed or node.is_product)):
-                return node.on([variance, expression(jnp.square, other)][:: 1 - 2 * place])
+                return node.on([variance, expression(_squared, other)][:: 1 - 2 * place])
     return None
 
 
@@ -84,7 +86,11 @@ def _of_site(graph: Graph, node: Node) -> Node | None:
     loc = as_node(law.loc)
     if loc.is_random or loc.compact.any():
         return None
-    return _spread(lambda scale: jnp.square(scale.astype(float)), node, as_node(law.scale))
+    return _spread(_squared, node, as_node(law.scale))
+
+
+def _squared(array: jax.Array) -> jax.Array:
+    return jnp.square(array.astype(float))  # whole numbers would wrap around
 
 
 def _spread(function: Callable[..., Any], like: Node, *operands: Node) -> Node:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from operator import is_
 from typing import Any
 
 import jax.numpy as jnp
@@ -117,22 +116,15 @@ def laws_in(prior: Any) -> list[Any]:
 
 
 def replace_parameters(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
-    """Map over a distribution's attributes. A pytree map would miss the undeclared ones.
-
-    A distribution that does not change is returned itself, so that its tables can be kept.
-    """
+    """Map over a distribution's attributes. A pytree map would miss the undeclared ones."""
     if isinstance(value, kind):
         return change(value)
     if type(value) in (list, tuple):
-        items = [replace_parameters(item, kind, change) for item in value]
-        return value if all(map(is_, items, value)) else type(value)(items)
+        return type(value)(replace_parameters(item, kind, change) for item in value)
     if type(value) is dict:
-        parts = {key: replace_parameters(item, kind, change) for key, item in value.items()}
-        return value if all(map(is_, parts.values(), value.values())) else parts
+        return {key: replace_parameters(item, kind, change) for key, item in value.items()}
     if isinstance(value, _HOLDS_PARAMETERS) and vars(value):
-        if (attributes := replace_parameters(vars(value), kind, change)) is vars(value):
-            return value
         changed = object.__new__(type(value))
-        vars(changed).update(attributes)
+        vars(changed).update(replace_parameters(vars(value), kind, change))
         return changed
     return value

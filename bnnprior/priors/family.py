@@ -74,6 +74,15 @@ def standard_member(prior: Any) -> dist.Distribution | None:
     return _member(class_of(prior), *(float(values[0]) for values in shapes))
 
 
+def shared_if_standard(law: dist.Distribution) -> dist.Distribution:
+    """A scalar law, or the one object that stands for all equal to it, whose tables are kept."""
+    member = standard_member(law) if Family.of(law).place else None
+    if member is None or type(member) is not type(law):
+        return law
+    pairs = ((getattr(law, name), getattr(member, name)) for name in member.arg_constraints)
+    return member if all(np.array_equal(*pair) for pair in pairs) else law
+
+
 def with_beta(prior: Any, beta: Any) -> dist.Distribution:
     """The standard member with this tail parameter, of a family that has one for its shape."""
     own = {str(Family.of(prior).beta): beta, "_batch_shape": getattr(beta, "shape", ())}

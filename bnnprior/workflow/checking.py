@@ -135,7 +135,7 @@ def _report_of(analysis: Analysis, on_advice: Callable[[Report], Any] | None) ->
         advice=[problem.advice for problem in problems],
     )
     if on_advice:
-        with tqdm.external_write_mode():
+        with tqdm.external_write_mode(nolock=True):
             on_advice(advised)
     prior.start_tails()
     line = None if unknown else prior.line

@@ -1,12 +1,18 @@
+import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
-from helpers import Z
+from helpers import Z, weight
 from scipy import stats
 
 import bnnprior as bp
 from bnnprior.analysis import probes
-from bnnprior.analysis.scale_mixture import gives_the_answers, mixture_curve
+from bnnprior.analysis.scale_mixture import gives_the_answers, mixture_curve, variance_to_mix
+from bnnprior.graph.inputs import ModelCall
+from bnnprior.graph.model import Target
+from bnnprior.graph.trace import trace_model
 
 X = np.ones(3)
 TINY_BIAS = dist.Normal(0, 1e-9)  # it hides the exact law, and changes nothing
@@ -66,3 +72,25 @@ def test_chains_go_to_the_cheapest_units_that_draws_leave_open():
     found = report.table.loc["layer3", "one_in_a_million"]
     # Each curve ends where its error in log P would pass 1 and 2%.
     assert abs(deep.logsf(found) - np.log(1e-6)) < Z * np.hypot(deep.se(found), 1.3)
+
+
+@pytest.mark.parametrize(
+    ("gate", "is_safe"),
+    [
+        (lambda h, u: jax.nn.leaky_relu(h) * u, True),
+        (lambda h, u: jax.nn.softplus(h), True),
+        (lambda h, u: h * jnp.where(u < 1e-5, 100.0, 1.0), False),
+        (lambda h, u: h * jnp.where(u - 1e-5 < 0, 100.0, 1.0), False),
+        (lambda h, u: jnp.where(h > 8, 100 * h, h), False),
+        (lambda h, u: h * (1 + 100 * jnp.floor(u + 1e-5)), False),
+        (lambda h, u: h * (1 + 100 * (u + 1e-5).astype(int)), False),
+    ],
+    ids=["leaky", "softplus", "rare", "rare at 0", "far threshold", "floor", "cast"],
+)
+def test_draws_of_a_variance_are_not_trusted_behind_a_gate(gate, is_safe):
+    def model():
+        h = gate(X @ weight("first", 3, 4), weight("u", prior=dist.Uniform()))
+        numpyro.deterministic("unit", h @ weight("last", 4, 2))
+
+    target = Target.of(trace_model(ModelCall.of(model, (), None)), "unit", None, "both")
+    assert (variance_to_mix(target) is not None) == is_safe

@@ -104,3 +104,13 @@ def test_ctrl_c_stops_a_long_run_and_keeps_the_old_files(tmp_path):
             process.kill()
     assert process.returncode == 130
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("table.csv", "old")]
+
+
+@pytest.mark.slow
+def test_a_reader_that_leaves_after_the_advice_changes_no_status():
+    with subprocess.Popen(
+        command("check --widths 2 --draws 1000"), stdout=subprocess.PIPE
+    ) as process:
+        assert b"prior draws" in process.stdout.readline()
+        process.stdout.close()
+    assert process.returncode == 0

@@ -131,3 +131,24 @@ def test_masks_keep_their_law_and_a_fixed_key_its_values():
     assert np.all(
         np.floor(drawn["shifted"]) == jax.random.bits(jax.random.key(1), (4, 5), np.uint8)
     )
+
+
+def test_one_key_gives_one_mask_also_under_vmap():
+    def model():
+        key, mask = numpyro.prng_key(), lambda key: jax.random.bernoulli(key, 0.5, (50,))
+        numpyro.deterministic("differs", 1.0 * (mask(key) != jax.vmap(mask)(key[None])[0]))
+
+    assert not draw(model, draws=5)["differs"].any()
+
+
+def test_a_prior_that_is_changed_in_place_gets_a_new_table():
+    prior = dist.Uniform(-1.0, 1.0)
+
+    def model(x):
+        numpyro.deterministic("unit", x @ weight("w", 40, 16, prior=prior))
+
+    assert paths(model, X)[0] == ["w"]
+    first = draw(model, X, draws=5)["unit"]
+    prior.low, prior.high = -10.0, 10.0
+    prior._support = dist.constraints.interval(-10.0, 10.0)
+    np.testing.assert_allclose(draw(model, X, draws=5)["unit"], 10 * first, rtol=1e-6)

@@ -9,9 +9,10 @@ from scipy import stats
 
 from bnnprior.graph.inputs import ModelCall
 from bnnprior.graph.keys import draw_words, seed_words
+from bnnprior.graph.model import Target
 from bnnprior.graph.nodes import evaluate
 from bnnprior.graph.trace import trace_model
-from bnnprior.graph.variances import conditional_variance
+from bnnprior.graph.variances import conditional_variance, fixed_variance
 
 X = np.array([[1.0, -2.0, 0.5], [3.0, 0.0, 1.0]])
 
@@ -81,3 +82,20 @@ def test_a_first_layer_with_a_bias_has_an_exact_law():
     assert report.curves["unit"].source == "exact"
     assert row["one_in_a_million"] == pytest.approx(deviation * stats.norm.isf(5e-7))
     assert row["p_beyond_10_sd"] == pytest.approx(2 * stats.norm.sf(10), rel=1e-9, abs=0)
+
+
+def test_whole_numbers_are_squared_as_reals():
+    def model(x):
+        w = normal("w", 2, 3, scale=np.array([[1.0], [2.0]]))
+        numpyro.deterministic("unit", jnp.asarray(x, np.uint8) @ w)
+
+    found = quick_check(model, np.array([[200, 100]])).table.loc["unit", "one_in_a_million"]
+    assert found == pytest.approx(np.hypot(200, 200) * stats.norm.isf(5e-7))
+
+
+def test_a_fixed_variance_is_computed_at_one_row():
+    def model(x):
+        numpyro.deterministic("unit", x @ normal("w", 3, 10**6))
+
+    graph = trace_model(ModelCall.of(model, [np.ones((10**5, 3))], None))  # 800 GB at all rows
+    assert fixed_variance(Target.of(graph, "unit", None, "both")) == pytest.approx(3 * 0.49)

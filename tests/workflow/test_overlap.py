@@ -72,3 +72,9 @@ def test_a_check_at_other_scales_compiles_no_program_anew():
     assert misses() == before
     first, second = (each.layers.loc["layer1", "scale"] for each in reports)
     assert second == pytest.approx(2 * first)
+
+
+def test_another_check_may_run_on_the_advice():
+    inner = []
+    outer = quick_check(network(), X, on_advice=lambda _: inner.append(quick_check(network(), X)))
+    assert str(inner[0]) == str(outer)

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bnnprior.graph.equations import names_within
 from bnnprior.graph.keys import is_threefry, site_words
 from bnnprior.graph.model import Graph, Renamed, Site
 from bnnprior.graph.nodes import Node, key_node, opaque
@@ -37,9 +38,11 @@ def with_fast_generator(graph: Graph) -> Graph:
         for name, place in _pool(group).items()
     }
 
+    of_bits = _replaceable_bits(graph)
+
     def swap(node: Node, now: Renamed) -> Node | None:
         if (site := sites.get(node)) is None:
-            return _fast_bits(node, now) if node.op == "random_bits" and node.is_random else None
+            return _fast_bits(node, now) if node in of_bits else None
         prior = replace_parameters(unwrap(site.distribution), Node, now)
         random = [each for each in parameters_of(prior, Node) if each.is_random]
         source, start = pooled.get(site.name, (key_node(), None))
@@ -50,11 +53,16 @@ def with_fast_generator(graph: Graph) -> Graph:
     return graph.replaced(swap, "fast_generator")
 
 
-def _fast_bits(node: Node, now: Renamed) -> Node | None:
-    """Those behind any other prior's draws, or a mask of dropout."""
+def _replaceable_bits(graph: Graph) -> set[Node]:
+    """Those of other priors and of dropout. One key must give one value, so it is all or none."""
+    found = {node for node in graph.nodes if node.op == "random_bits" and node.is_random}
+    keys = [node.inputs[0] for node in found]
+    is_nested = any("random_bits" in names_within(node.params) for node in graph.nodes)
+    return set() if is_nested or any(k.shape or not is_threefry(k.dtype) for k in keys) else found
+
+
+def _fast_bits(node: Node, now: Renamed) -> Node:
     (key,) = node.inputs
-    if key.shape or not is_threefry(key.dtype):
-        return None
     spare = np.uint64(64 - node.params["bit_width"])
     fast = opaque(
         "draw",

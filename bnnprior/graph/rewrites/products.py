@@ -14,7 +14,7 @@ from bnnprior.graph.rewrites.sites import NORMAL, redrawn
 from bnnprior.graph.rewrites.weights import StandardProduct, with_layers_replaced
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import class_of
-from bnnprior.priors.family import gaussian_deviation
+from bnnprior.priors.family import gaussian_deviation, shared_if_standard
 from bnnprior.priors.generator import exponential_sums
 from bnnprior.priors.weighted_sum import WeightedSum
 
@@ -101,7 +101,7 @@ def _tabulated_units(layer: StandardProduct) -> Node | None:
     h, shape = layer.inputs, (1, 1, layer.width)
     if h.is_random or not _is_one_large_sum(layer):
         return None
-    if (table := _table(layer.law, h.constant.tobytes())) is None:
+    if (table := _table(shared_if_standard(layer.law), h.constant.tobytes())) is None:
         return None
     work = _WORK_OF_TABLE * layer.width
     return opaque("sum", table, shape, redrawn(layer.site, NORMAL, shape), work=work)

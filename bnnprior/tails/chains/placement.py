@@ -145,7 +145,9 @@ class Values(dict[Node, Any]):
         self._standard: dict[str, jax.Array] = {}
         for standard, names in _by_standard(coordinates).items():
             z = jnp.concatenate([parts[name].ravel() for name in names])
-            self._standard |= _split(standard(z), {name: parts[name].shape for name in names})
+            self._standard |= _split(
+                standard(z).ravel(), {name: parts[name].shape for name in names}
+            )
             self.energy += jnp.sum(z**2) / 2
 
     def __missing__(self, wanted: Node) -> Any:

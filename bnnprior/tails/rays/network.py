@@ -18,7 +18,7 @@ from bnnprior.graph.rewrites.cut import whole
 from bnnprior.graph.rewrites.sites import NORMAL
 from bnnprior.precision import float64
 from bnnprior.priors.anatomy import replace_parameters, unwrap
-from bnnprior.priors.family import with_beta
+from bnnprior.priors.family import shared_if_standard, with_beta
 from bnnprior.priors.limits import support_bounds
 from bnnprior.tails.measurement import CannotProbe, require_own_density
 from bnnprior.tails.rays.ends import Ends, ends_of_standard
@@ -177,7 +177,7 @@ class UnitGraph:
     def _source(self, site: Site) -> RandomArray:
         law = unwrap(site.fixed_distribution())
         if not site.has_random_parameters:
-            ends = ends_of_standard(law) if site.scalar_law else Ends.of(law)
+            ends = ends_of_standard(shared_if_standard(law)) if site.scalar_law else Ends.of(law)
             return RandomArray(site.name, site.node, law, ends, ends)
         with float64():
             given = replace_parameters(

@@ -112,3 +112,13 @@ def test_refusals():
         probe(bp.MLP([2]), X, site="layer1", effort=0)
     with pytest.raises(ValueError, match="takes up to 20,000,000"):
         probe(bp.MLP([10**4] * 3, prior=dist.Laplace()), X, site="layer3")
+
+
+@pytest.mark.slow
+def test_chains_take_a_scalar_prior_whose_parameters_have_axes():
+    def model():
+        law = dist.TruncatedNormal(0.0, 1.0, low=np.zeros((1, 1))).expand([2, 3])
+        numpyro.deterministic("unit", numpyro.sample("w", law.to_event()).sum())
+
+    probe = bp.probe_tail(model, site="unit", method="chains", progress=False)
+    assert probe.beta == pytest.approx(2, rel=0.02)  # the largest error that a probe admits
