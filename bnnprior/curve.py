@@ -17,7 +17,7 @@ _FAR = 100  # in −log P; nearer, a power of log t still bends the curve
 class TailCurve:
     """Points (log t, −log P), both rising."""
 
-    source: Literal["draws", "exact", "probe"]
+    source: Literal["draws", "exact", "probe", "mixture"]
     log_value: np.ndarray
     depth: np.ndarray
 

@@ -24,6 +24,10 @@ _RANK_RATIO = 1.01
 _LEVELS = np.geomspace(0.002, 37, 250)  # in the typical standard deviation; 1e-300 at the end
 
 
+class _Mixture(SurvivalProbe):
+    source = "mixture"
+
+
 def variance_to_mix(target: Target) -> Node | None:
     """None also where draws could miss something rare: a prior's component, or a gate."""
     graph = target.alone
@@ -67,7 +71,7 @@ def mixture_curve(variances: np.ndarray, side: Side) -> SurvivalProbe | None:
         }
     )[np.logical_and.accumulate(counting >= _FEWEST_COUNTING)]
     reason = "The mean of each draw's Gaussian tail."
-    return SurvivalProbe(resolved=False, reason=reason, curve=curve) if len(curve) > 1 else None
+    return _Mixture(resolved=False, reason=reason, curve=curve) if len(curve) > 1 else None
 
 
 def gives_the_answers(curve: SurvivalProbe, variances: np.ndarray, depth: float) -> bool:

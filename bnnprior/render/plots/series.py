@@ -19,7 +19,7 @@ from bnnprior.tails.measurement import TailProbe
 
 FIGURE_SIZE = (6.0, 4.2)
 GREY = "0.35"
-CURVE_STYLES: dict[str, Any] = {"exact": "-", "probe": (0, (5, 1))}
+CURVE_STYLES: dict[str, Any] = {"exact": "-", "probe": (0, (5, 1)), "mixture": "-."}
 DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "ms": 4, "mfc": "white", "zorder": 3}
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -147,7 +147,7 @@ def key_entry(label: str, linestyle: Any = "", **style: Any) -> Line2D:
 
 def source_key(sites: list[Series]) -> list[Line2D]:
     sources = {site.curve.source for site in sites if site.curve is not None}
-    names = {"exact": "exact law", "probe": "probed curve"}
+    names = {"exact": "exact law", "probe": "probed curve", "mixture": "mixture of Gaussians"}
     curves = [key_entry(names[s], style) for s, style in CURVE_STYLES.items() if s in sources]
     return [key_entry("draws", **DOTS), *curves]
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,7 @@ class SurvivalProbe:
     resolved: bool
     reason: str
     curve: pd.DataFrame
+    source: ClassVar[Literal["probe", "mixture"]] = "probe"
 
     def logsf(self, t: Any) -> Any:
         """log P(unit > t); log P(|unit| > t) for side both, and log P(unit < −t) for left."""
@@ -71,7 +72,7 @@ class SurvivalProbe:
     def tail_curve(self) -> TailCurve | None:
         """The curve's points, as the plots take them."""
         value, log_probability, _ = self.curve.to_numpy().T
-        return TailCurve("probe", np.log(value), -log_probability) if len(value) else None
+        return TailCurve(self.source, np.log(value), -log_probability) if len(value) else None
 
     def _at(self, t: Any, column: np.ndarray) -> Any:
         values = self.curve["value"].to_numpy()
