@@ -2,7 +2,7 @@
 
 Each side runs in a new process, and its time includes tracing, compilation and the imports that the
 call makes. Give names from check_cases.py, or `again` or `tenfold`, to run only those.
-About 12 minutes on two cores.
+About 15 minutes on two cores.
 """
 
 import sys

@@ -11,16 +11,12 @@ from timing import in_new_process, peak_gigabytes
 import bnnprior as bp
 
 SAMPLE = {"call": "sample_units", "draws": 10**5, "depth": 4, "rows": 10}
-CHECK = {"call": "check", "draws": None, "depth": 4, "rows": 6000}
 CASES = [
     (SAMPLE | {"rows": 2, "draws": 2 * 10**5}, "draws"),
     (SAMPLE | {"rows": 2}, "depth"),
     (SAMPLE | {"draws": 20_000}, "rows"),
     (SAMPLE | {"draws": 1000, "rows": 1, "depth": 12}, "depth"),
     (SAMPLE | {"call": "probe_tail", "rows": 1, "depth": 12}, "depth"),
-    (CHECK | {"draws": 10**5}, "draws"),
-    (CHECK | {"depth": 3}, "depth"),
-    (CHECK, "rows"),
 ]
 
 
@@ -33,7 +29,7 @@ def run(call: str, draws: int | None, depth: int, rows: int) -> tuple[float, flo
     function, start = getattr(bp, call), time.perf_counter()
     result = function(model, x, progress=False, **options)
     seconds = time.perf_counter() - start
-    size = 0 if is_probe else getattr(result, "idata", result)["prior"].nbytes
+    size = 0 if is_probe else result["prior"].nbytes
     return seconds, peak_gigabytes(), size / 1e9
 
 
