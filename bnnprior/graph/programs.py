@@ -97,16 +97,16 @@ def compiled(function: Callable[..., Any], runs: float = 1) -> Callable[..., Any
     return run
 
 
-def _flat_bits(equation: Any) -> Callable[..., jax.Array] | None:
+def _flat_bits(equation: Any) -> Callable[..., Any] | None:
     """The same bits from one loop. LLVM would take seconds to unroll a short last axis."""
     shape = equation.params.get("shape", ())
     if equation.primitive.name != "random_bits" or len(shape) < 2:
         return None
     params = equation.params | {"shape": (math.prod(shape),)}
 
-    def flat(key: jax.Array) -> jax.Array:
+    def flat(key: jax.Array) -> Any:
         bits = jax.lax.optimization_barrier(equation.primitive.bind(key, **params))
-        return bits.reshape(*key.shape, *shape)
+        return jax.tree.map(lambda each: each.reshape(*key.shape, *shape), bits)  # one, or a list
 
     return flat if is_threefry(equation.invars[0].aval.dtype) else None
 

@@ -56,9 +56,13 @@ def with_fast_generator(graph: Graph) -> Graph:
 def _replaceable_bits(graph: Graph) -> set[Node]:
     """Those of other priors and of dropout. One key must give one value, so it is all or none."""
     found = {node for node in graph.nodes if node.op == "random_bits" and node.is_random}
-    keys = [node.inputs[0] for node in found]
     is_nested = any("random_bits" in names_within(node.params) for node in graph.nodes)
-    return set() if is_nested or any(k.shape or not is_threefry(k.dtype) for k in keys) else found
+    return found if all(map(_is_one_stream, found)) and not is_nested else set()
+
+
+def _is_one_stream(node: Node) -> bool:
+    key = node.inputs[0]
+    return not key.shape and is_threefry(key.dtype) and node.params.get("num_streams", 1) == 1
 
 
 def _fast_bits(node: Node, now: Renamed) -> Node:
