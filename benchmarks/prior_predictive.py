@@ -19,7 +19,8 @@ from sklearn.preprocessing import scale
 from timing import in_new_process, peak_gigabytes
 
 import bnnprior as bp
-from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.analysis import Analysis
+from bnnprior.analysis.job import Request
 from bnnprior.graph.inputs import ModelCall
 
 

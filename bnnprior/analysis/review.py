@@ -44,12 +44,14 @@ _FEW_SEEN = 0.05  # a real table repeats some of its rows
 
 def review(after: Analysis) -> PosteriorReport:
     sampler, fit = after.sampler, after.source.training.fit
-    count = after.units.sizes["draw"]
+    count = after.tails.units.sizes["draw"]
     basis = (
         f"{sampler.chains} × {count:,} draws" if sampler.stored else f"{count:,} draws of the guide"
     )
     divergences = math.nan if sampler.diverging is None else int(sampler.diverging.sum())
-    report = PosteriorReport(f"Posterior: {basis}", after.results, divergences, not sampler.stored)
+    report = PosteriorReport(
+        f"Posterior: {basis}", after.tails.results, divergences, not sampler.stored
+    )
     report = replace(report, latent_values=after.prior.subject.graph.latent_values)
     if fit is None:
         return replace(report, fit=_Reviewer(after, report).over_all_inputs())
@@ -91,8 +93,8 @@ def _pointwise(after: Analysis, fit: ModelCall, observed: Observed) -> Pointwise
     """Where the container has no room for the log likelihood, fewer draws stand for it."""
     if not isinstance(after.source, StoredSource):
         return None
-    if "log_likelihood" in after.groups:
-        return Pointwise(after.groups["log_likelihood"], observed, is_thinned=False)
+    if "log_likelihood" in after.tails.groups:
+        return Pointwise(after.tails.groups["log_likelihood"], observed, is_thinned=False)
     allowance, request = Allowance(work=fit.budget.fit_group), after.request
     groups = thinned_likelihood(
         fit, after.source, allowance, seed=request.seed, progress=request.progress

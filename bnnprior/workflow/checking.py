@@ -8,7 +8,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from bnnprior.analysis.advice.problems import in_order
-from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.analysis import Analysis
 from bnnprior.analysis.blanks import (
     blank_groups,
     blank_posterior,
@@ -16,6 +16,7 @@ from bnnprior.analysis.blanks import (
     blank_survey,
     reasons_in,
 )
+from bnnprior.analysis.job import Request
 from bnnprior.analysis.outcome_tails import outcome_tails
 from bnnprior.analysis.review import review
 from bnnprior.analysis.survey.observation import Observation
@@ -118,11 +119,11 @@ def _report_of(analysis: Analysis, on_advice: Callable[[Report], Any] | None) ->
     require_live_input(prior)
     prior.sampler.require_room(plan.windows, plan.draws)
     if not on_advice or (os.cpu_count() or 1) >= _CORES_FOR_BOTH:
-        prior.start_tails()
+        prior.tails.start()
     problems, survey = prior.problems(), blank_survey(_full_survey(prior), unknown)
     after = None
     if analysis is not prior:
-        prior.wait_for_tails()
+        prior.tails.wait()
         after = blank_posterior(review(analysis), unknown)
         problems = in_order(after.fit.problems + problems)
     advised = Report(
@@ -137,17 +138,17 @@ def _report_of(analysis: Analysis, on_advice: Callable[[Report], Any] | None) ->
     if on_advice:
         with tqdm.external_write_mode(nolock=True):
             on_advice(advised)
-    prior.start_tails()
+    prior.tails.start()
     line = None if unknown else prior.line
-    prior.wait_for_tails()
+    prior.tails.wait()
     results = {
         name: blank_result(result, unknown[name]) if name in unknown else result
-        for name, result in prior.results.items()
+        for name, result in prior.tails.results.items()
     }
-    groups = prior.surveyor.groups(prior.tallies) | prior.groups
+    groups = prior.surveyor.groups(prior.tallies) | prior.tails.groups
     if analysis is not prior:
-        groups |= analysis.groups
-        on_the_fit += analysis.allowance.notes
+        groups |= analysis.tails.groups
+        on_the_fit += analysis.tails.allowance.notes
     factors = notes_on_factors(prior.sampler.graph)
     if prior.sampler.graph.prior_factors and unknown.keys() & subject.columns:
         warn(factors, stacklevel=3)
@@ -228,7 +229,9 @@ def require_live_input(prior: Analysis) -> None:
         return
     element = max(batch.elements.values(), key=len)
     described = x[element[: min(x.ndim, len(element)) - 1]] if batch.has_rows else x
-    if not described.any() and all(tail == IDENTICALLY_ZERO for tail in prior.tails.values()):
+    if not described.any() and all(
+        tail == IDENTICALLY_ZERO for tail in prior.tails.theory.values()
+    ):
         raise ValueError(
             "The described input, by default the first, is all zeros, so every unit is 0 and has "
             "no tail. Choose another with index or --index, or give the layers a bias."

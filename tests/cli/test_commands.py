@@ -248,7 +248,7 @@ def test_advice_is_printed_once_and_before_the_tails_are_known(flags, monkeypatc
     def fail(*_, **__):
         raise ValueError("no tails")
 
-    monkeypatch.setattr("bnnprior.analysis.analysis.draw_labelled", fail)
+    monkeypatch.setattr("bnnprior.analysis.site_tails.draw_labelled", fail)
     early = run(*command).stdout
     assert "[exploding]" in early
     assert whole.startswith(early)

@@ -9,7 +9,7 @@ import pytest
 from helpers import quick_check
 
 import bnnprior as bp
-from bnnprior.analysis import analysis
+from bnnprior.analysis import site_tails
 from bnnprior.graph import programs
 
 X = np.random.default_rng(0).normal(size=(40, 3))
@@ -36,10 +36,10 @@ def test_threads_change_no_figure():
 
 
 def test_the_advice_comes_before_any_tail_is_drawn(monkeypatch):
-    seen, draw = [], analysis.draw_labelled
+    seen, draw = [], site_tails.draw_labelled
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     monkeypatch.setattr(
-        analysis,
+        site_tails,
         "draw_labelled",
         lambda *args, **kwargs: seen.append("tails") or draw(*args, **kwargs),
     )

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.analysis import Analysis
+from bnnprior.analysis.job import Request
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.arguments import Index, site_names
 from bnnprior.budget import Budget

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bnnprior.analysis.analysis import Analysis, Request
+from bnnprior.analysis.analysis import Analysis
 from bnnprior.analysis.evidence.roles import has_data
+from bnnprior.analysis.job import Request
 from bnnprior.analysis.survey.outcome_tally import OutcomeTally
 from bnnprior.analysis.survey.subject import Subject
 from bnnprior.graph.cautions import about, require_no_factor

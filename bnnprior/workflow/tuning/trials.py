@@ -47,7 +47,7 @@ def value_of(trial: Analysis, wish: Wish) -> float:
     draws, probe = max(request.draws or _DRAWS_FOR_TAILS, 1000), wish.column in _OF_PROBE
     of_tail = replace(request, sites=[wish.site], draws=draws, probe=probe)
     with Analysis(trial.call, of_tail, trial.source) as analysis:
-        return float(analysis.results[wish.site].row(wish.column)[wish.column])
+        return float(analysis.tails.results[wish.site].row(wish.column)[wish.column])
 
 
 def error_of(trial: Analysis, wish: Wish) -> float:
