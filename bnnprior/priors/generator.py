@@ -20,7 +20,6 @@ Shape = tuple[int, ...]
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _ROOT_HALF = np.array([1, 0.5**0.5]).view(np.int64)
 _ATANH = [2 / power for power in range(1, 22, 2)]
-_PAIRS = 4  # in one step of a loop, which do not wait for each other
 _ROOT_HALF_32 = np.float32(0.5**0.5).view(np.int32)
 _LOG1P = Chebyshev.interpolate(lambda m: np.log1p(m) / m, 8, [0.5**0.5 - 1, 2**0.5 - 1])
 _SINE = [(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
@@ -132,21 +131,17 @@ def exponential_sums(key: jax.Array, factors: jax.Array, count: int) -> jax.Arra
 
     They are variances, so float32 does, at a third of the time. Each word gives two terms.
     """
-    # Factors of 0, which after a ReLU are half of all, go to the end and are not drawn.
-    size, counts = len(factors) + -len(factors) % (2 * _PAIRS), factors != 0
-    places = jnp.where(counts, jnp.cumsum(counts, dtype=jnp.int32) - 1, size)
-    packed = jnp.zeros(size, jnp.float32).at[places].set(factors.astype(jnp.float32), mode="drop")
+    pairs = jnp.pad(factors, (0, len(factors) % 2)).astype(jnp.float32).reshape(2, -1)
     first = _states(key, (count,), lane=2)
 
-    def add_pairs(i: jax.Array, total: jax.Array) -> jax.Array:
-        for j, pair in enumerate(packed.reshape(-1, _PAIRS, 2)[i]):
-            words = _mixed(first + jnp.uint64(i * _PAIRS + j) * count * _GOLDEN)
-            for half, shift in enumerate([np.uint64(0), np.uint64(32)]):
-                total += pair[half] * _exponential((words >> shift).astype(jnp.uint32))
-        return total
+    def add_pair(i: jax.Array, total: jax.Array) -> jax.Array:
+        words = _mixed(first + jnp.uint64(i) * count * _GOLDEN)
+        low, high = (_exponential(w.astype(jnp.uint32)) for w in (words, words >> np.uint64(32)))
+        return total + pairs[0, i] * low + pairs[1, i] * high
 
-    steps = -(-counts.sum(dtype=jnp.int32) // (2 * _PAIRS))
-    return lax.fori_loop(0, steps, add_pairs, jnp.zeros(count, jnp.float32)).astype(float)
+    # Skipping the factors of 0 that a ReLU leaves costs more to compile than it saves.
+    zeros = jnp.zeros(count, jnp.float32)
+    return lax.fori_loop(0, pairs.shape[1], add_pair, zeros, unroll=2).astype(float)
 
 
 @jax.jit

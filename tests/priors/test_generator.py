@@ -77,7 +77,7 @@ def test_sums_of_exponentials_out_to_one_in_a_million(terms, x64):
     assert stats.chisquare(counts, values.size * np.diff(edges)).pvalue > FALSE_ALARM
 
 
-def test_sums_of_exponentials_skip_only_their_zeros(x64, rng):
+def test_sums_of_exponentials_with_factors_of_zero(x64, rng):
     factors = np.zeros((3, 41))
     factors[0, rng.permutation(41)[:19]], factors[1, -1] = 0.5, 1
     keys = jax.random.split(jax.random.key(0), 3)
