@@ -1,6 +1,7 @@
 """Running a function on many rows at once, over all of JAX's devices on all hosts."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import jax
@@ -23,8 +24,21 @@ _UNOPTIMISED = _CPU_OPTIONS | {"xla_backend_optimization_level": 0}
 def jit(function: Callable[..., Any], optimised: bool = True, **options: Any) -> Any:
     """`jax.jit` for a user's model. Unoptimised, it compiles faster and runs slower."""
     if usable_devices()[0].platform == "cpu":
-        options["compiler_options"] = _CPU_OPTIONS if optimised else _UNOPTIMISED
+        wanted = _CPU_OPTIONS if optimised else _UNOPTIMISED
+        options["compiler_options"] = dict(filter(_is_known, wanted.items()))
     return jax.jit(function, **options)
+
+
+@cache
+def _is_known(option: tuple[str, Any]) -> bool:
+    """XLA's options come and go between releases of JAX, and an unknown one is an error."""
+    try:
+        jax.jit(lambda: None, compiler_options=dict([option])).lower().compile()
+    except jax.errors.JaxRuntimeError as error:
+        if "No such compile option" in str(error):
+            return False
+        raise
+    return True
 
 
 def usable_devices() -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Several CPU devices in one process, and two processes on loopback."""
+"""The compiler's options, several CPU devices in one process, and two processes on loopback."""
 
 import json
 import os
@@ -6,11 +6,13 @@ import socket
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
 
 import bnnprior as bp
+from bnnprior import devices
 
 MODEL, X = bp.MLP([9, 3], prior=[dist.Laplace(), dist.Normal()]), np.linspace(-1, 2, 30)
 CPU = {**os.environ, "JAX_PLATFORMS": "cpu"}
@@ -22,6 +24,23 @@ if len(sys.argv) > 3:
     jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
 np.savez(sys.argv[2], **runpy.run_path(sys.argv[1])["results"]())
 """
+
+
+def test_an_option_that_xla_has_dropped_does_not_stop_a_compilation(monkeypatch):
+    monkeypatch.setitem(devices._CPU_OPTIONS, "xla_option_of_another_release", True)
+    with jax.default_device("cpu"):
+        assert devices.jit(lambda x: 2 * x)(3.0) == 6
+
+
+def test_an_option_that_xla_knows_reaches_it(monkeypatch, tmp_path):
+    monkeypatch.setitem(devices._CPU_OPTIONS, "xla_dump_to", str(tmp_path))
+
+    def doubled(x):
+        return 2 * x
+
+    with jax.default_device("cpu"):
+        devices.jit(doubled)(3.0)
+    assert any(tmp_path.glob("*doubled*"))
 
 
 def results():
@@ -57,8 +76,8 @@ def on_one():
     return results()
 
 
-def assert_same(got, on_one, devices):
-    assert got["devices"] == devices
+def assert_same(got, on_one, count):
+    assert got["devices"] == count
     for group in ("prior", "posterior"):
         np.testing.assert_allclose(got[group], on_one[group], rtol=1e-11, atol=1e-11)
     assert got["beta"] == pytest.approx(2 / 3, rel=0.02)
