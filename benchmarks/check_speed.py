@@ -1,8 +1,8 @@
 """The whole default `check` against jitted `Predictive`, at the draws and rows of its tables.
 
 Each side runs in a new process, and its time includes tracing, compilation and the imports that the
-call makes. Give names from check_cases.py, or `again` or `tenfold`, to run only those.
-About 15 minutes on two cores.
+call makes. Give names from check_cases.py or check_unseen.py, or `again` or `tenfold`, to run
+only those. About 20 minutes on two cores.
 """
 
 import sys
@@ -14,11 +14,14 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 from check_cases import CASES, Case, diabetes, regression, transformer
+from check_unseen import UNSEEN
 from laws import print_header, print_row
 from numpyro.infer import Predictive
 from timing import device_name, in_new_process, peak_gigabytes, seconds
 
 import bnnprior as bp
+
+MODELS = CASES | UNSEEN
 
 
 def checked(case: Case) -> Any:
@@ -29,14 +32,14 @@ def checked(case: Case) -> Any:
 
 def ours(name: str) -> tuple[float, float, int, int, int]:
     """Seconds, gigabytes, the draws and the rows of the tables, and the draws of the tails."""
-    case, reports = CASES[name](), []
+    case, reports = MODELS[name](), []
     time = seconds(lambda: reports.append(checked(case)))
     survey = reports[0].survey
     return time, peak_gigabytes(), survey.draws, survey.rows, reports[0].draws
 
 
 def theirs(name: str, draws: int, rows: int) -> float:
-    model, x, _ = CASES[name]()
+    model, x, _ = MODELS[name]()
     predictive = jax.jit(Predictive(model, num_samples=draws))
     return seconds(
         lambda: predictive(jax.random.key(0), x if name == "graph_network" else x[:rows])
@@ -84,15 +87,17 @@ def pair(first: float, second: float) -> list[str]:
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or [*CASES, "again", "tenfold"]
-    if unknown := {*chosen} - {*CASES, "again", "tenfold"}:
-        sys.exit(f"Unknown argument {unknown.pop()!r}. Give again, tenfold or {', '.join(CASES)}.")
-    print(f"On {in_new_process(device_name)}.\n")
-    print_header(
-        ["Model", "Draws of rows", "Tail draws", "`check`", "`Predictive`", "Ratio", "Memory"]
-    )
-    for name in (each for each in chosen if each in CASES):
-        print_row(against_predictive(name))
+    chosen = sys.argv[1:] or [*MODELS, "again", "tenfold"]
+    if unknown := {*chosen} - {*MODELS, "again", "tenfold"}:
+        sys.exit(f"Unknown name {unknown.pop()!r}. Give again, tenfold or {', '.join(MODELS)}.")
+    print(f"On {in_new_process(device_name)}.")
+    columns = ["Draws of rows", "Tail draws", "`check`", "`Predictive`", "Ratio", "Memory"]
+    for title, group in {"Model": CASES, "Unseen model": UNSEEN}.items():
+        if names := [name for name in chosen if name in group]:
+            print()
+            print_header([title, *columns])
+            for name in names:
+                print_row(against_predictive(name))
     if "again" in chosen:
         print()
         print_header(["Model", "First `check`", "At half the scale", "Ratio"])
