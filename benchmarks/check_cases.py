@@ -20,6 +20,12 @@ Case = tuple[Callable[..., None], np.ndarray, np.ndarray]
 VOCABULARY, LENGTH, WIDTH, HEADS = 1000, 32, 64, 4
 
 
+def observe(mean: jax.Array, y: np.ndarray | None) -> None:
+    noise = numpyro.sample("noise", dist.HalfNormal(1))
+    with numpyro.plate("data", len(mean)):
+        numpyro.sample("y", dist.Normal(mean, noise), obs=y)
+
+
 def regression(family: Any = dist.Normal, scale: float = 1, depth: int = 2) -> Callable[..., None]:
     def model(x: np.ndarray, y: np.ndarray | None = None) -> None:
         h = x
@@ -28,9 +34,7 @@ def regression(family: Any = dist.Normal, scale: float = 1, depth: int = 2) -> C
             biases = family(0, scale).expand([width]).to_event()
             units = h @ numpyro.sample(f"w{layer}", weights) + numpyro.sample(f"b{layer}", biases)
             h = jnp.tanh(units)
-        noise = numpyro.sample("noise", dist.HalfNormal(1))
-        with numpyro.plate("data", len(x)):
-            numpyro.sample("y", dist.Normal(units[:, 0], noise), obs=y)
+        observe(units[:, 0], y)
 
     return model
 

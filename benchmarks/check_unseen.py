@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from check_cases import Case, diabetes
+from check_cases import Case, diabetes, observe
 from flax import linen
 from numpyro.contrib.module import random_flax_module
 
@@ -18,12 +18,6 @@ ROWS = 512
 
 def weights(name: str, scale: Any, *shape: int) -> Any:
     return numpyro.sample(name, dist.Normal(0, scale).expand(shape).to_event())
-
-
-def observe(mean: jax.Array, y: np.ndarray | None) -> None:
-    noise = numpyro.sample("noise", dist.HalfNormal(1))
-    with numpyro.plate("data", len(mean)):
-        numpyro.sample("y", dist.Normal(mean, noise), obs=y)
 
 
 def horseshoe(x: np.ndarray, y: np.ndarray | None = None) -> None:
